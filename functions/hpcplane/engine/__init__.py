@@ -1,0 +1,1 @@
+"""Plan, converge and drift over a graph of resources. Knows no cloud."""

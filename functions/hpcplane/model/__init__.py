@@ -1,0 +1,1 @@
+"""Specs, requests, operations and events. No I/O."""

@@ -1,0 +1,112 @@
+"""A blueprint: the pure graph of resources that a spec stands for."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from graphlib import TopologicalSorter
+from typing import Any
+
+from hpcplane.model.base import Json
+
+
+class Stage(StrEnum):
+    """The step that converges a resource. The middle three run side by side."""
+
+    NETWORK = "network"
+    GATEWAYS = "gateways"
+    STORAGE = "storage"
+    CLUSTER = "cluster"
+    QUEUES = "queues"
+
+
+_STAGE_RANK = {Stage.NETWORK: 0, Stage.QUEUES: 2}
+
+
+@dataclass(frozen=True)
+class Ref:
+    """The id, or an observed attribute, of another resource. Implies a dependency."""
+
+    address: str
+    attribute: str = "id"
+
+
+@dataclass(frozen=True)
+class Computed:
+    """`function(*arguments)`, called once the references among the arguments are known.
+
+    The function is pure and defined at module level, so that equal inputs compare equal.
+    """
+
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Resource:
+    # Starts with the spec entry that it serves: `queues.gpu.job_queue`, `storage.home.file_system`.
+    address: str
+    kind: str
+    stage: Stage
+    # JSON values, in which Ref and Computed may stand at any depth. Never a secret.
+    properties: Json
+    # Further addresses that must be ready before this one and must outlive it.
+    after: tuple[str, ...] = ()
+    # Someone else's object: it is observed, and never created, changed or deleted.
+    existing_id: str | None = None
+    # Left in the cloud when the address is retired.
+    retain: bool = False
+
+    @property
+    def dependencies(self) -> set[str]:
+        return {ref.address for ref in references(self.properties)} | set(self.after)
+
+
+@dataclass
+class Blueprint:
+    # Dependencies come before what depends on them.
+    resources: dict[str, Resource] = field(default_factory=dict)
+    # How to use the cluster. An entry whose references are not ready is left out.
+    outputs: Json = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, resources: Iterable[Resource], outputs: Json) -> "Blueprint":
+        by_address: dict[str, Resource] = {}
+        for resource in resources:
+            if by_address.setdefault(resource.address, resource) is not resource:
+                raise ValueError(f"Two resources have the address {resource.address}")
+        graph = {address: sorted(r.dependencies) for address, r in by_address.items()}
+        for address, dependencies in graph.items():
+            rank = _STAGE_RANK.get(by_address[address].stage, 1)
+            for needed in dependencies:
+                if needed not in by_address or _STAGE_RANK.get(by_address[needed].stage, 1) > rank:
+                    raise ValueError(f"{address} needs {needed}, which is absent or comes later")
+        order = TopologicalSorter(graph).static_order()
+        return cls({address: by_address[address] for address in order}, outputs)
+
+
+def references(value: Any) -> Iterator[Ref]:
+    if isinstance(value, Ref):
+        yield value
+    elif isinstance(value, Computed):
+        yield from references(value.arguments)
+    elif isinstance(value, Mapping | list | tuple):
+        for child in value.values() if isinstance(value, Mapping) else value:
+            yield from references(child)
+
+
+def resolve(value: Any, look_up: Callable[[Ref], Any]) -> Any:
+    if isinstance(value, Ref):
+        return look_up(value)
+    if isinstance(value, Computed):
+        return value.function(*resolve(value.arguments, look_up))
+    if isinstance(value, Mapping):
+        return {key: resolve(child, look_up) for key, child in value.items()}
+    if isinstance(value, list | tuple):
+        return [resolve(child, look_up) for child in value]
+    return value
+
+
+def entry_of(address: str) -> str:
+    """The spec entry that an address serves: `queues.gpu`, `storage.home` or `network`."""
+    parts = address.split(".")
+    return ".".join(parts[:2]) if parts[0] in ("queues", "storage") else parts[0]

@@ -1,0 +1,27 @@
+"""How a cloud call can go wrong. Each provider translates its SDK's errors into these."""
+
+from hpcplane.model.errors import Reason
+
+
+class CloudError(Exception):
+    """`code` is the service's own error code. The message never holds a secret."""
+
+    def __init__(self, message: str, *, code: str = "") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class NotYetError(CloudError):
+    """The call had no effect and may work later: throttled, busy, or a dependency not yet seen."""
+
+
+class InDoubtError(CloudError):
+    """The call may or may not have taken effect: a timeout, a lost connection, a server error."""
+
+
+class DeniedError(CloudError):
+    """The call had no effect and would fail again. The message gives the cause and the remedy."""
+
+    def __init__(self, message: str, *, code: str = "", reason: Reason = Reason.CLOUD_ERROR):
+        super().__init__(message, code=code)
+        self.reason = reason

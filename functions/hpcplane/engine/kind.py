@@ -1,0 +1,178 @@
+"""A resource kind: the verbs by which the engine handles one sort of cloud object.
+
+Every verb returns at once, without sleeping, and may be called again at any time. A verb that
+cannot tell raises a `faults.CloudError`; it never reports absence after a failed read.
+"""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any, ClassVar, Generic, TypeVar
+
+from hpcplane.model.base import Json
+
+CloudT = TypeVar("CloudT")
+
+
+@dataclass(frozen=True)
+class Owner:
+    """The cluster that a resource belongs to. A re-created name has a new uid."""
+
+    deployment: str
+    cluster: str
+    # Twelve lower-case hexadecimal digits.
+    uid: str
+
+
+@dataclass(frozen=True)
+class Target:
+    """The object that a verb acts on."""
+
+    owner: Owner
+    address: str
+    incarnation: int
+    # What it should be, with references resolved.
+    properties: Json
+    # None in `create` and `find`. Where it is set, act on it and not on a derived name:
+    # an imported object or a twin has a name of its own.
+    id: str | None = None
+    # Everything that `create`, `update` and `observe` have reported about it so far.
+    attributes: Json = field(default_factory=dict)
+    # Properties that we gave it before, which tell our old labels from other people's tags.
+    earlier: tuple[Json, ...] = ()
+
+    @property
+    def token(self) -> str:
+        """32 hexadecimal digits unique to this incarnation, for client tokens and names."""
+        identity = f"{self.owner.deployment}/{self.owner.uid}/{self.address}/{self.incarnation}"
+        return hashlib.sha256(identity.encode()).hexdigest()[:32]
+
+
+class Phase(Enum):
+    PENDING = auto()  # Being created or updated.
+    READY = auto()
+    FAILED = auto()  # Will not become ready by itself.
+    DELETING = auto()
+
+
+@dataclass(frozen=True)
+class Observed:
+    id: str
+    phase: Phase = Phase.READY
+    # In the form of `Target.properties`, with whatever the service adds or normalises undone.
+    properties: Json = field(default_factory=dict)
+    # What others can refer to. `name` and `arn` also tie cloud events to the cluster.
+    attributes: Json = field(default_factory=dict)
+    # The service's own words on a pending or failed object, with the remedy if it failed.
+    message: str = ""
+    # Whatever else the kind's other verbs want from this read. Never stored.
+    raw: Any = None
+
+
+@dataclass(frozen=True)
+class Created:
+    id: str
+    attributes: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Tagged:
+    """An object that carries a cluster's tags."""
+
+    id: str
+    uid: str
+    address: str
+
+
+class Kind(ABC, Generic[CloudT]):
+    name: ClassVar[str]
+    # Properties that cannot change in place.
+    replace_on: ClassVar[frozenset[str]] = frozenset()
+    # Properties that are lists whose order means nothing.
+    sets: ClassVar[frozenset[str]] = frozenset()
+    # Properties that the cloud never reports. They are compared with what was last applied.
+    write_only: ClassVar[frozenset[str]] = frozenset()
+    # A client token or a unique name makes a second create harmless. If not, the engine
+    # searches through the grace period after any doubt before it creates again.
+    repeatable_create: ClassVar[bool] = True
+    # Two incarnations cannot coexist, so the old one goes before the new one is made.
+    exclusive: ClassVar[bool] = False
+    holds_data: ClassVar[bool] = False
+    # Objects of this kind in one cluster are written one after another, never side by side.
+    one_at_a_time: ClassVar[bool] = False
+    # How long a create usually takes, which paces polling, and when to give up on a step.
+    typical_seconds: ClassVar[float] = 1
+    timeout_seconds: ClassVar[float] = 1800
+
+    @abstractmethod
+    def observe(self, cloud: CloudT, target: Target) -> Observed | None:
+        """The object with `target.id`, or None if the cloud says that it is absent or deleted."""
+
+    @abstractmethod
+    def find(self, cloud: CloudT, target: Target) -> list[str]:
+        """The ids of live objects that `create` made for this incarnation, by tag or name."""
+
+    @abstractmethod
+    def create(self, cloud: CloudT, target: Target) -> Created:
+        """Make one cloud write, with our tags in it. `update` then adds what is still lacking.
+
+        On "already exists", return the object if it is ours, and raise DeniedError if it is not.
+        """
+
+    def update(
+        self, cloud: CloudT, target: Target, observed: Observed, changed: frozenset[str]
+    ) -> Json | None:
+        """Move the `changed` properties towards the target. May return attributes to keep.
+
+        The engine observes again afterwards, and calls this until nothing differs.
+        """
+        raise NotImplementedError(f"{self.name} cannot change {sorted(changed)} in place")
+
+    @abstractmethod
+    def delete(self, cloud: CloudT, target: Target, observed: Observed) -> bool:
+        """Take the next step towards deletion. True once the delete itself has been accepted."""
+
+    def observe_many(self, cloud: CloudT, targets: Sequence[Target]) -> list[Observed | None]:
+        """`observe` for each target, of any clusters. Override to describe in batches."""
+        return [self.observe(cloud, target) for target in targets]
+
+    def list_tagged(self, cloud: CloudT, owners: Sequence[Owner]) -> list[Tagged]:
+        """Live objects of this kind with these clusters' tags, where the cloud can search so."""
+        return []
+
+    def needs_replacement(self, name: str, before: Any, after: Any) -> bool:
+        """Override where it depends on the values, as with a size that can only grow."""
+        return name in self.replace_on
+
+    def same(self, name: str, expected: Any, actual: Any) -> bool:
+        """Override where the service rounds. `name` is dotted for an entry of a map."""
+        return bool(expected == actual)
+
+
+class JobHolder(Kind[CloudT]):
+    """A kind whose deletion would end jobs. The engine drains it first."""
+
+    # Users submit to it, so removing it follows `running_jobs`. Otherwise it only runs jobs,
+    # and is always left to finish them.
+    takes_submissions: ClassVar[bool] = False
+
+    @abstractmethod
+    def active_jobs(self, cloud: CloudT, target: Target, observed: Observed) -> int:
+        """How many jobs, anyone's, it holds that have not ended. May stop counting early."""
+
+    @abstractmethod
+    def is_draining(self, observed: Observed) -> bool:
+        """Whether it takes no more jobs. True where the service has no such switch."""
+
+    @abstractmethod
+    def drain(self, cloud: CloudT, target: Target, observed: Observed) -> None:
+        """Stop taking jobs. Those that it holds still run."""
+
+    def end_jobs(self, cloud: CloudT, target: Target, observed: Observed) -> None:
+        """End some or all of its jobs. Called until none is left, if it takes submissions."""
+        raise NotImplementedError(f"{self.name} cannot end jobs")
+
+
+Kinds = Mapping[str, Kind[Any]]

@@ -1,0 +1,79 @@
+"""A provider: how one back end turns specs into blueprints, and the kinds that they use."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic
+
+from hpcplane.engine.blueprint import Blueprint
+from hpcplane.engine.kind import CloudT, Kinds, Owner
+from hpcplane.model.base import Json
+from hpcplane.model.requests import ImportSource
+from hpcplane.model.spec import Spec
+
+
+@dataclass(frozen=True)
+class Deployment:
+    """The installation that we run in."""
+
+    name: str
+    account: str
+    region: str
+    partition: str
+    # `aws_client(service, region, account)` gives a boto3 client that never retries.
+    aws_client: Callable[[str, str, str], Any]
+    # The function's environment, for a provider's own template parameters.
+    settings: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Design:
+    """All that a blueprint is made from."""
+
+    owner: Owner
+    # Its region is always set.
+    spec: Spec
+    # What `Provider.choose` decided for the user.
+    choices: Json
+
+
+@dataclass(frozen=True)
+class Discovery:
+    """A hand-made cluster, put in our terms."""
+
+    spec: Spec
+    choices: Json
+    # The id to adopt for each address of the blueprint that has no `existing_id`.
+    ids: dict[str, str]
+
+
+class Provider(ABC, Generic[CloudT]):
+    kinds: Kinds
+    # Dotted spec paths that cannot change while the cluster lives, besides provider, region
+    # and scheduler type.
+    fixed_fields: tuple[str, ...] = ()
+
+    @abstractmethod
+    def connect(self, deployment: Deployment, spec: Spec) -> CloudT:
+        """The handle that this back end's kinds take. Makes no call, and is thread-safe."""
+
+    def place(self, spec: Spec) -> tuple[str | None, ...]:
+        """Clusters in the same place can share one connection and its batched reads."""
+        return (spec.region,)
+
+    @abstractmethod
+    def choose(self, cloud: CloudT, owner: Owner, spec: Spec, before: Design | None) -> Json:
+        """Check the spec against the cloud, by reads alone, and fill in what it leaves open.
+
+        Keeps every earlier choice that still fits, and looks only at what differs from
+        `before`. Raises RefusedError with all findings together; their paths start at `spec`.
+        """
+
+    @abstractmethod
+    def blueprint(self, design: Design) -> Blueprint:
+        """Pure: the same design gives the same blueprint, in this release and every later one."""
+
+    def discover(self, cloud: CloudT, owner: Owner, source: ImportSource) -> Discovery | None:
+        """Describe existing resources for import, by reads alone. None if they are not ours
+        to judge, so that the provider's next back end is asked. May raise RefusedError."""
+        return None

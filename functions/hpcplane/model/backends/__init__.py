@@ -1,0 +1,39 @@
+"""The back ends, and the rules of each that need no cloud.
+
+A back end is registered by adding a module here that defines `BACKEND`.
+"""
+
+from functools import cache
+from importlib import import_module
+from pkgutil import iter_modules
+
+from hpcplane.model.backends.backend import Backend
+from hpcplane.model.errors import Error, RefusedError, invalid
+from hpcplane.model.spec import Spec
+
+
+@cache
+def backends() -> dict[str, Backend]:
+    modules = (import_module(f"{__name__}.{found.name}") for found in iter_modules(__path__))
+    return {m.BACKEND.name: m.BACKEND for m in modules if hasattr(m, "BACKEND")}
+
+
+def backend_of(spec: Spec) -> Backend:
+    for backend in backends().values():
+        if backend.provider == spec.provider and spec.scheduler_type in backend.schedulers:
+            return backend
+    offered = ", ".join(f"{b.provider} with {s}" for b in backends().values() for s in b.schedulers)
+    raise RefusedError(
+        invalid(
+            "spec.scheduler.type",
+            f"There is no {spec.scheduler_type} back end on {spec.provider}. Use {offered}.",
+        )
+    )
+
+
+def check_backend(spec: Spec) -> list[Error]:
+    try:
+        backend = backend_of(spec)
+    except RefusedError as refusal:
+        return [refusal.error]
+    return [*backend.unsupported(spec), *backend.check(spec)]

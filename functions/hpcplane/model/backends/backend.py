@@ -1,0 +1,47 @@
+"""What a back end says of itself, and the check that no field is silently ignored."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel
+
+from hpcplane.model.errors import Error, invalid
+from hpcplane.model.spec import Spec
+
+# The control plane honours these itself, whatever the back end.
+COMMON_FIELDS = frozenset(
+    {"provider", "region", "scheduler.type", "description"}
+    | {"deletion_protection", "drift", "expiry"}
+)
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    title: str
+    provider: str
+    schedulers: tuple[str, ...]
+    # The spec paths that it honours, each with all below it. `*` stands for a key or an index.
+    fields: frozenset[str]
+    check: Callable[[Spec], Iterable[Error]]
+    # `module:attribute` of its `engine.provider.Provider`, imported only when used.
+    implementation: str
+
+    def unsupported(self, spec: Spec) -> Iterator[Error]:
+        """An error for each field that is not at its default and that we cannot honour."""
+        return self._walk(spec, "", "spec")
+
+    def _walk(self, value: Any, pattern: str, path: str) -> Iterator[Error]:
+        honoured = self.fields | COMMON_FIELDS
+        if pattern in honoured:
+            return
+        if pattern and not any(field.startswith(f"{pattern}.") for field in honoured):
+            yield invalid(path, f"{self.title} cannot honour this field. Remove it.")
+        elif isinstance(value, BaseModel):
+            for name, field in type(value).model_fields.items():
+                if (child := getattr(value, name)) != field.default:
+                    yield from self._walk(child, f"{pattern}.{name}".lstrip("."), f"{path}.{name}")
+        elif isinstance(value, dict | list):
+            for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+                yield from self._walk(child, f"{pattern}.*", f"{path}.{key}")

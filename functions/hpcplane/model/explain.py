@@ -1,0 +1,100 @@
+"""pydantic's validation errors, put as the contract's: a path, the cause and the remedy."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from hpcplane.model import limits
+from hpcplane.model.base import KEY_PATTERN, NAME_PATTERN, snake_case
+from hpcplane.model.errors import Error, invalid
+
+_PATTERN_ADVICE = {
+    NAME_PATTERN: "Use at most 63 lower-case letters, digits and hyphens, "
+    "starting with a letter and not ending in a hyphen",
+    KEY_PATTERN: "Use 1 to 128 letters, digits and ._:/-",
+}
+_EXPECTED = {
+    "string_type": "text. Put it in quotes",
+    "int_type": "a whole number. Write one",
+    "int_parsing": "a whole number. Write one",
+    "int_from_float": "a whole number. Write one",
+    "float_type": "a number. Write one",
+    "float_parsing": "a number. Write one",
+    "bool_type": "true or false. Write one of them",
+    "bool_parsing": "true or false. Write one of them",
+    "list_type": "a list. Write it as [...]",
+    "dict_type": "an object. Write it as {...}",
+    "model_type": "an object. Write it as {...}",
+}
+_UNION_BRANCHES = ("int", "float")
+
+
+def explain(failure: ValidationError, model: type[BaseModel], prefix: str = "") -> list[Error]:
+    errors: dict[str, Error] = {}
+    for detail in failure.errors(include_url=False)[: limits.REPORTED_ERRORS]:
+        location = [part for part in detail["loc"] if part != "[key]"]
+        if detail["type"].startswith(_UNION_BRANCHES) and location[-1] in _UNION_BRANCHES:
+            location.pop()
+        path = printable(".".join(str(part) for part in [prefix, *location] if part != ""), 300)
+        errors[path] = invalid(path, printable(_message(detail, model, location), 1000) + ".")
+    return list(errors.values())
+
+
+def suggestion(word: object, known: Iterable[str]) -> str:
+    """A remedy for a name that is not among the known ones."""
+    names = sorted(known)
+    if nearest := get_close_matches(snake_case(str(word)[:100]), names, n=1):
+        return f"Did you mean {nearest[0]}? If not, remove it"
+    return f"Use one of: {', '.join(names)}"
+
+
+def printable(text: str, length: int = 60) -> str:
+    """Users' text, made safe to store and show in a message."""
+    shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text[:length])
+    return shown + ("..." if len(text) > length else "")
+
+
+def _message(detail: ErrorDetails, model: type[BaseModel], location: Sequence[Any]) -> str:
+    kind, context = detail["type"], detail.get("ctx", {})
+    if kind == "extra_forbidden":
+        return f"Unknown field. {suggestion(location[-1], _fields_at(model, location[:-1]))}"
+    if kind == "missing":
+        return "This field is required. Add it"
+    if kind == "value_error":
+        return str(context["error"])
+    given = _describe(detail["input"])
+    if kind == "string_pattern_mismatch":
+        advice = _PATTERN_ADVICE.get(context["pattern"], f"It must match {context['pattern']}")
+        return f"{given} is not allowed here. {advice}"
+    if kind in _EXPECTED:
+        return f"Got {given}, but expected {_EXPECTED[kind]}"
+    if kind == "too_long":
+        return f"{context['actual_length']} entries are too many. Keep to {context['max_length']}"
+    return f"Got {given}. {detail['msg'].replace('Input', 'The value', 1)}"
+
+
+def _describe(value: object) -> str:
+    if isinstance(value, dict | list):
+        return "an object" if isinstance(value, dict) else "a list"
+    return "null" if value is None else printable(repr(value))
+
+
+def _fields_at(model: type[BaseModel], location: Sequence[Any]) -> Iterable[str]:
+    skip = 0
+    for part in location:
+        if skip:
+            skip -= 1
+        elif field := model.model_fields.get(part):
+            model, skip = _inner_model(field.annotation) or (model, 0)
+    return model.model_fields
+
+
+def _inner_model(annotation: Any, depth: int = 0) -> tuple[type[BaseModel], int] | None:
+    """The model inside an annotation, and how many lists or maps lie around it."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation, depth
+    depth += getattr(annotation, "__origin__", None) in (list, dict)
+    return next(filter(None, (_inner_model(arg, depth) for arg in get_args(annotation))), None)

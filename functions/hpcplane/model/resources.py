@@ -1,0 +1,82 @@
+"""What is stored about one address of a cluster. Times are seconds since the epoch."""
+
+from collections.abc import Iterator
+
+from pydantic import Field
+
+from hpcplane.model.base import Json, Stored
+from hpcplane.model.errors import Error
+from hpcplane.model.status import ResourceState, ResourceStatus
+
+
+class Incarnation(Stored):
+    """One cloud object that holds, or held, an address."""
+
+    number: int
+    kind: str
+    # None until a create is answered or a search finds the object.
+    id: str | None = None
+    state: ResourceState = ResourceState.CREATING
+    applied: Json = Field(default_factory=dict)
+    # Properties of updates that were sent and have not yet been seen to hold.
+    attempted: list[Json] = Field(default_factory=list)
+    attributes: Json = Field(default_factory=dict)
+    # `address#number` of each incarnation that must outlive this one.
+    uses: list[str] = Field(default_factory=list)
+    owned: bool = True
+    retain: bool = False
+    created_by: str
+    was_ready: bool = False
+    # When we last wrote to it, from which polling is paced.
+    write_time: float = 0
+    # Reads may deny a new object, so "not found" is not believed before this.
+    settle_time: float = 0
+    # Creates that were sent and never answered. Each may have made a twin.
+    unanswered_creates: int = 0
+    delete_accepted: bool = False
+
+
+class Claim(Stored):
+    """The right to write to an address, until `until`."""
+
+    token: str
+    operation: str
+    until: float
+
+
+class ResourceRecord(Stored):
+    account: str | None = None
+    region: str
+    address: str
+    last_number: int = 0
+    current: Incarnation | None = None
+    retiring: list[Incarnation] = Field(default_factory=list)
+    # Gone, but remembered: retained storage, and whatever may still have a late twin.
+    former: list[Incarnation] = Field(default_factory=list)
+    claim: Claim | None = None
+    # The last operation to reach a verdict here: converged, unless `failure` or `deferred` is set.
+    judged_by: str | None = None
+    failure: Error | None = None
+    deferred: bool = False
+
+    def live(self) -> Iterator[Incarnation]:
+        if self.current:
+            yield self.current
+        yield from self.retiring
+
+    def incarnation(self, number: int) -> Incarnation | None:
+        return next((found for found in self.live() if found.number == number), None)
+
+    def handle(self, incarnation: Incarnation) -> str:
+        return f"{self.address}#{incarnation.number}"
+
+    def statuses(self) -> Iterator[ResourceStatus]:
+        for incarnation in self.live():
+            failed = self.failure and (incarnation is self.current or self.current is None)
+            yield ResourceStatus(
+                address=self.address,
+                kind=incarnation.kind,
+                id=incarnation.id,
+                state=ResourceState.FAILED if failed else incarnation.state,
+                error=self.failure if failed else None,
+            )

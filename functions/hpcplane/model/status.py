@@ -1,0 +1,124 @@
+"""What users read back: operations, clusters, plans and drift, as the contract gives them."""
+
+from enum import StrEnum
+from typing import Any, Literal
+
+from pydantic import Field
+
+from hpcplane.model.base import Json, Stored
+from hpcplane.model.errors import Error
+
+
+class OperationState(StrEnum):
+    QUEUED = "QUEUED"
+    RUNNING = "RUNNING"
+    SUCCEEDED = "SUCCEEDED"
+    FAILED = "FAILED"
+    REJECTED = "REJECTED"
+    CANCELLED = "CANCELLED"
+
+
+class ClusterState(StrEnum):
+    CREATING = "CREATING"
+    READY = "READY"
+    UPDATING = "UPDATING"
+    FAILED = "FAILED"
+    DELETING = "DELETING"
+
+
+class ResourceState(StrEnum):
+    CREATING = "CREATING"
+    READY = "READY"
+    UPDATING = "UPDATING"
+    FAILED = "FAILED"
+    RETIRING = "RETIRING"
+    DRAINING = "DRAINING"
+    DELETING = "DELETING"
+
+
+class Operation(Stored):
+    # Only a rejection can lack the key, the action or the cluster.
+    idempotency_key: str | None
+    request_hash: str
+    action: str | None
+    cluster: str | None
+    cluster_uid: str | None = None
+    generation: int | None = None
+    state: OperationState
+    waiting_for: str | None = None
+    result: Json | None = None
+    error: Error | None = None
+    context: dict[str, str] = Field(default_factory=dict)
+    requested_by: str | None = None
+    create_time: str
+    end_time: str | None = None
+
+    @property
+    def ended(self) -> bool:
+        return self.state not in (OperationState.QUEUED, OperationState.RUNNING)
+
+
+class FieldChange(Stored):
+    name: str
+    before: Any = None
+    after: Any = None
+
+
+class Change(Stored):
+    cluster: str
+    address: str
+    kind: str
+    action: Literal["create", "update", "replace", "delete", "retain"]
+    destructive: bool = False
+    fields: list[FieldChange] = Field(default_factory=list)
+
+
+class Finding(Stored):
+    address: str
+    kind: Literal["missing", "changed", "unexpected", "unknown"]
+    field: str | None = None
+    expected: Any = None
+    actual: Any = None
+    changed_by: str | None = None
+
+
+class Drift(Stored):
+    drifted: bool
+    check_time: str
+    findings: list[Finding]
+    # Why automatic repair has stopped, if it has.
+    repair_stopped: str | None = None
+
+
+class ResourceStatus(Stored):
+    address: str
+    kind: str
+    id: str | None
+    state: ResourceState
+    error: Error | None = None
+
+
+class Cluster(Stored):
+    name: str
+    uid: str
+    generation: int
+    state: ClusterState
+    reconciling: bool
+    spec: Json
+    outputs: Json
+    resources: list[ResourceStatus]
+    drift: Drift | None
+    expire_time: str | None
+    create_time: str
+    update_time: str
+
+
+class RetainedStorage(Stored):
+    id: str
+    kind: str
+    address: str
+    cluster: str
+    cluster_uid: str
+    provider: str
+    region: str
+    retain_time: str

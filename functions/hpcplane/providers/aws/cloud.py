@@ -1,0 +1,109 @@
+"""Calls to AWS, with boto3's errors translated once."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from botocore.exceptions import (
+    ClientError,
+    ConnectTimeoutError,
+    EndpointConnectionError,
+    HTTPClientError,
+)
+from botocore.exceptions import ConnectionError as SdkConnectionError
+
+from hpcplane.engine.faults import CloudError, DeniedError, InDoubtError, NotYetError
+from hpcplane.engine.provider import Deployment
+from hpcplane.model.base import Json
+from hpcplane.model.errors import Reason
+
+_THROTTLED = frozenset(
+    {"RequestLimitExceeded", "Throttling", "ThrottlingException", "TooManyRequestsException"}
+    | {"TooManyRequests", "RequestThrottled", "SlowDown"}
+)
+_ACCESS_DENIED = frozenset({"AccessDenied", "AccessDeniedException", "UnauthorizedOperation"})
+
+
+@dataclass(frozen=True)
+class Aws:
+    """One account and Region."""
+
+    deployment: Deployment
+    region: str
+    account: str
+
+    def call(
+        self,
+        service: str,
+        operation: str,
+        *,
+        ignore: Collection[str] = (),
+        retry_on: Collection[str] = (),
+        **parameters: Any,
+    ) -> Json:
+        """Make one call, once.
+
+        `ignore` and `retry_on` hold error codes or, for Batch, pieces of messages. An ignored
+        error gives `{}`; one to retry on raises NotYetError.
+        """
+        client = self.deployment.aws_client(service, self.region, self.account)
+        try:
+            response: Json = getattr(client, operation)(**parameters)
+        except ClientError as error:
+            if _matches(error, ignore):
+                return {}
+            raise _translate(error, f"{service}:{error.operation_name}", retry_on) from error
+        except (EndpointConnectionError, ConnectTimeoutError) as error:
+            raise NotYetError(f"{service} could not be reached: {error}") from error
+        except (SdkConnectionError, HTTPClientError) as error:
+            raise InDoubtError(f"{service} did not answer: {error}") from error
+        return response
+
+    def pages(
+        self,
+        service: str,
+        operation: str,
+        items: str,
+        *,
+        token: tuple[str, str] = ("NextToken", "NextToken"),
+        **parameters: Any,
+    ) -> Iterator[Any]:
+        """The `items` of every page. `token` names the paging field in request and response."""
+        while True:
+            page = self.call(service, operation, **parameters)
+            yield from page.get(items, [])
+            if not page.get(token[1]):
+                return
+            parameters[token[0]] = page[token[1]]
+
+
+def _matches(error: ClientError, patterns: Collection[str]) -> bool:
+    details = error.response.get("Error", {})
+    return any(
+        pattern == details.get("Code") or (" " in pattern and pattern in details.get("Message", ""))
+        for pattern in patterns
+    )
+
+
+def _translate(error: ClientError, call: str, retry_on: Collection[str]) -> CloudError:
+    details = error.response.get("Error", {})
+    code, text = details.get("Code", ""), details.get("Message", "").rstrip(".")
+    status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 400)
+    message = f"{call} answered {code}: {text}."
+    if code in _THROTTLED or status == 429 or _matches(error, retry_on):
+        return NotYetError(message, code=code)
+    if status >= 500:
+        return InDoubtError(message, code=code)
+    if code in _ACCESS_DENIED:
+        remedy = "Allow the call for the deployment's role, in your organisation's policies too."
+        return DeniedError(f"{message} {remedy}", code=code, reason=Reason.ACCESS_DENIED)
+    if _is_quota(code, text.lower()):
+        remedy = "Delete what you no longer need, raise the quota, or use another Region."
+        return DeniedError(f"{message} {remedy}", code=code, reason=Reason.QUOTA_EXCEEDED)
+    return DeniedError(message, code=code)
+
+
+def _is_quota(code: str, text: str) -> bool:
+    if code == "ClientException":  # Batch has this one code for everything.
+        return any(words in text for words in ("maximum number", "limit exceeded", "quota"))
+    return "LimitExceeded" in code or "QuotaExceeded" in code

@@ -1,0 +1,74 @@
+"""The tags that say whose a resource is, and users' labels beside them.
+
+Every taggable kind has the property `tags`: the labels and our own tags in one map, so that
+one comparison and one update serve both.
+"""
+
+from collections.abc import Iterable, Mapping
+
+from hpcplane.engine.kind import Owner, Tagged, Target
+from hpcplane.engine.provider import Design
+from hpcplane.model.base import Json
+
+DEPLOYMENT = "hpcplane:deployment"
+CLUSTER = "hpcplane:cluster"
+UID = "hpcplane:uid"
+ADDRESS = "hpcplane:address"
+INCARNATION = "hpcplane:incarnation"
+ALLOW = "hpcplane:allow"
+
+Tags = dict[str, str]
+
+
+def desired_tags(design: Design, address: str) -> Tags:
+    """The `tags` property of a resource."""
+    owner = design.owner
+    return {
+        **design.spec.labels,
+        DEPLOYMENT: owner.deployment,
+        CLUSTER: owner.cluster,
+        UID: owner.uid,
+        ADDRESS: address,
+    }
+
+
+def creation_tags(target: Target) -> Tags:
+    """The tags for a create call. The incarnation is what a search after a lost answer finds."""
+    return {**target.properties["tags"], INCARNATION: str(target.incarnation)}
+
+
+def identity_tags(target: Target) -> Tags:
+    return {UID: target.owner.uid, ADDRESS: target.address, INCARNATION: str(target.incarnation)}
+
+
+def made_for(target: Target, actual: Mapping[str, str]) -> bool:
+    return identity_tags(target).items() <= actual.items()
+
+
+def managed_tags(target: Target, actual: Mapping[str, str]) -> Tags:
+    """The observed `tags` property: other people's tags are left out."""
+    ours = {key for given in (target.properties, *target.earlier) for key in given.get("tags", {})}
+    return {key: value for key, value in actual.items() if key in ours}
+
+
+def tag_changes(target: Target, observed: Json) -> tuple[Tags, list[str]]:
+    """The tags to set and the keys to remove, given the observed properties."""
+    wanted, actual = target.properties["tags"], observed["tags"]
+    to_set = {key: value for key, value in wanted.items() if actual.get(key) != value}
+    return to_set, sorted(actual.keys() - wanted.keys())
+
+
+def tagged(id_: str, actual: Mapping[str, str], owners: Iterable[Owner]) -> Tagged | None:
+    """The object as one of these owners', if its tags say so."""
+    claimed = (actual.get(DEPLOYMENT), actual.get(UID))
+    if ADDRESS in actual and any(claimed == (owner.deployment, owner.uid) for owner in owners):
+        return Tagged(id_, actual[UID], actual[ADDRESS])
+    return None
+
+
+def tag_list(tags: Mapping[str, str]) -> list[Json]:
+    return [{"Key": key, "Value": value} for key, value in tags.items()]
+
+
+def tag_map(tags: Iterable[Json] | None) -> Tags:
+    return {tag["Key"]: tag.get("Value", "") for tag in tags or ()}

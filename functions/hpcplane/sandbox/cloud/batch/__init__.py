@@ -1,0 +1,1 @@
+"""AWS Batch, and the view of it that ECS gives."""

@@ -60,6 +60,12 @@ class Stored(BaseModel):
     model_config = ConfigDict(extra="allow", defer_build=True)
 
 
+class Revised(Stored):
+    """Stored as an item of its own. A write succeeds only on the revision that was read."""
+
+    revision: str | None = Field(default=None, exclude=True)
+
+
 def timestamp(seconds: float) -> str:
     """RFC 3339 in UTC, to the millisecond. Such strings sort in time order."""
     moment = datetime.fromtimestamp(seconds, UTC)
@@ -101,6 +107,7 @@ _Options = TypeVar("_Options")
 Choice = Annotated[_Options, BeforeValidator(_lower_case)]
 NotBoolean = BeforeValidator(_refuse_boolean)
 Count = Annotated[int, Field(ge=0, le=1_000_000), NotBoolean]
+Positive = Annotated[int, Field(ge=1, le=1_000_000), NotBoolean]
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
 Key = Annotated[str, Field(pattern=KEY_PATTERN)]
 Line = Annotated[str, Field(max_length=1024), AfterValidator(_one_line)]

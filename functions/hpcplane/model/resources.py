@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
-from hpcplane.model.base import Json, Stored
+from hpcplane.model.base import Json, Revised, Stored
 from hpcplane.model.errors import Error
 from hpcplane.model.status import ResourceState, ResourceStatus
 
@@ -44,7 +44,7 @@ class Claim(Stored):
     until: float
 
 
-class ResourceRecord(Stored):
+class ResourceRecord(Revised):
     account: str | None = None
     region: str
     address: str

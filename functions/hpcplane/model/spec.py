@@ -15,6 +15,7 @@ from hpcplane.model.base import (
     Line,
     Name,
     NotBoolean,
+    Positive,
 )
 from hpcplane.model.times import Duration, Moment
 
@@ -117,9 +118,9 @@ class Capacity(Input):
 class FairShare(Input):
     shares: dict[Line, Share] = Field(default={}, max_length=500)
     """Relative entitlements. Larger gets more."""
-    decay_seconds: Annotated[Count, Field(le=604_800)] = 0
+    decay_seconds: Annotated[int, Field(ge=0, le=604_800), NotBoolean] = 0
     """How far back use is counted."""
-    compute_reservation: Annotated[Count, Field(le=99)] = 0
+    compute_reservation: Annotated[int, Field(ge=0, le=99), NotBoolean] = 0
     """Holds (value/100)^(active shares) of the queue back for shares that are not active."""
 
 
@@ -127,9 +128,9 @@ class Queue(Input):
     instance_types: list[Identifier] = Field(default=[], max_length=50)
     """On Batch, families such as m6i too. Default: the provider's choice."""
     min_nodes: Count = 0
-    max_nodes: Annotated[Count, Field(ge=1)] | None = None
+    max_nodes: Positive | None = None
     """On Batch, times the vCPUs of the largest type. Default: the provider's choice."""
-    max_vcpus: Annotated[Count, Field(ge=1)] | None = None
+    max_vcpus: Positive | None = None
     """In place of max_nodes."""
     capacity: Capacity = Capacity()
     interconnect: Choice[Literal["standard", "rdma"]] = "standard"

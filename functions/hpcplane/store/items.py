@@ -1,0 +1,268 @@
+"""Every sort of item in the table, with its key. docs/architecture.md has the layout."""
+
+from abc import abstractmethod
+from typing import ClassVar, Literal
+
+from pydantic import Field
+
+from hpcplane.model.base import Json, Revised, epoch_seconds, timestamp
+from hpcplane.model.resources import ResourceRecord
+from hpcplane.model.spec import Spec
+from hpcplane.model.status import ClusterState, Drift, Operation, RetainedStorage
+from hpcplane.store.table import Key
+
+FORMAT = 1
+
+# The index's partitions.
+DUE = "DUE"  # What the sweep must look at, by time.
+FLEET = "FLEET"  # Live clusters, by back end and Region.
+EVENTS = "EVENTS"  # Published events, by time.
+
+EVENT_LOG_SECONDS = 14 * 86_400
+
+
+def cluster_partition(cluster: str | None) -> str:
+    return f"CLUSTER#{cluster or ''}"
+
+
+def operation_partition(key: str | None) -> str:
+    return f"OPERATION#{key or ''}"
+
+
+class Item(Revised):
+    # The sort key, or the start of it.
+    sort: ClassVar[str]
+
+    @property
+    @abstractmethod
+    def key(self) -> Key: ...
+
+    def listing(self) -> Key | None:
+        return None
+
+    def discard_time(self) -> int | None:
+        return None
+
+
+class OfCluster(Item):
+    cluster: str
+
+    @property
+    def key(self) -> Key:
+        return cluster_partition(self.cluster), self.sort + self.suffix()
+
+    def suffix(self) -> str:
+        return ""
+
+
+class OperationItem(Item):
+    sort = "OPERATION"
+
+    operation: Operation
+    # The state machine that carries it out.
+    machine: str
+    # Its place in the cluster's lane. None if it runs outside the lane.
+    place: int | None = None
+    # Set by Begin: the addresses to converge or retire, and the queues of each Map item.
+    scope: list[str] = Field(default_factory=list)
+    queue_groups: list[list[str]] = Field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self.operation.idempotency_key or ""
+
+    @property
+    def cluster(self) -> str:
+        return self.operation.cluster or ""
+
+    @property
+    def key(self) -> Key:
+        return operation_partition(self.name), self.sort
+
+    def listing(self) -> Key | None:
+        return None if self.operation.ended else (DUE, self.operation.create_time)
+
+
+class RequestItem(Item):
+    sort = "REQUEST"
+
+    idempotency_key: str
+    document: Json
+
+    @property
+    def key(self) -> Key:
+        return operation_partition(self.idempotency_key), self.sort
+
+
+class RejectionItem(Item):
+    sort = "REJECTION#"
+
+    operation: Operation
+
+    @property
+    def key(self) -> Key:
+        partition = operation_partition(self.operation.idempotency_key)
+        return partition, self.sort + self.operation.request_hash
+
+
+class LaneHead(OfCluster):
+    """The place whose turn it is. It changes only when that turn ends, so it is the fence."""
+
+    sort = "LANE#HEAD"
+
+    place: int = 0
+
+
+class LaneTail(OfCluster):
+    """The next place to give out. The lane is empty when the head has reached it."""
+
+    sort = "LANE#TAIL"
+
+    place: int = 0
+
+
+class Place(OfCluster):
+    """Kept after its turn, as the cluster's history."""
+
+    sort = "PLACE#"
+
+    place: int
+    idempotency_key: str
+
+    def suffix(self) -> str:
+        return f"{self.place:010d}"
+
+
+class ClusterItem(OfCluster):
+    sort = "CLUSTER"
+
+    uid: str
+    backend: str
+    generation: int
+    state: ClusterState
+    # Stored with every default, so that a later release's defaults change nothing.
+    spec: Spec
+    choices: Json
+    outputs: Json = Field(default_factory=dict)
+    # Addresses that the last operation to touch them left short of the spec.
+    unfinished: list[str] = Field(default_factory=list)
+    # Something waits for jobs to end, after which the sweep queues the clean-up.
+    draining: bool = False
+    deleting: bool = False
+    create_time: str
+    update_time: str
+    ready_time: str | None = None
+    expire_time: str | None = None
+
+    def listing(self) -> Key | None:
+        return FLEET, f"{self.backend}#{self.spec.region}#{self.cluster}"
+
+
+class Tombstone(ClusterItem):
+    """A deleted cluster, by which the sweep reaps late arrivals."""
+
+    sort = "TOMBSTONE#"
+
+    def suffix(self) -> str:
+        return self.uid
+
+    def listing(self) -> Key | None:
+        return None
+
+
+class ResourceItem(OfCluster):
+    sort = "RESOURCE#"
+
+    uid: str
+    record: ResourceRecord
+
+    def suffix(self) -> str:
+        return f"{self.uid}#{self.record.address}"
+
+
+class Alias(Item):
+    """Ties an id, name or ARN in a cloud event to a cluster."""
+
+    sort = "ALIAS#"
+
+    alias: str
+    cluster: str
+    address: str
+
+    @property
+    def key(self) -> Key:
+        return f"ALIAS#{self.alias}", f"{self.sort}{self.cluster}#{self.address}"
+
+
+class RetainedItem(Item):
+    sort = "STORAGE#"
+
+    storage: RetainedStorage
+
+    @property
+    def key(self) -> Key:
+        return "RETAINED", self.sort + self.storage.id
+
+
+class DriftItem(OfCluster):
+    sort = "DRIFT"
+
+    uid: str
+    drift: Drift
+    # When each finding was last sent for repair.
+    repairs: dict[str, list[float]] = Field(default_factory=dict)
+
+
+ChoreName = Literal["tidy", "check", "warn", "expire"]
+
+
+class Chore(OfCluster):
+    """Something for the sweep to do about a cluster, from `due_time` on."""
+
+    sort = "CHORE#"
+
+    name: ChoreName
+    uid: str
+    due_time: float
+    data: Json = Field(default_factory=dict)
+
+    def suffix(self) -> str:
+        return f"{self.name}#{self.uid}"
+
+    def listing(self) -> Key | None:
+        return DUE, timestamp(self.due_time)
+
+
+class EventCounter(OfCluster):
+    sort = "SEQUENCE"
+
+    last: int = 0
+
+
+class PendingEvent(OfCluster):
+    """In the outbox: written with the change that it reports, and not yet published."""
+
+    sort = "OUTBOX#"
+
+    sequence: int
+    time: str
+    detail_type: str
+    detail: Json
+
+    def suffix(self) -> str:
+        return f"{self.sequence:012d}"
+
+    def listing(self) -> Key | None:
+        return DUE, self.time
+
+
+class PublishedEvent(PendingEvent):
+    sort = "EVENT#"
+
+    publish_time: str
+
+    def listing(self) -> Key | None:
+        return EVENTS, f"{self.publish_time}#{self.cluster}#{self.suffix()}"
+
+    def discard_time(self) -> int | None:
+        return int(epoch_seconds(self.publish_time)) + EVENT_LOG_SECONDS

@@ -32,6 +32,11 @@ def desired_tags(design: Design, address: str) -> Tags:
     }
 
 
+def named_tags(design: Design, address: str) -> Tags:
+    """`desired_tags` and the name that the console shows, unless a label gives one."""
+    return {"Name": f"{design.owner.cluster} {address}", **desired_tags(design, address)}
+
+
 def creation_tags(target: Target) -> Tags:
     """The tags for a create call. The incarnation is what a search after a lost answer finds."""
     return {**target.properties["tags"], INCARNATION: str(target.incarnation)}

@@ -10,9 +10,10 @@ import boto3
 from botocore.awsrequest import AWSResponse
 from botocore.config import Config
 from botocore.exceptions import ClientError
-from botocore.handlers import generate_idempotent_uuid, json_decode_policies
+from botocore.handlers import json_decode_policies
 from botocore.validate import validate_parameters
 
+from hpcplane.sandbox.cloud import registry
 from hpcplane.sandbox.cloud.calls import ApiError, Call, Json, clone, omit
 
 _SESSION_LOCK = threading.RLock()  # boto3 sessions are not thread-safe
@@ -53,10 +54,12 @@ def connect(
     def make_api_call(name: str, arguments: Json) -> Json:
         model = client.meta.service_model.operation_model(name)
         params = dict(arguments)
-        generate_idempotent_uuid(params, model)
-        # S3's client rewrites some arguments first; the client that reaches moto checks those.
-        if model.input_shape is not None and service != "s3":
-            validate_parameters(params, model.input_shape)
+        # A call for moto passes through a second client, which prepares and checks it there.
+        if not registry.left_to_moto(service, name):
+            event = f"before-parameter-build.{model.service_model.service_id.hyphenize()}.{name}"
+            client.meta.events.emit(event, params=params, model=model, context={})
+            if model.input_shape is not None:
+                validate_parameters(params, model.input_shape)
         try:
             response = invoke(Call(service, name, clone(params), region, account))
         except ApiError as error:

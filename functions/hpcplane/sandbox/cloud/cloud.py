@@ -33,7 +33,9 @@ for _module in (
     "batch.jobs",
     "batch.queues",
     "efs",
+    "fsx",
     "iam",
+    "tagging",
 ):
     importlib.import_module(f"{__package__}.{_module}")
 

@@ -73,12 +73,7 @@ def _check_token(region: Region, kind: str, field: str, params: Json) -> None:
     name = _KINDS[kind]
     for twin in region.all(kind, **{field: params[field]}):
         message = f"{name} '{twin.id}' already exists with token '{params[field]}'"
-        raise ApiError(
-            f"{name}AlreadyExists",
-            message,
-            409,
-            **{"ErrorCode": f"{name}AlreadyExists", "Message": message, f"{name}Id": twin.id},
-        )
+        raise _error(f"{name}AlreadyExists", message, 409, **{f"{name}Id": twin.id})
 
 
 def _throughput(params: Json, performance_mode: str) -> Json:
@@ -251,15 +246,13 @@ def _taggable(region: Region, params: Json) -> Resource:
 
 @operation("efs", "TagResource")
 def tag_resource(region: Region, params: Json) -> Json:
-    resource = _taggable(region, params)
-    resource.tags = tags.with_pairs(resource.tags, params, "BadRequest")
+    tags.add(_taggable(region, params), params, "BadRequest")
     return {}
 
 
 @operation("efs", "UntagResource")
 def untag_resource(region: Region, params: Json) -> Json:
-    resource = _taggable(region, params)
-    resource.tags = tags.without(resource.tags, params["TagKeys"])
+    tags.remove(_taggable(region, params), params["TagKeys"])
     return {}
 
 

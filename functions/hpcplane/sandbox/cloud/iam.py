@@ -331,13 +331,11 @@ def _reading_and_tagging(kind: str) -> dict[str, Handler]:
         return _page(iam, rows, params, f"{name}s")
 
     def tag(iam: Region, params: Json) -> Json:
-        resource = _find(iam, kind, params)
-        resource.tags = tags.with_pairs(resource.tags, params, "ValidationError")
+        tags.add(_find(iam, kind, params), params, "ValidationError")
         return {}
 
     def untag(iam: Region, params: Json) -> Json:
-        resource = _find(iam, kind, params)
-        resource.tags = tags.without(resource.tags, params["TagKeys"])
+        tags.remove(_find(iam, kind, params), params["TagKeys"])
         return {}
 
     def list_tags(iam: Region, params: Json) -> Json:

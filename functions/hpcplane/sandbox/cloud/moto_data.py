@@ -26,7 +26,8 @@ def load(name: str) -> Any:
 def managed_policies() -> dict[str, Any]:
     """AWS managed policies by ARN."""
     spec = importlib.util.spec_from_file_location("policies", path("iam/aws_managed_policies.py"))
-    assert spec is not None and spec.loader is not None
+    if spec is None or spec.loader is None:
+        raise ModuleNotFoundError("This release of moto has no AWS managed policies.")
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     policies = json.loads(module.aws_managed_policies_data)

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from hpcplane.sandbox.cloud.calls import ApiError, Json
+from hpcplane.sandbox.cloud.calls import ApiError, Json, omit
+from hpcplane.sandbox.cloud.world import Resource
 
 # [model] The pattern of IAM's, EFS's and FSx's tags; [docs] Batch's. EC2 takes any character.
 _PORTABLE = re.compile(r"[\w .:/=+\-@]*")
@@ -41,5 +42,9 @@ def with_pairs(tags: dict[str, str], params: Json, code: str) -> dict[str, str]:
     return checked(tags | from_pairs(params.get("Tags", []), code), code)
 
 
-def without(tags: dict[str, str], keys: list[str]) -> dict[str, str]:
-    return {key: value for key, value in tags.items() if key not in keys}
+def add(resource: Resource, params: Json, code: str) -> None:
+    resource.tags = with_pairs(resource.tags, params, code)
+
+
+def remove(resource: Resource, keys: list[str]) -> None:
+    resource.tags = omit(resource.tags, *keys)

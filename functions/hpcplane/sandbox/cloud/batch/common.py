@@ -91,8 +91,7 @@ def tag_resource(region: Region, params: Json) -> Json:
 
 @operation("batch", "UntagResource")
 def untag_resource(region: Region, params: Json) -> Json:
-    resource = _taggable(region, params)
-    resource.tags = tags.without(resource.tags, params["tagKeys"])
+    tags.remove(_taggable(region, params), params["tagKeys"])
     return {}
 
 

@@ -24,6 +24,8 @@ def _validate_later(region: Region, environment: Resource, status: str, seconds:
         flaw = environment.notes.get("fault") or compute.flaw(region, data, asked_at)
         data["status"] = "INVALID" if flaw else "VALID"
         data["statusReason"] = f"CLIENT_ERROR - {flaw}" if flaw else "ComputeEnvironment Healthy"
+        if not flaw:
+            scheduler.scale(region, environment)
         scheduler.wake(region)
 
     region.after(seconds, finish)

@@ -6,7 +6,7 @@ from hpcplane.sandbox.cloud.calls import ApiError, Json, omit, pick
 from hpcplane.sandbox.cloud.ec2 import common
 from hpcplane.sandbox.cloud.ec2.common import find, invalid, shown
 from hpcplane.sandbox.cloud.registry import operation
-from hpcplane.sandbox.cloud.world import Region, Resource
+from hpcplane.sandbox.cloud.world import INVISIBLE_SECONDS, Region, Resource
 
 _RULE = "security_group_rule"
 _TEXT = re.compile(r"[a-zA-Z0-9 ._\-:/()#,@\[\]+=&;{}!$*]{0,255}")  # [model]
@@ -46,15 +46,13 @@ def default_group(region: Region, vpc_id: str) -> Resource:
 
 
 def admits(region: Region, group_ids: list[str], port: int) -> bool:
-    """Whether any rule of these groups lets TCP in on `port`."""
+    """Whether another service can see a rule of these groups that lets TCP in on `port`."""
+    rules = [rule for key in group_ids for rule in region.all(_RULE, GroupId=key, IsEgress=False)]
+    spread = [rule.data for rule in rules if region.world.now >= rule.notes.get("spread_at", 0)]
     return any(
-        rule.data["IpProtocol"] == "-1"
-        or (
-            rule.data["IpProtocol"] == "tcp"
-            and rule.data["FromPort"] <= port <= rule.data["ToPort"]
-        )
-        for group_id in group_ids
-        for rule in region.all(_RULE, GroupId=group_id, IsEgress=False)
+        rule["IpProtocol"] == "-1"
+        or (rule["IpProtocol"] == "tcp" and rule["FromPort"] <= port <= rule["ToPort"])
+        for rule in spread
     )
 
 
@@ -192,8 +190,10 @@ def _authorize(region: Region, params: Json, egress: bool) -> Json:
         "RulesPerSecurityGroupLimitExceeded", "The maximum number of rules is reached."
     )
     region.check_quota("rules_per_security_group", used, error)
-    made = [shown(_add_rule(region, group, rule, params)) for rule in rules]
-    return {"Return": True, "SecurityGroupRules": made}
+    made = [_add_rule(region, group, rule, params) for rule in rules]
+    for each in made:
+        each.notes["spread_at"] = region.world.now + region.world.scaled(INVISIBLE_SECONDS)
+    return {"Return": True, "SecurityGroupRules": [shown(each) for each in made]}
 
 
 def _revoke(region: Region, params: Json, egress: bool) -> Json:

@@ -36,6 +36,7 @@ def test_environment_takes_time_and_gains_defaults(aws):
         ({"instanceTypes": ["c5", "c7g"]}, "architecture"),
         ({"instanceTypes": ["c5.huge"]}, "c5.huge"),
         ({"minvCpus": 65}, "minvCpus"),
+        ({"allocationStrategy": "CHEAPEST"}, "not a strategy"),
         ({"securityGroupIds": []}, "Security groups"),
         ({"ec2Configuration": [{"imageType": "ECS_AL2"}]}, "ECS_AL2"),
         ({"allocationStrategy": "SPOT_CAPACITY_OPTIMIZED"}, "Spot"),
@@ -204,3 +205,17 @@ POINT = {"authorizationConfig": {"accessPointId": "fsap-1"}}
 def test_bad_definition_is_refused(local, properties, more, saying):
     with refused(saying=saying):
         local.define(properties=container(**properties), **more)
+
+
+def test_gpu_environment_defaults_to_the_nvidia_image(aws):
+    found = aws.environment(instanceTypes=["g4dn"])["computeResources"]
+    assert found["ec2Configuration"] == [{"imageType": "ECS_AL2023_NVIDIA"}]
+
+
+def test_profile_made_a_moment_ago_gives_an_invalid_environment(aws):
+    aws.iam.remove_role_from_instance_profile(InstanceProfileName="node", RoleName="node")
+    aws.iam.create_instance_profile(InstanceProfileName="new")
+    aws.environment(instanceRole="new", seconds=10)
+    aws.iam.add_role_to_instance_profile(InstanceProfileName="new", RoleName="node")
+    assert aws.settled(aws, 35).described()["status"] == "INVALID"
+    assert aws.environment("later", instanceRole="new")["status"] == "VALID"

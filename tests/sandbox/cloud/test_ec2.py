@@ -292,9 +292,10 @@ def test_placement_group_is_unique_and_pinned_by_instances(aws):
     with refused("InvalidPlacementGroup.Duplicate"):
         aws.ec2.create_placement_group(GroupName="mpi", Strategy="cluster")
     aws.profile().environment(placementGroup="mpi", minvCpus=16)
+    aws.change(state="DISABLED")
     with refused("InvalidPlacementGroup.InUse"):
         aws.ec2.delete_placement_group(GroupName="mpi")
-    aws.change(state="DISABLED")
+    aws.settled(aws.batch.delete_compute_environment(computeEnvironment="env"), 45)
     aws.ec2.delete_placement_group(GroupName="mpi")
     with refused("InvalidPlacementGroup.Unknown"):
         aws.ec2.describe_placement_groups(GroupNames=["mpi"])

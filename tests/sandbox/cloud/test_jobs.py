@@ -177,3 +177,12 @@ def test_submissions_are_limited_to_fifty_a_second(local):
         aws.submit(0)
     with refused("TooManyRequestsException"):
         aws.submit(0)
+
+
+def test_cancelled_job_stays_pending_until_its_dependency_ends(aws):
+    first = aws.submit()
+    second = aws.submit(dependsOn=[{"jobId": first}])
+    aws.settled(aws.batch.cancel_job(jobId=second, reason="stop"))
+    assert aws.status(second) == "PENDING"
+    aws.settled(aws.cloud.end_job(first))
+    assert (aws.status(second), aws.job(second)["statusReason"]) == ("FAILED", "stop")

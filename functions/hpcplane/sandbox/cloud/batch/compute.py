@@ -11,12 +11,17 @@ from hpcplane.sandbox.cloud.world import Region
 
 # [model] The names that stand for several families.
 _BUNDLES = {
-    "optimal": ("c4", "m4", "r4", "c5", "m5", "r5"),
+    "optimal": ("m6i", "c6i", "r6i", "c7i"),
     "default_x86_64": ("m6i", "c6i", "r6i", "c7i"),
     "default_arm64": ("m6g", "c6g", "r6g", "c7g"),
 }
-_SPOT_STRATEGIES = ("SPOT_CAPACITY_OPTIMIZED", "SPOT_PRICE_CAPACITY_OPTIMIZED")
-UPDATABLE_STRATEGIES = ("BEST_FIT_PROGRESSIVE", *_SPOT_STRATEGIES)
+UPDATABLE_STRATEGIES = (
+    "BEST_FIT_PROGRESSIVE",
+    "BEST_FIT_PROGRESSIVE_ORDERED",
+    "SPOT_CAPACITY_OPTIMIZED",
+    "SPOT_CAPACITY_OPTIMIZED_PRIORITIZED",
+    "SPOT_PRICE_CAPACITY_OPTIMIZED",
+)
 
 
 def is_fargate(compute: Json) -> bool:
@@ -80,6 +85,7 @@ def check_request(region: Region, compute: Json) -> None:
     check(len(architectures(region, compute)) == 1, "Instance types must share an architecture.")
     check(0 <= compute.get("minvCpus", 0) <= compute["maxvCpus"], "minvCpus exceeds maxvCpus.")
     strategy = compute.get("allocationStrategy", "BEST_FIT")
+    check(strategy in ("BEST_FIT", *UPDATABLE_STRATEGIES), f"{strategy} is not a strategy.")
     spot = compute["type"] == "SPOT"
     check(spot or not strategy.startswith("SPOT_"), f"{strategy} is only for Spot environments.")
     if spot and strategy == "BEST_FIT":

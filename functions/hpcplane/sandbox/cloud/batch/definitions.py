@@ -21,7 +21,7 @@ def check_limits(params: Json, kib: int) -> None:
     check(1 <= attempts <= 10, "attempts must be between 1 and 10.")
     seconds = params.get("timeout", {}).get("attemptDurationSeconds", 60)
     check(seconds >= 60, "attemptDurationSeconds must be at least 60.")
-    priority = params.get("schedulingPriority", params.get("schedulingPriorityOverride", 0))
+    priority = params.get("schedulingPriority") or params.get("schedulingPriorityOverride", 0)
     check(0 <= priority <= 9999, "The scheduling priority must be between 0 and 9999.")
 
 
@@ -88,7 +88,7 @@ def register_job_definition(region: Region, params: Json) -> Json:
     name = params["jobDefinitionName"]
     common.check_name(name)
     check_limits(params, 24)
-    data = {"parameters": {}, "containerOrchestrationType": "ECS"} | omit(params, "tags")
+    data: Json = {"parameters": {}, "containerOrchestrationType": "ECS", **omit(params, "tags")}
     if params["type"] == "multinode":
         check("nodeProperties" in params, "A multinode definition needs nodeProperties.")
         _normalise_nodes(data["nodeProperties"])

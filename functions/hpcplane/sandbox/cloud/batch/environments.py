@@ -43,15 +43,16 @@ def _service_role(region: Region, params: Json) -> str:
     return role if role.startswith("arn:") else f"arn:aws:iam::{region.account}:role/{role}"
 
 
-def _with_defaults(resources: Json) -> Json:
+def _with_defaults(region: Region, resources: Json) -> Json:
     if compute.is_fargate(resources):
         return resources
+    gpus = any("GpuInfo" in each for each in compute.instance_types(region, resources))
     defaults = {
         "minvCpus": 0,
         "desiredvCpus": resources.get("minvCpus", 0),
         "securityGroupIds": [],
         "tags": {},
-        "ec2Configuration": [{"imageType": "ECS_AL2023"}],
+        "ec2Configuration": [{"imageType": "ECS_AL2023_NVIDIA" if gpus else "ECS_AL2023"}],
     }
     # [tf] These are sets: the order in which they come back means nothing.
     lists = pick(resources, "subnets", "securityGroupIds", "instanceTypes")
@@ -68,7 +69,7 @@ def create_compute_environment(region: Region, params: Json) -> Json:
     if data["type"] == "MANAGED":
         check("computeResources" in params, "computeResources is required when MANAGED.")
         compute.check_request(region, params["computeResources"])
-        data["computeResources"] = _with_defaults(params["computeResources"])
+        data["computeResources"] = _with_defaults(region, params["computeResources"])
     error = common.refusal("Maximum number of compute environments exceeded: limit reached.")
     region.check_quota("compute_environments", len(region.all(_KIND)), error)
     unique = region.new_uuid()
@@ -98,7 +99,7 @@ def _updated_resources(region: Region, data: Json, change: Json) -> tuple[Json, 
     check("computeResources" in data, "An unmanaged environment has no computeResources.")
     old = data["computeResources"]
     merged = old | omit(change, "updateToLatestImageVersion")
-    new = _with_defaults({key: value for key, value in merged.items() if value != ""})
+    new = _with_defaults(region, {key: value for key, value in merged.items() if value != ""})
     compute.check_request(region, new)
     if "desiredvCpus" in change:  # [docs] "Troubleshooting AWS Batch"
         wanted = change["desiredvCpus"]

@@ -243,5 +243,9 @@ def cancel_job(region: Region, params: Json) -> Json:
     waiting = [e for e in job.notes.get("children", [job]) if e.data["status"] not in spared]
     if waiting:
         job.data["isCancelled"] = True
-        scheduler.fail_all(region, waiting, params["reason"])
+    for each in waiting:
+        # A job that depends on others is cancelled only once they have ended.
+        each.notes["cancelled"] = params["reason"]
+        if all(other.data["status"] in scheduler.ENDED for other in each.notes["needs"]):
+            scheduler.fail_all(region, [each], params["reason"])
     return {}

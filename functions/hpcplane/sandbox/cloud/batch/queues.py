@@ -101,7 +101,8 @@ def _overlap(one: str, other: str) -> bool:
 
 
 def _fair_share(policy: Json) -> Json:
-    policy = {"shareDecaySeconds": 0, "computeReservation": 0, "shareDistribution": []} | policy
+    defaults: Json = {"shareDecaySeconds": 0, "computeReservation": 0, "shareDistribution": []}
+    policy = defaults | policy
     check(0 <= policy["shareDecaySeconds"] <= 604800, "shareDecaySeconds must be 0 to 604800.")
     check(0 <= policy["computeReservation"] <= 99, "computeReservation must be 0 to 99.")
     shares = policy["shareDistribution"]

@@ -49,6 +49,8 @@ def _release(region: Region) -> None:
         states = {each.data["status"] for each in job.notes["needs"]}
         if "FAILED" in states:
             fail_all(region, [job], "Dependent Job failed")
+        elif states <= {"SUCCEEDED"} and "cancelled" in job.notes:
+            fail_all(region, [job], job.notes["cancelled"])
         elif states <= {"SUCCEEDED"} and "children" not in job.notes:
             job.data["status"] = "RUNNABLE"
             _limit_wait(region, job)
@@ -145,8 +147,8 @@ def scale(region: Region, environment: Resource) -> None:
     resources = environment.data.get("computeResources", {})
     if "desiredvCpus" not in resources:
         return
-    floor = resources["minvCpus"] if environment.data["state"] == "ENABLED" else 0
-    resources["desiredvCpus"] = max(floor, int(environment.notes.get("vcpus", 0)))
+    # [model] minvCpus is kept up even while the environment is DISABLED.
+    resources["desiredvCpus"] = max(resources["minvCpus"], int(environment.notes.get("vcpus", 0)))
     vacate(region, environment)
     subnet = region.get("subnet", resources["subnets"][0])
     if resources["desiredvCpus"] and subnet:

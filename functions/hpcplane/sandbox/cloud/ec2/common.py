@@ -138,7 +138,7 @@ def _values(data: Any, path: list[str]) -> list[str]:
 def matcher(params: Json, fields: dict[str, str]) -> Callable[[Json, dict[str, str]], bool]:
     """A test of (description, tags). `fields` maps each filter's name to a dotted path."""
     filters = []
-    for each in params.get("Filters", params.get("Filter", [])):
+    for each in params.get("Filters", []) + params.get("Filter", []):
         name = each.get("Name", "")
         if name not in fields and name != "tag-key" and not name.startswith("tag:"):
             raise invalid(f"The filter '{name}' is invalid")

@@ -1,48 +1,66 @@
 """From a JSON document to a checked request."""
 
 import json
-from collections import Counter
+from itertools import islice
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from hpcplane.model import limits
 from hpcplane.model.base import Json, snake_case
+from hpcplane.model.documents import check_depth, unreadable
 from hpcplane.model.errors import Error, RefusedError, invalid
 from hpcplane.model.explain import explain, printable, suggestion
+from hpcplane.model.json_text import read_json
+from hpcplane.model.patches import patch_model
 from hpcplane.model.requests import ACTIONS, Request, UpdateQueue
 from hpcplane.model.spec import Queue
 
 _Model = TypeVar("_Model", bound=BaseModel)
 
+# The most that SQS carries. It leaves room for an envelope and white space around a request.
+_MESSAGE_BYTES = 1024 * 1024
+
 
 def decode_message(body: str) -> Any:
-    """The JSON document in a message from the queue."""
-    _check_size(len(body.encode(errors="replace")))
-    try:
-        return json.loads(body.removeprefix("\ufeff"), object_pairs_hook=_without_duplicates)
-    except RecursionError:
-        raise _too_deep() from None
-    except ValueError as error:
-        raise RefusedError(
-            invalid("", f"The message is not JSON: {error}. Send one JSON object.")
-        ) from error
+    """The JSON document in a message from the queue, out of its envelope if it has one."""
+    if (size := len(body.encode(errors="replace"))) > _MESSAGE_BYTES:
+        raise _too_large(size)
+    documents = list(islice(read_json(body), 2))
+    if len(documents) != 1:
+        raise unreadable("The message is not one JSON document. Send one request in each message.")
+    return open_envelope(documents[0].value)
+
+
+def open_envelope(document: Any) -> Any:
+    """What an SNS notification or EventBridge event carries. Its id is the default key."""
+    match document:
+        case {"Type": "Notification", "Message": str(message)}:
+            inner, identifier = decode_message(message), document.get("MessageId")
+        case {"detail-type": _, "detail": inner}:
+            identifier = document.get("id")
+        case _:
+            return document
+    if isinstance(inner, dict) and identifier and envelope_field(inner, "idempotency_key") is None:
+        return _with_field(inner, "idempotency_key", identifier)
+    return inner
 
 
 def parse_request(document: Any, *, require_key: bool = False) -> Request:
     """The request in a document. Raises RefusedError with every error that it can find."""
     if not isinstance(document, dict):
         raise RefusedError(invalid("", "A request is one JSON object. Write it as {...}."))
-    _check_depth(document)
-    _check_size(len(json.dumps(document, separators=(",", ":"), default=str)))
+    check_depth(document)
+    _check_text(document)
     errors = []
     if require_key and envelope_field(document, "idempotency_key") is None:
         errors.append(invalid("idempotency_key", "A request on the queue needs a key. Add one."))
     try:
         request = load_request(document)
+        errors += request.check()
+        request = _with_checked_assumptions(_with_checked_patch(request))
     except RefusedError as refusal:
         raise RefusedError(*errors, refusal.error) from refusal
-    errors += [*request.check(), *_check_patch(request), *_check_assumed(request)]
     if errors:
         raise RefusedError(*errors)
     return request
@@ -56,8 +74,9 @@ def load_request(document: Json) -> Request:
         cause = "is required" if action is None else f"{printable(repr(action))} is unknown"
         advice = suggestion(action or "", ACTIONS).removesuffix(" If not, remove it")
         raise RefusedError(invalid("action", f"The action {cause}. {advice}"))
-    fields = {key: value for key, value in document.items() if snake_case(str(key)) != "action"}
-    return validate(ACTIONS[name], {**fields, "action": name})
+    if sum(snake_case(str(key)) == "action" for key in document) > 1:
+        raise RefusedError(invalid("action", "action is given twice, in two spellings. Keep one."))
+    return validate(ACTIONS[name], _with_field(document, "action", name))
 
 
 def validate(model: type[_Model], data: Any, path: str = "") -> _Model:
@@ -73,67 +92,57 @@ def envelope_field(document: Any, name: str) -> Any:
     return next((value for key, value in fields if snake_case(str(key)) == name), None)
 
 
-def _check_patch(request: Request) -> list[Error]:
+def _with_field(document: Json, name: str, value: Any) -> Json:
+    others = {key: inner for key, inner in document.items() if snake_case(str(key)) != name}
+    return {**others, name: value}
+
+
+def _with_checked_patch(request: Request) -> Request:
+    """Spells a patch as the stored queue is spelt, or merging it would add fields, not set them."""
     if not isinstance(request, UpdateQueue):
-        return []
-    try:
-        validate(Queue, request.queue, "queue")
-    except RefusedError as refusal:
-        # A patch may leave a field out, or remove it with null.
-        return [
-            error
-            for error in refusal.error.all()
-            if not error.message.startswith(("Got null", "This field is required"))
-        ]
-    return []
+        return request
+    patch = validate(patch_model(Queue), request.queue, "queue")
+    return request.model_copy(update={"queue": patch.model_dump(mode="json", exclude_unset=True)})
 
 
-def _check_assumed(request: Request) -> list[Error]:
-    if request.assume and not request.dry_run:
-        return [invalid("assume", "Only a dry run can assume other requests. Set dry_run.")]
-    errors = []
+def _with_checked_assumptions(request: Request) -> Request:
+    if not request.assume:
+        return request
+    if not request.dry_run:
+        raise RefusedError(
+            invalid("assume", "Only a dry run can assume other requests. Set dry_run.")
+        )
+    errors: list[Error] = []
+    documents = []
     for index, document in enumerate(request.assume):
         try:
-            if parse_request(document).cluster != request.cluster:
-                errors.append(invalid(f"assume.{index}.cluster", "Name the same cluster."))
+            assumed = parse_request(document)
         except RefusedError as refusal:
             errors += [invalid(f"assume.{index}.{e.path}", e.message) for e in refusal.error.all()]
-    return errors
+            continue
+        if assumed.cluster != request.cluster:
+            errors.append(invalid(f"assume.{index}.cluster", "Name the same cluster."))
+        documents.append(assumed.as_sent())
+    if errors:
+        raise RefusedError(*errors)
+    return request.model_copy(update={"assume": documents})
 
 
-def _without_duplicates(pairs: list[tuple[str, Any]]) -> Json:
-    fields = dict(pairs)
-    if len(fields) < len(pairs):
-        key = printable(Counter(key for key, _ in pairs).most_common(1)[0][0])
-        raise RefusedError(invalid(key, f"The key {key} appears twice in one object. Keep one."))
-    return fields
-
-
-def _check_size(size: int) -> None:
+def _check_text(document: Json) -> None:
+    text = json.dumps(
+        document, separators=(",", ":"), ensure_ascii=False, skipkeys=True, default=str
+    )
+    try:
+        size = len(text.encode())
+    except UnicodeEncodeError as error:
+        half = printable(text[error.start])
+        raise unreadable(f"{half} is half of a character. Write the whole one.") from error
     if size > limits.REQUEST_BYTES:
-        raise RefusedError(
-            invalid(
-                "",
-                f"The request has {size} bytes; the limit is {limits.REQUEST_BYTES}. "
-                "Send queues and storage as requests of their own.",
-            )
-        )
+        raise _too_large(size)
 
 
-def _check_depth(document: Any) -> None:
-    level = [document]
-    for _ in range(limits.NESTING_DEPTH):
-        level = [
-            child
-            for parent in level
-            for child in (parent.values() if isinstance(parent, dict) else parent)
-            if isinstance(child, dict | list)
-        ]
-    if level:
-        raise _too_deep()
-
-
-def _too_deep() -> RefusedError:
-    return RefusedError(
-        invalid("", f"The request is nested over {limits.NESTING_DEPTH} levels deep. Flatten it.")
+def _too_large(size: int) -> RefusedError:
+    return unreadable(
+        f"The request has {size} bytes; the limit is {limits.REQUEST_BYTES}. "
+        "Send queues and storage as requests of their own."
     )

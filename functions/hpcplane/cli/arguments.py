@@ -1,0 +1,117 @@
+"""argparse, set up so that every command has the shared options and an example."""
+
+import argparse
+from collections.abc import Callable, Sequence
+from difflib import get_close_matches
+from typing import TYPE_CHECKING, Any, NoReturn
+
+if TYPE_CHECKING:
+    from hpcplane.cli.context import Context
+
+
+class UsageError(Exception):
+    """The command line itself is wrong."""
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, *, examples: Sequence[str], **settings: Any) -> None:
+        super().__init__(
+            epilog="examples:\n" + "\n".join(f"  hpcplane {example}" for example in examples),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            # An abbreviation would stop working when a later release adds an option.
+            allow_abbrev=False,
+            **settings,
+        )
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message[:1].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+    def _check_value(self, action: argparse.Action, value: Any) -> None:
+        if action.choices is not None and value not in action.choices:
+            nearest = get_close_matches(str(value), list(map(str, action.choices)), n=1)
+            if nearest:
+                raise UsageError(f"{value!r} is unknown. Did you mean {nearest[0]}?")
+        super()._check_value(action, value)
+
+
+class Commands:
+    """The commands under `hpcplane`, or under a group such as `hpcplane local`."""
+
+    def __init__(self, parent: Parser) -> None:
+        self._parsers = parent.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def add(
+        self, name: str, run: "Callable[[Context], int]", summary: str, *examples: str
+    ) -> Parser:
+        parser = self._parser(name, summary, examples)
+        parser.set_defaults(run=run)
+        return parser
+
+    def group(self, name: str, summary: str, *examples: str) -> "Commands":
+        return Commands(self._parser(name, summary, examples))
+
+    def _parser(self, name: str, summary: str, examples: Sequence[str]) -> Parser:
+        description = f"{summary[0].upper()}{summary[1:]}."
+        parser = self._parsers.add_parser(
+            name, help=summary, description=description, examples=examples
+        )
+        add_shared_options(parser)
+        return parser
+
+
+def add_shared_options(parser: Parser) -> None:
+    # With no default, a command's parser cannot undo an option given before the command.
+    shared = parser.add_argument_group("shared options", argument_default=argparse.SUPPRESS)
+    shared.add_argument("--json", action="store_true", help="print one JSON document")
+    shared.add_argument(
+        "--stack",
+        metavar="NAME",
+        type=_stack_name,
+        help="an AWS stack (default: $HPCPLANE_STACK, else the running sandbox)",
+    )
+    shared.add_argument("--region", help="that stack's Region (default: your AWS profile's)")
+    shared.add_argument(
+        "--timeout", metavar="TIME", type=seconds, help="stop waiting after this long: 90, 20m"
+    )
+
+
+def add_files(parser: Parser) -> None:
+    parser.add_argument(
+        "files", metavar="FILE", nargs="+", help="requests in JSON or YAML; - is standard input"
+    )
+
+
+def add_key(parser: Parser) -> None:
+    parser.add_argument("key", metavar="KEY", help="the request's idempotency key")
+
+
+def add_cluster(parser: Parser) -> None:
+    parser.add_argument("cluster", metavar="CLUSTER", help="the cluster's name")
+
+
+def add_no_wait(parser: Parser) -> None:
+    parser.add_argument(
+        "--no-wait", dest="wait", action="store_false", help="return once it has been taken in"
+    )
+
+
+def seconds(text: str) -> int:
+    from hpcplane.model.times import parse_duration
+
+    try:
+        return parse_duration(f"{text}s" if text.isdecimal() else text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) <= 1_000_000:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 to 1000000")
+    return int(text)
+
+
+def _stack_name(text: str) -> str:
+    # An unset shell variable must not send the request to another stack.
+    if not text.strip():
+        raise argparse.ArgumentTypeError("the name is empty")
+    return text

@@ -1,0 +1,61 @@
+"""`hpcplane get`, `list` and `retained`: what is stored, with no call to the cloud."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from hpcplane.cli import show
+from hpcplane.cli.arguments import Commands, add_cluster
+from hpcplane.cli.context import Context, Exit
+from hpcplane.cli.output import Part, state
+
+if TYPE_CHECKING:
+    from hpcplane.model.status import Cluster
+
+
+def register(commands: Commands) -> None:
+    add_cluster(commands.add("get", get, "show a cluster and its resources", "get genomics"))
+    commands.add("list", list_clusters, "list the clusters", "list --json")
+    commands.add("retained", retained, "list storage that outlived its cluster", "retained")
+
+
+def get(context: Context) -> Exit:
+    cluster = context.client().get(context.options.cluster)
+    context.out.document(cluster)
+    show.cluster(context.out, cluster)
+    return Exit.OK
+
+
+def list_clusters(context: Context) -> Exit:
+    out, clusters = context.out, context.client().list()
+    out.document(clusters)
+    if clusters:
+        out.table(("NAME", "STATE", "WHERE", "QUEUES", "DRIFT"), map(_row, clusters))
+    else:
+        out.line(f"No clusters. Make one with `{context.command('submit FILE')}`.")
+    return Exit.OK
+
+
+def retained(context: Context) -> Exit:
+    out, kept = context.out, context.client().retained()
+    out.document(kept)
+    if not kept:
+        out.line("No storage is retained.")
+        return Exit.OK
+    out.table(
+        ("ID", "CLUSTER", "REGION", "SINCE (UTC)"),
+        ((one.id, one.cluster, one.region, show.moment(one.retain_time)) for one in kept),
+    )
+    out.line()
+    out.line("To mount one again, give its id as a storage entry's existing_id.")
+    return Exit.OK
+
+
+def _row(cluster: Cluster) -> tuple[Part, ...]:
+    spec = cluster.spec
+    drift: Part = "not checked"
+    if cluster.drift:
+        findings = show.count(len(cluster.drift.findings), "finding")
+        drift = (findings, "red") if cluster.drift.findings else "none"
+    where = f"{spec.get('provider')} {spec.get('region')}"
+    return cluster.name, state(cluster.state), where, str(len(spec.get("queues", {}))), drift

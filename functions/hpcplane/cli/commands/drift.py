@@ -1,0 +1,33 @@
+"""`hpcplane drift`: compare a cluster with the cloud now."""
+
+from hpcplane.cli import show
+from hpcplane.cli.arguments import Commands, add_cluster
+from hpcplane.cli.context import Context, Exit
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add(
+        "drift",
+        drift,
+        "compare a cluster with the cloud; exit 3 if they differ",
+        "drift genomics",
+        "drift genomics --repair",
+    )
+    add_cluster(parser)
+    parser.add_argument("--repair", action="store_true", help="mend it, then check again")
+
+
+def drift(context: Context) -> Exit:
+    out, name, repair = context.out, context.options.cluster, context.options.repair
+    with context.following() as client:
+        found = client.drift(name)
+    if repair and found.drifted:
+        show.drift(out, found)
+        with context.following() as client:
+            found = client.repair(name)
+        out.line("After the repair:")
+    out.document(found)
+    show.drift(out, found)
+    if found.drifted and not repair:
+        show.next_steps(out, {context.command(f"drift {name} --repair"): "put it back"})
+    return Exit.DIFFERENT if found.drifted else Exit.OK

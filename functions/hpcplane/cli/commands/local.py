@@ -1,0 +1,89 @@
+"""`hpcplane local`: a sandbox that stays."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from hpcplane.cli import show
+from hpcplane.cli.arguments import Commands, Parser, positive
+from hpcplane.cli.context import Context, Exit
+
+if TYPE_CHECKING:
+    from hpcplane.sandbox.local import Sandbox
+
+_SHOWN = ("control_endpoint", "cloud_endpoint", "region", "queue_url", "event_bus")
+_FAULT_HELP = "make the emulated cloud misbehave"
+
+
+def register(commands: Commands) -> None:
+    group = commands.group("local", "start or stop a sandbox that stays", "local up", "local down")
+    parser = group.add("up", up, "start the sandbox, or show the one that runs", "local up")
+    parser.add_argument(
+        "--drift-minutes",
+        metavar="N",
+        type=positive,
+        default=15,
+        help="minutes between scheduled drift checks (default: 15)",
+    )
+    add_faults(parser)
+    group.add("down", down, "stop the sandbox and forget its clusters", "local down")
+    parser = group.add(
+        "faults", faults, "set the running sandbox's faults; with none, clear them", "local faults"
+    )
+    parser.add_argument("faults", metavar="FAULT", nargs="*", help=_FAULT_HELP)
+
+
+def add_faults(parser: Parser) -> None:
+    parser.add_argument(
+        "--fault",
+        dest="faults",
+        metavar="FAULT",
+        action="append",
+        default=[],
+        help=f"{_FAULT_HELP}; may be repeated",
+    )
+
+
+def up(context: Context) -> Exit:
+    from hpcplane.sandbox import local
+
+    out, options = context.out, context.options
+    with out.busy("Starting the sandbox..."):
+        sandbox = local.up(drift_minutes=options.drift_minutes, faults=options.faults)
+    out.document(_described(sandbox))
+    out.line(("The sandbox is running.", "green"), " Its access key and secret are both `test`.")
+    for name, value in _described(sandbox).items():
+        out.line((f"  {name:<17}", "dim"), str(value))
+    if os.environ.get("HPCPLANE_STACK"):
+        out.note(("$HPCPLANE_STACK is set, so commands will use that stack. Unset it.", "yellow"))
+    steps = {"hpcplane submit FILE...": "send requests", "hpcplane local down": "stop the sandbox"}
+    show.next_steps(out, steps)
+    return Exit.OK
+
+
+def down(context: Context) -> Exit:
+    from hpcplane.sandbox import local
+
+    sandbox = local.running()
+    local.down()
+    context.out.document(_described(sandbox))
+    context.out.line("The sandbox has stopped." if sandbox else "No sandbox was running.")
+    return Exit.OK
+
+
+def faults(context: Context) -> Exit:
+    from hpcplane.client.errors import not_found
+    from hpcplane.sandbox import local
+
+    if not (sandbox := local.running()):
+        raise not_found("No sandbox is running. Start one with `hpcplane local up`.")
+    chosen = context.options.faults
+    local.set_faults(sandbox, chosen)
+    context.out.document({"faults": chosen})
+    context.out.line(f"Faults: {', '.join(chosen) or 'none'}.")
+    return Exit.OK
+
+
+def _described(sandbox: Sandbox | None) -> dict[str, str | None]:
+    return {name: getattr(sandbox, name) if sandbox else None for name in _SHOWN}

@@ -1,0 +1,74 @@
+"""The entry point: parse the arguments, run one command, and turn what it raises into a code."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from hpcplane import __version__
+from hpcplane.cli.arguments import Commands, Parser, add_shared_options
+from hpcplane.cli.context import Context, Exit
+from hpcplane.cli.output import Output
+
+# Modules of `hpcplane.cli.commands`, in the order of --help. Each has `register(commands)`, and
+# imports pydantic, boto3 and rich only once a command runs.
+COMMAND_MODULES = (
+    "run",
+    "local",
+    "validate",
+    "plan",
+    "submit",
+    "operations",
+    "clusters",
+    "drift",
+    "events",
+    "logs",
+    "dead_letters",
+    "schema",
+)
+
+
+def build_parser() -> Parser:
+    parser = Parser(
+        prog="hpcplane",
+        description="Send a JSON request and get an HPC cluster.",
+        examples=["run events/create-cluster.json", "local up", "submit cluster.yaml"],
+    )
+    parser.add_argument("--version", action="version", version=f"hpcplane {__version__}")
+    add_shared_options(parser)
+    commands = Commands(parser)
+    for name in COMMAND_MODULES:
+        import_module(f"hpcplane.cli.commands.{name}").register(commands)
+    return parser
+
+
+def main() -> int:
+    # Being told to stop unwinds as Ctrl-C does, so that a throwaway sandbox is stopped too.
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
+            signal.signal(getattr(signal, name), signal.default_int_handler)
+    try:
+        code = execute(sys.argv[1:])
+        sys.stdout.flush()
+    except (OSError, KeyboardInterrupt):
+        # The reader has gone, or Ctrl-C came again. Python would complain when it flushes.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return Exit.FAILED
+    return code
+
+
+def execute(arguments: Sequence[str]) -> int:
+    # Read ahead of the parser, since its own errors must come as JSON too.
+    out = Output(as_json="--json" in arguments)
+    try:
+        options = build_parser().parse_args(arguments)
+        return int(options.run(Context(options, out)))
+    except BrokenPipeError:
+        raise
+    except (Exception, KeyboardInterrupt) as failure:
+        if os.environ.get("HPCPLANE_DEBUG"):
+            raise
+        from hpcplane.cli.failures import report
+
+        return report(failure, out)

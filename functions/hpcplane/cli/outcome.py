@@ -1,0 +1,60 @@
+"""How a command that follows operations ends: a summary, what to do next, and the exit code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from hpcplane.cli import show
+from hpcplane.cli.context import Context, Exit
+
+if TYPE_CHECKING:
+    from hpcplane.model.status import Operation
+
+# After these, the same request may get through once the cause is mended.
+_WORTH_RETRYING = frozenset(
+    {"QUOTA_EXCEEDED", "ACCESS_DENIED", "CLOUD_ERROR", "RESOURCE_FAILED", "NAME_TAKEN"}
+    | {"TIMED_OUT", "INTERRUPTED", "INTERNAL", "CANCELLED"}
+)
+
+
+def exit_code(operations: Sequence[Operation]) -> Exit:
+    if any(operation.ended and operation.state != "SUCCEEDED" for operation in operations):
+        return Exit.FAILED
+    results = (operation.result or {} for operation in operations)
+    drifted = any((result.get("drift") or {}).get("drifted") for result in results)
+    return Exit.DIFFERENT if drifted else Exit.OK
+
+
+def conclude(context: Context, operations: Sequence[Operation]) -> Exit:
+    out = context.out
+    latest = {}
+    for operation in operations:
+        show.operation(out, operation)
+        result = operation.result or {}
+        if operation.state == "SUCCEEDED" and operation.action == "delete_cluster":
+            latest[operation.cluster or ""] = {}
+        elif "outputs" in result:
+            latest[operation.cluster or ""] = result["outputs"] or {}
+    steps = {}
+    for cluster, outputs in latest.items():
+        show.outputs(out, cluster, outputs)
+        if outputs:
+            steps[f"get {cluster}"] = "see every resource"
+    steps |= {command: why for operation in operations for command, why in _steps(operation)}
+    show.next_steps(out, {context.command(command): why for command, why in steps.items()})
+    return exit_code(operations)
+
+
+def _steps(operation: Operation) -> Iterator[tuple[str, str]]:
+    key = operation.idempotency_key
+    reason = operation.error and operation.error.reason
+    if not operation.ended:
+        yield f"status {key} --wait", "follow it"
+    elif reason == "KEY_REUSED":
+        yield f"status {key}", "see what used the key"
+    elif reason in _WORTH_RETRYING:
+        yield f"logs {key}", "see what happened"
+        yield f"retry {key}", "go on from there"
+    if (operation.result or {}).get("retained"):
+        yield "retained", "list the storage that was kept"

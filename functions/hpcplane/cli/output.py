@@ -1,0 +1,107 @@
+"""Everything that is printed. Text is never read as markup, and cannot steer the terminal."""
+
+import json
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TextIO
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+# Text, or text and its style.
+Part = str | tuple[str, str]
+
+_STATE_STYLES = {
+    **dict.fromkeys(("READY", "SUCCEEDED"), "green"),
+    **dict.fromkeys(("FAILED", "REJECTED"), "red"),
+}
+
+
+def state(name: str) -> Part:
+    return str(name), _STATE_STYLES.get(name, "yellow")
+
+
+def text(*parts: Part) -> "Text":
+    from rich.text import Text
+
+    styled = ((part, "") if isinstance(part, str) else part for part in parts)
+    return Text.assemble(*((_visible(words), style) for words, style in styled))
+
+
+def grid(headers: Sequence[str], rows: Iterable[Sequence[Part | None]]) -> "Table":
+    """A table that narrows by folding its widest columns, so that nothing is cut off."""
+    from rich.table import Table
+
+    table = Table(box=None, pad_edge=False, header_style="dim", show_header=any(headers))
+    for header in headers:
+        table.add_column(header, overflow="fold")
+    for row in rows:
+        table.add_row(*(text(cell or "") for cell in row))
+    return table
+
+
+class Output:
+    """Results go to standard output, as text or as one JSON document. Notes go to the other."""
+
+    def __init__(self, *, as_json: bool) -> None:
+        self.as_json = as_json
+        self._answered = False
+
+    @cached_property
+    def results(self) -> "Console":
+        return _console(sys.stdout)
+
+    @cached_property
+    def notes(self) -> "Console":
+        return _console(sys.stderr)
+
+    def document(self, value: Any, *, always: bool = False) -> None:
+        """The command's answer under --json. Only the first one is printed."""
+        if (self.as_json or always) and not self._answered:
+            written = json.dumps(value, indent=2, default=lambda m: m.model_dump(mode="json"))
+            self._answered = True
+            print(written, flush=True)
+
+    def line(self, *parts: Part) -> None:
+        if not self.as_json:
+            self.results.print(text(*parts), soft_wrap=True)
+
+    def table(self, headers: Sequence[str], rows: Iterable[Sequence[Part | None]]) -> None:
+        if self.as_json:
+            return
+        from rich.text import Text
+
+        for segments in self.results.render_lines(grid(headers, rows), pad=False):
+            line = Text.assemble(*((part.text, part.style or "") for part in segments))
+            line.rstrip()
+            self.results.print(line, soft_wrap=True)
+
+    def note(self, *parts: Part) -> None:
+        self.notes.print(text(*parts), soft_wrap=True)
+
+    @contextmanager
+    def busy(self, doing: str) -> Iterator[None]:
+        if self.notes.is_interactive:
+            with self.notes.status(text(doing)):
+                yield
+        else:
+            self.note(doing)
+            yield
+
+
+def _console(stream: TextIO) -> "Console":
+    from rich.console import Console
+
+    if reconfigure := getattr(stream, "reconfigure", None):
+        reconfigure(errors="backslashreplace")
+    # rich honours NO_COLOR. Piped output keeps to 80 columns whatever terminal is nearby.
+    width = None if stream.isatty() else 80
+    return Console(file=stream, width=width, markup=False, emoji=False, highlight=False)
+
+
+def _visible(words: str) -> str:
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in words)

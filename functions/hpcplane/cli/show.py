@@ -1,0 +1,184 @@
+"""The contract's objects, written for people."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+from hpcplane.cli.output import Output, Part, state
+
+if TYPE_CHECKING:
+    from hpcplane.model.errors import Error
+    from hpcplane.model.status import Change, Cluster, Drift, Operation, ResourceStatus
+
+_MARKS = {
+    "create": ("+", "green"),
+    "update": ("~", "yellow"),
+    "replace": ("!", "magenta"),
+    "delete": ("-", "red"),
+    "retain": ("=", "cyan"),
+}
+_VALUE_LENGTH = 200
+
+
+def errors(write: Callable[..., None], found: Iterable[Error], indent: str = "") -> None:
+    for error in found:
+        place = ":".join(str(p) for name in ("file", "line") if (p := getattr(error, name, None)))
+        where = "".join(f"{part}: " for part in (place, error.path) if part)
+        first, *more = error.message.splitlines() or [""]
+        label = "error" if place or error.reason == "USAGE" else error.reason
+        write(indent, (f"{label}: ", "red"), (where, "bold"), first)
+        for line in more:
+            write(f"{indent}  {line}")
+
+
+def title(operation: Operation) -> str:
+    return " ".join(filter(None, [operation.action or "request", operation.cluster]))
+
+
+def operation(out: Output, shown: Operation) -> None:
+    """Its outcome. The cluster's outputs are left to `outputs`."""
+    from hpcplane.model.status import Change, Drift
+
+    took = f" in {duration(shown)}" if shown.end_time and shown.state != "REJECTED" else ""
+    key = (f"  key {shown.idempotency_key}", "dim")
+    out.line((title(shown), "bold"), " ", state(shown.state), took, key)
+    if shown.waiting_for:
+        out.line(f"  Waiting for {shown.waiting_for}")
+    if shown.error:
+        errors(out.line, shown.error.all(), "  ")
+    result = shown.result or {}
+    if retained := result.get("retained"):
+        out.line(f"  Storage kept, with its data: {', '.join(retained)}")
+    if draining := result.get("draining"):
+        out.line(f"  Left to finish their jobs: {', '.join(draining)}")
+    if "changes" in result:
+        changes(out, [Change.model_validate(change) for change in result["changes"]])
+    if result.get("drift"):
+        drift(out, Drift.model_validate(result["drift"]))
+
+
+def cluster(out: Output, shown: Cluster) -> None:
+    spec = shown.spec
+    facts = f"  {spec.get('provider')} {spec.get('region')}, generation {shown.generation}"
+    out.line((f"Cluster {shown.name} ", "bold"), state(shown.state), facts)
+    if spec.get("description"):
+        out.line(spec["description"])
+    out.line((f"uid {shown.uid}, created {moment(shown.create_time)} UTC", "dim"))
+    if shown.expire_time:
+        out.line((f"It will be deleted at {moment(shown.expire_time)} UTC.", "yellow"))
+    if shown.resources:
+        out.line()
+        out.table(("RESOURCE", "STATE", "ID"), map(resource_row, shown.resources))
+    for resource in shown.resources:
+        if resource.error:
+            errors(out.line, [resource.error.model_copy(update={"path": resource.address})])
+    outputs(out, shown.name, shown.outputs)
+    if shown.drift:
+        out.line()
+        drift(out, shown.drift)
+
+
+def resource_row(resource: ResourceStatus) -> tuple[Part, ...]:
+    return resource.address, state(resource.state), short_id(resource.id)
+
+
+def outputs(out: Output, cluster_name: str, values: Mapping[str, Any]) -> None:
+    if values:
+        out.line()
+        out.line((f"Outputs of {cluster_name}", "bold"))
+        _tree(out, values, "  ")
+
+
+def _tree(out: Output, values: Mapping[str, Any], indent: str) -> None:
+    """Not a table, so that a long ARN stays in one piece to be copied."""
+    for name, inner in values.items():
+        label = (f"{indent}{name}:", "dim")
+        if inner in (None, [], {}):
+            continue
+        if isinstance(inner, dict):
+            out.line(label)
+            _tree(out, inner, indent + "  ")
+        elif isinstance(inner, list) and isinstance(inner[0], dict):
+            out.line(label)
+            for item in inner:
+                pairs = (f"{key} {_bare(part)}" for key, part in item.items() if part)
+                out.line(f"{indent}  - {', '.join(pairs)}")
+        else:
+            out.line(label, " ", _bare(inner))
+
+
+def changes(out: Output, planned: Sequence[Change]) -> None:
+    for name, of_cluster in groupby(planned, lambda change: change.cluster):
+        out.line((f"Cluster {name}", "bold"))
+        for change in of_cluster:
+            mark, style = _MARKS[change.action]
+            warning = ("  DESTRUCTIVE" if change.destructive else "", "bold red")
+            out.line((f"  {mark} {change.action:<7} ", style), change.address, warning)
+            for field in change.fields if change.action in ("update", "replace") else ():
+                out.line(f"      {field.name}: {value(field.before)} -> {value(field.after)}")
+        out.line()
+    counts = {action: sum(change.action == action for change in planned) for action in _MARKS}
+    totals = [f"{count} to {action}" for action, count in counts.items() if count]
+    if destructive := sum(change.destructive for change in planned):
+        totals.append(f"{destructive} destructive")
+    out.line(f"Plan: {', '.join(totals)}." if planned else "No changes.")
+
+
+def drift(out: Output, shown: Drift) -> None:
+    verdict = ("Drift found", "red") if shown.drifted else ("No drift found", "green")
+    out.line(verdict, f" at {moment(shown.check_time)} UTC.")
+    for finding in shown.findings:
+        field = f": {finding.field}" if finding.field else ""
+        out.line((f"  {finding.kind:<10} ", "yellow"), finding.address, field)
+        for label in ("expected", "actual", "changed_by"):
+            if (found := getattr(finding, label)) is not None:
+                out.line((f"    {label.replace('_', ' '):<10} ", "dim"), value(found))
+    if shown.repair_stopped:
+        out.line(("Automatic repair has stopped: ", "red"), shown.repair_stopped)
+
+
+def value(shown: Any) -> str:
+    written = shown if shown == "(known after apply)" else json.dumps(shown, ensure_ascii=False)
+    return written if len(written) <= _VALUE_LENGTH else f"{written[:_VALUE_LENGTH]}..."
+
+
+def _bare(shown: Any) -> str:
+    if isinstance(shown, list):
+        return ", ".join(map(_bare, shown))
+    return shown if isinstance(shown, str) else json.dumps(shown, ensure_ascii=False)
+
+
+def short_id(identifier: str | None) -> str:
+    """An ARN's last part, which is the resource's name."""
+    identifier = identifier or ""
+    return identifier.rpartition("/")[2] if identifier.startswith("arn:") else identifier
+
+
+def moment(time: str) -> str:
+    return time[:19].replace("T", " ")
+
+
+def duration(of: Operation) -> str:
+    if not of.end_time:
+        return ""
+    elapsed = datetime.fromisoformat(of.end_time) - datetime.fromisoformat(of.create_time)
+    minutes, seconds = divmod(round(elapsed.total_seconds()), 60)
+    return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def next_steps(out: Output, steps: Mapping[str, str]) -> None:
+    """Commands, each with what it is for."""
+    if steps:
+        out.line()
+        out.line(("Next", "bold"))
+        width = min(44, max(map(len, steps)))
+        for command, purpose in steps.items():
+            out.line((f"  {command:<{width}}", "cyan"), (f"  # {purpose}", "dim"))

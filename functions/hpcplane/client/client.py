@@ -1,0 +1,261 @@
+"""The client: it sends to the queue and reads the table, and calls no function itself."""
+
+import builtins
+import json
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+
+from hpcplane.client.dead_letters import DeadLetter, DeadLetters, peek, redrive
+from hpcplane.client.errors import NO_STACK, OperationError, StackError, error_of, not_found
+from hpcplane.client.logs import read_logs
+from hpcplane.client.stack import Stack
+from hpcplane.client.submissions import (
+    AnyRequest,
+    Submission,
+    as_dry_runs,
+    check_all,
+    in_waves,
+    is_key,
+    with_keys,
+)
+from hpcplane.model.base import Json, Stored, timestamp
+from hpcplane.model.errors import Error, Reason, RefusedError, invalid
+from hpcplane.model.explain import printable
+from hpcplane.model.request_files import Validation
+from hpcplane.model.requests import Request
+from hpcplane.model.schema import json_schema
+from hpcplane.model.status import Change, Cluster, Drift, Operation, OperationState, RetainedStorage
+from hpcplane.store import views
+from hpcplane.store.store import Store
+
+# Puts a body on the request queue, in a message group.
+Send = Callable[[str, str], None]
+# Told how the submissions stand each time they are read.
+Watcher = Callable[[Sequence[Submission]], None]
+
+# A message that is not taken in this long is most likely on its way to the dead-letter queue.
+ARRIVAL_SECONDS = 600
+# The index of events may lag, so following them looks back this far each time.
+_EVENT_LAG_SECONDS = 30
+
+
+class Plan(Stored):
+    changes: list[Change]
+    # Why requests would be refused.
+    errors: list[Error]
+
+
+class Client:
+    """Uses the AWS stack named here or in $HPCPLANE_STACK, else the running sandbox.
+
+    Raises RefusedError for invalid input and for what is not found, StackError if there is no
+    stack or a wait runs out, and botocore's own errors if AWS refuses or cannot be reached.
+    """
+
+    def __init__(
+        self,
+        stack: str | Stack | None = None,
+        *,
+        region: str | None = None,
+        timeout_seconds: float | None = None,
+        watcher: Watcher | None = None,
+        parts: tuple[Store, Send] | None = None,
+        sleep: Callable[[float], object] = time.sleep,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        """`parts` takes the place of a stack, for a control plane that runs in this process."""
+        self._stack: Stack | None = None
+        if parts is None:
+            self._stack = stack if isinstance(stack, Stack) else Stack.find(stack, region)
+            parts = self._stack.store(), self._stack.send
+        self._store, self._send = parts
+        self._sleep, self._clock = sleep, clock
+        self.timeout_seconds = timeout_seconds
+        self.watcher = watcher
+
+    @property
+    def stack(self) -> Stack:
+        if self._stack is None:
+            raise StackError(NO_STACK, "This client was built from parts. Give it a stack.")
+        return self._stack
+
+    @staticmethod
+    def validate(*requests: AnyRequest) -> Validation:
+        return check_all(requests)
+
+    @staticmethod
+    def schema(subject: str = "request") -> Json:
+        return json_schema(subject)
+
+    def submit(self, request: AnyRequest, *, wait: bool = True) -> Operation:
+        """The request's operation, however it ends, or its rejection."""
+        return self.submit_all([request], wait=wait)[0]
+
+    def submit_all(
+        self, requests: Iterable[AnyRequest], *, wait: bool = True, key_prefix: str | None = None
+    ) -> list[Operation]:
+        """Sends none unless all are valid. Without `wait`, waits only for them to be taken in."""
+        keyed = with_keys(check_all(requests).checked(), key_prefix)
+        started = self._clock()
+        submissions: list[Submission] = []
+        for wave in in_waves(keyed) if wait else [keyed]:
+            for request in wave:
+                submissions.append(self._post(request))
+            self._follow(submissions, started, to_the_end=wait)
+        return [submission.operation for submission in submissions if submission.operation]
+
+    def status(self, key: str, *, wait: bool = False) -> Operation:
+        """The key's operation, or its rejection if it has none. `wait` waits for it to arrive."""
+        if not is_key(key):
+            message = f"{printable(key)!r} is not a key. Use 1 to 128 letters, digits and ._:/-."
+            raise RefusedError(invalid("key", message))
+        if wait:
+            self._follow([Submission(key)], self._clock(), to_the_end=True)
+        if operation := views.read_operation(self._store, key):
+            return operation
+        raise not_found(f"No request has arrived under the key {key}. Check the key, or wait.")
+
+    def plan(self, *requests: AnyRequest) -> Plan:
+        """What the requests would change, each on top of those before it."""
+        operations = self.submit_all(as_dry_runs(check_all(requests).checked()))
+        return Plan(
+            changes=[change for o in operations for change in (o.result or {}).get("changes", [])],
+            errors=[error_of(o) for o in operations if o.state != OperationState.SUCCEEDED],
+        )
+
+    def get(self, cluster: str) -> Cluster:
+        if found := views.read_cluster(self._store, _checked_name(cluster)):
+            return found
+        raise not_found(f"There is no cluster {cluster}. `hpcplane list` shows those that exist.")
+
+    def retained(self) -> list[RetainedStorage]:
+        return views.list_retained(self._store)
+
+    def history(self, cluster: str, limit: int | None = None) -> list[Operation]:
+        """The changes asked of a cluster and of its deleted namesakes, newest first."""
+        operations = list(islice(views.read_history(self._store, _checked_name(cluster)), limit))
+        if not operations:
+            raise not_found(f"No change to a cluster {cluster} was ever asked for. Check the name.")
+        return operations
+
+    def cancel(self, key: str, *, wait: bool = True) -> Operation:
+        """The cancellation's own operation."""
+        cluster = self._accepted(key)["cluster"]
+        request = {"action": "cancel_operation", "cluster": cluster, "target": key}
+        return self.submit(request, wait=wait)
+
+    def retry(self, key: str, *, wait: bool = True) -> Operation:
+        """Sends the request of a failed or cancelled operation again, under a new key."""
+        request = self._accepted(key)
+        state = self.status(key).state
+        if state not in (OperationState.FAILED, OperationState.CANCELLED):
+            raise RefusedError.because(
+                Reason.NOT_ALLOWED,
+                f"{key} is {state}, and only what failed or was cancelled can be retried. "
+                "To ask for the same again, submit it under a new key.",
+            )
+        return self.submit({**request, "idempotency_key": None}, wait=wait)
+
+    def drift(self, cluster: str, *, repair: bool = False) -> Drift:
+        """Checks now. With `repair`, mends what it finds and gives a second check's result."""
+        drift = Drift.model_validate(self._result("check_drift", cluster)["drift"])
+        return self.repair(cluster) if repair and drift.drifted else drift
+
+    def repair(self, cluster: str) -> Drift:
+        """Brings every resource back to the spec, and gives the drift that is left."""
+        self._result("repair_cluster", cluster)
+        return self.drift(cluster)
+
+    def events(
+        self, cluster: str | None = None, *, since_seconds: float = 3600, follow: bool = False
+    ) -> Iterator[Json]:
+        """The events that were published, oldest first. With `follow`, this never ends."""
+        if cluster is not None:
+            _checked_name(cluster)
+        start = after = timestamp(max(0, self._clock() - since_seconds))
+        seen: set[tuple[str | None, int]] = set()
+        while True:
+            next_after = max(start, timestamp(max(0, self._clock() - _EVENT_LAG_SECONDS)))
+            earlier, seen = seen, set()
+            for event in views.read_events(self._store, after):
+                identity = event["detail"]["cluster"], event["detail"]["sequence"]
+                seen.add(identity)
+                if identity not in earlier and cluster in (None, identity[0]):
+                    yield event
+            if not follow:
+                return
+            after = next_after
+            self._sleep(1)
+
+    def logs(self, key: str) -> list[Json]:
+        return read_logs(self.stack, self.status(key))
+
+    def dead_letters(self) -> DeadLetters:
+        return peek(self.stack)
+
+    def redrive(self) -> list[DeadLetter]:
+        """Moves every dead letter back to the request queue."""
+        return redrive(self.stack)
+
+    def _accepted(self, key: str) -> Json:
+        self.status(key)
+        if request := self._store.request(key):
+            return request
+        raise not_found(f"The request under {key} was rejected, so nothing ran. Mend and send it.")
+
+    def _result(self, action: str, cluster: str) -> Json:
+        operation = self.submit({"action": action, "cluster": cluster})
+        if operation.state != OperationState.SUCCEEDED:
+            raise OperationError(operation)
+        return operation.result or {}
+
+    def _post(self, request: Request) -> Submission:
+        key, digest = request.idempotency_key or "", request.digest()
+        before = self._store.operation(key)
+        # A repeat is sent too: it makes nothing new, and wakes a lane that has stalled.
+        self._send(json.dumps(request.as_sent(), separators=(",", ":")), request.cluster)
+        repeated = before is not None and before.operation.request_hash == digest
+        return Submission(key, request, digest, repeated)
+
+    def _follow(self, submissions: list[Submission], started: float, *, to_the_end: bool) -> None:
+        def settled(submission: Submission) -> bool:
+            operation = submission.operation
+            return operation is not None and (operation.ended or not to_the_end)
+
+        sent = self._clock()
+        while True:
+            for one in submissions:
+                if not settled(one):
+                    one.operation = views.read_operation(self._store, one.key, one.request_hash)
+            if self.watcher:
+                self.watcher(submissions)
+            if not (pending := [one for one in submissions if not settled(one)]):
+                return
+            now = self._clock()
+            self._check_patience(pending, now - started, now - sent)
+            # Quick at first, for the sandbox; slower for what takes AWS minutes.
+            self._sleep(min(2, 0.1 + (now - sent) / 60))
+
+    def _check_patience(self, pending: list[Submission], waited: float, since_sent: float) -> None:
+        if self.timeout_seconds is not None and waited >= self.timeout_seconds:
+            raise StackError(
+                Reason.TIMED_OUT,
+                f"Stopped waiting after {self.timeout_seconds:g} s. What was sent goes on: "
+                f"follow it with `hpcplane status {pending[0].key} --wait`.",
+            )
+        absent = next((one.key for one in pending if one.operation is None), None)
+        if absent and since_sent >= ARRIVAL_SECONDS and self.timeout_seconds is None:
+            raise StackError(
+                Reason.TIMED_OUT,
+                f"Nothing has arrived under {absent} in {ARRIVAL_SECONDS} s. "
+                "Look for it with `hpcplane dead-letters list`.",
+            )
+
+    # Last, since from here on the name hides the built-in.
+    def list(self) -> builtins.list[Cluster]:
+        return views.list_clusters(self._store)
+
+
+def _checked_name(cluster: str) -> str:
+    return check_all([{"action": "check_drift", "cluster": cluster}]).checked()[0].cluster

@@ -1,0 +1,109 @@
+"""Finding a deployed stack or the sandbox, and the AWS clients that reach it."""
+
+import os
+import uuid
+from collections.abc import Callable
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any
+
+from hpcplane.client.errors import NO_STACK, StackError
+from hpcplane.model.errors import Reason
+from hpcplane.store.store import Store
+
+if TYPE_CHECKING:
+    from hpcplane.sandbox.local import Sandbox
+
+# A table read takes milliseconds and a receive waits a second, so silence this long is a fault.
+_PATIENCE = {"connect_timeout": 5, "read_timeout": 30}
+
+
+class Stack:
+    """A deployment, known by its CloudFormation outputs."""
+
+    def __init__(self, name: str, make_client: Callable[[str], Any]) -> None:
+        self.name = name
+        self.aws = cache(make_client)
+
+    @classmethod
+    def find(cls, name: str | None = None, region: str | None = None) -> "Stack":
+        """The AWS stack that is named here or in $HPCPLANE_STACK, else the running sandbox."""
+        if name := name or os.environ.get("HPCPLANE_STACK"):
+            return cls.in_aws(name, region)
+        from hpcplane.sandbox import local
+
+        if sandbox := local.running():
+            return cls.in_sandbox(sandbox)
+        raise StackError(
+            NO_STACK,
+            "No sandbox is running and no stack is named. Start one with `hpcplane local up`, "
+            "or name an AWS stack with --stack or $HPCPLANE_STACK.",
+        )
+
+    @classmethod
+    def in_aws(cls, name: str, region: str | None = None) -> "Stack":
+        import boto3
+        from botocore.config import Config
+
+        if name.startswith("arn:") and name.count(":") >= 5:
+            region = name.split(":")[3]
+        session = boto3.Session(region_name=region or os.environ.get("AWS_REGION"))
+        config = Config(**_PATIENCE, retries={"mode": "standard", "total_max_attempts": 4})
+        return cls(name, lambda service: session.client(service, config=config))
+
+    @classmethod
+    def in_sandbox(cls, sandbox: "Sandbox") -> "Stack":
+        import boto3
+        from botocore.config import Config
+        from botocore.session import Session
+
+        # The user's profile and proxy have no say here, even if they are broken.
+        unset = (None, None, None, None)
+        absent = (None, None, os.devnull, None)
+        bare = Session({"profile": unset, "config_file": absent, "credentials_file": absent})
+        session = boto3.Session("test", "test", region_name=sandbox.region, botocore_session=bare)
+        config = Config(
+            **_PATIENCE, proxies={}, retries={"mode": "standard", "total_max_attempts": 2}
+        )
+        endpoint = sandbox.control_endpoint
+        return cls(
+            sandbox.stack,
+            lambda service: session.client(service, endpoint_url=endpoint, config=config),
+        )
+
+    @cached_property
+    def outputs(self) -> dict[str, str]:
+        cloudformation = self.aws("cloudformation")
+        try:
+            (stack,) = cloudformation.describe_stacks(StackName=self.name)["Stacks"]
+        except cloudformation.exceptions.ClientError as error:
+            if error.response["Error"]["Code"] != "ValidationError":
+                raise
+            raise StackError(
+                Reason.NOT_FOUND,
+                f"There is no stack {self.name} in {cloudformation.meta.region_name}. "
+                "Check its name, the Region and the AWS profile.",
+            ) from error
+        return {output["OutputKey"]: output["OutputValue"] for output in stack.get("Outputs", [])}
+
+    def output(self, name: str) -> str:
+        if name not in self.outputs:
+            raise StackError(
+                Reason.NOT_FOUND,
+                f"The stack {self.name} has no output {name}. "
+                "Name a stack of hpcplane's that has finished deploying.",
+            )
+        return self.outputs[name]
+
+    def store(self) -> Store:
+        from hpcplane.store.dynamodb import DynamoTable
+
+        return Store(DynamoTable(self.aws("dynamodb"), self.output("TableName")))
+
+    def send(self, body: str, group: str) -> None:
+        self.aws("sqs").send_message(
+            QueueUrl=self.output("QueueUrl"),
+            MessageBody=body,
+            MessageGroupId=group,
+            # Never the key: SQS would drop a different request under it, and hide the conflict.
+            MessageDeduplicationId=uuid.uuid4().hex,
+        )

@@ -1,0 +1,88 @@
+"""Requests on their way: checked, given keys, and put in the order in which to send them."""
+
+import re
+import secrets
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from hpcplane.model.base import KEY_PATTERN, Json
+from hpcplane.model.errors import RefusedError, invalid
+from hpcplane.model.parsing import parse_request
+from hpcplane.model.request_files import Validation
+from hpcplane.model.requests import CancelOperation, CheckDrift, Request
+from hpcplane.model.status import Operation
+
+# A request as a dict or as a model.
+AnyRequest = Json | Request
+
+KEY_PREFIX_LENGTH = 100
+
+
+@dataclass
+class Submission:
+    key: str
+    # Both None when following a key that someone else sent.
+    request: Request | None = None
+    request_hash: str | None = None
+    # The same request had been sent under this key before.
+    repeated: bool = False
+    # None until the control plane has taken the message from the queue.
+    operation: Operation | None = None
+
+
+def check_all(requests: Iterable[AnyRequest]) -> Validation:
+    found = Validation()
+    for request in requests:
+        try:
+            document = request.as_sent() if isinstance(request, Request) else request
+            found.requests.append(parse_request(document))
+        except RefusedError as refusal:
+            found.errors += refusal.error.all()
+    return found
+
+
+def with_keys(requests: Iterable[Request], key_prefix: str | None = None) -> list[Request]:
+    """Each request with a key: its own, else one derived from the prefix, else a fresh one."""
+    if key_prefix is not None and not (len(key_prefix) <= KEY_PREFIX_LENGTH and is_key(key_prefix)):
+        message = f"Use 1 to {KEY_PREFIX_LENGTH} letters, digits and ._:/- as the key prefix."
+        raise RefusedError(invalid("key_prefix", message))
+    seen: Counter[str] = Counter()
+    keyed = []
+    for request in requests:
+        # From the content, not the position, so that one run may submit several times.
+        content = request.digest()[-16:]
+        seen[content] += 1
+        derived = key_prefix and f"{key_prefix}/{content}-{seen[content]}"
+        fresh = f"{request.cluster}-{request.action.partition('_')[0]}-{secrets.token_hex(6)}"
+        key = request.idempotency_key or derived or fresh
+        keyed.append({**request.as_sent(), "idempotency_key": key})
+    return check_all(keyed).checked()
+
+
+def is_key(text: str) -> bool:
+    return re.fullmatch(KEY_PATTERN, text) is not None
+
+
+def in_waves(requests: Sequence[Request]) -> Iterator[list[Request]]:
+    """Runs of requests that can be sent together and still take effect in order.
+
+    Drift checks and dry runs do not queue in the cluster's lane, so they would overtake it.
+    """
+    for _, wave in groupby(requests, lambda r: r.dry_run or isinstance(r, CheckDrift)):
+        yield list(wave)
+
+
+def as_dry_runs(requests: Iterable[Request]) -> Iterator[Json]:
+    """A dry run of each change, which assumes the changes to its cluster before it."""
+    earlier: dict[str, list[Json]] = {}
+    for request in requests:
+        if isinstance(request, CheckDrift | CancelOperation):
+            continue
+        document = request.as_sent()
+        document.pop("idempotency_key", None)
+        before = earlier.setdefault(request.cluster, [])
+        yield {**document, "dry_run": True, "assume": [*before, *request.assume]}
+        if not request.dry_run:
+            before.append(document)

@@ -1,0 +1,33 @@
+"""The shape of a JSON merge patch, derived from the model that it patches."""
+
+from functools import cache, reduce
+from operator import or_
+from types import GenericAlias, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
+
+from pydantic import Field, create_model
+
+from hpcplane.model.base import Input
+
+
+@cache
+def patch_model(model: type[Input]) -> type[Input]:
+    """The model with every field and map entry optional, and removable with null."""
+    fields: dict[str, Any] = {}
+    for name, field in model.model_fields.items():
+        annotation = _patchable(field.annotation)
+        if field.metadata:
+            annotation = Annotated[annotation, *field.metadata]
+        fields[name] = (annotation | None, Field(default=None, description=field.description))
+    return create_model(f"{model.__name__}Patch", __base__=Input, **fields)
+
+
+def _patchable(annotation: Any) -> Any:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is dict:
+        return GenericAlias(dict, (arguments[0], _patchable(arguments[1]) | None))
+    if origin in (Union, UnionType):
+        return reduce(or_, map(_patchable, arguments))
+    if origin is None and isinstance(annotation, type) and issubclass(annotation, Input):
+        return patch_model(annotation)
+    return annotation  # Lists too: a patch replaces them whole.

@@ -1,0 +1,93 @@
+"""From the bytes of a JSON or YAML file to its requests, and errors that give file and line."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from hpcplane.model import limits
+from hpcplane.model.documents import Document, Location, placed, unreadable
+from hpcplane.model.errors import Error, RefusedError
+from hpcplane.model.json_text import looks_like_json, read_json
+from hpcplane.model.parsing import open_envelope, parse_request
+from hpcplane.model.requests import Request
+from hpcplane.model.yaml_text import read_yaml
+
+FILE_BYTES = 4 * 1024 * 1024
+
+
+@dataclass
+class Validation:
+    """The requests that are valid, and what is wrong with the others."""
+
+    requests: list[Request] = field(default_factory=list)
+    errors: list[Error] = field(default_factory=list)
+
+    @property
+    def valid(self) -> bool:
+        return not self.errors
+
+    def checked(self) -> list[Request]:
+        """All the requests. Raises RefusedError if any is invalid."""
+        if self.errors:
+            raise RefusedError(*self.errors)
+        return self.requests
+
+
+def read_requests(content: bytes, name: str) -> Validation:
+    found = Validation()
+    try:
+        for document, start, value in _entries(read_documents(content, name)):
+            try:
+                found.requests.append(parse_request(open_envelope(_without_schema(value))))
+            except RefusedError as refusal:
+                found.errors += [
+                    placed(error, file=name, line=document.line_of(error.path or "", start))
+                    for error in refusal.error.all()
+                ]
+            if len(found.errors) >= limits.REPORTED_ERRORS:
+                break
+        if not found.requests and not found.errors:
+            raise unreadable("The file holds no request. Write one, or leave the file out.")
+    except RefusedError as refusal:
+        found.errors.append(placed(refusal.error, file=name))
+    found.errors.sort(key=lambda error: getattr(error, "line", None) or 0)
+    return found
+
+
+def read_documents(content: bytes, name: str) -> Iterator[Document]:
+    """The documents in a file, told to be JSON or YAML by how the file starts."""
+    text = _text(content)
+    if not looks_like_json(text):
+        return read_yaml(text)
+    if not name.lower().endswith((".yaml", ".yml")):
+        return read_json(text)
+    try:
+        return iter(list(read_json(text)))
+    except RefusedError:
+        return read_yaml(text)  # YAML's flow style starts as JSON does.
+
+
+def _text(content: bytes) -> str:
+    if len(content) > FILE_BYTES:
+        raise unreadable(f"The file has over {FILE_BYTES} bytes. Split it into several.")
+    try:
+        return content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        message = "The file is not UTF-8 or UTF-16 text. Save it as UTF-8."
+        raise unreadable(message, content.count(b"\n", 0, error.start) + 1) from error
+
+
+def _entries(documents: Iterator[Document]) -> Iterator[tuple[Document, Location, Any]]:
+    for document in documents:
+        if isinstance(document.value, list):
+            yield from ((document, (index,), item) for index, item in enumerate(document.value))
+        else:
+            yield document, (), document.value
+
+
+def _without_schema(value: Any) -> Any:
+    """`$schema` is how a JSON file tells an editor what to complete."""
+    if isinstance(value, dict):
+        return {key: inner for key, inner in value.items() if key != "$schema"}
+    return value

@@ -1,0 +1,137 @@
+"""The control plane's process: ministack on a free loopback port, with the stack deployed on it.
+
+Started by `hpcplane.sandbox.local`, in the sandbox's directory and with a clean environment.
+Arguments are template parameters, as NAME=VALUE.
+"""
+
+import asyncio
+import dataclasses
+import importlib
+import json
+import os
+import re
+import socket
+import sys
+import threading
+import time
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import boto3
+from hypercorn.asyncio import serve
+from hypercorn.config import Config
+
+from hpcplane.sandbox import bundle
+from hpcplane.sandbox.local import CLOUD, REGION, STACK, STATE_FILE, Sandbox
+from hpcplane.sandbox.processes import POLL_SECONDS, Service
+
+BUCKET = "hpcplane-artifacts"
+# The functions that a first request meets, in order. Three steps run side by side.
+WARM_WORKERS = ("Intake", "Begin", "Step", "Step", "Step", "Finish")
+
+
+def cloud_endpoint() -> str:
+    log = Service(Path.cwd(), CLOUD).log
+    while not (found := re.search(r"^(http://127\.0\.0\.1:\d+)\n", log.read_text(), re.MULTILINE)):
+        time.sleep(POLL_SECONDS)
+    return found[1]
+
+
+def deploy(endpoint: str, parameters: dict[str, str]) -> Sandbox:
+    s3 = boto3.client("s3", endpoint_url=endpoint)
+    s3.create_bucket(Bucket=BUCKET)
+
+    def upload(name: str, content: bytes) -> str:
+        s3.put_object(Bucket=BUCKET, Key=name, Body=content)
+        return f"s3://{BUCKET}/{name}"
+
+    template = json.dumps(bundle.packaged_template(upload), separators=(",", ":"))
+    # ministack needs it next, and the cloud is still starting.
+    importlib.import_module("samtranslator.translator.transform")
+    parameters = parameters | {"CloudEndpoint": cloud_endpoint()}
+    stacks = boto3.client("cloudformation", endpoint_url=endpoint)
+    stacks.create_stack(
+        StackName=STACK,
+        TemplateBody=template,
+        Parameters=[{"ParameterKey": k, "ParameterValue": v} for k, v in parameters.items()],
+        Capabilities=["CAPABILITY_IAM", "CAPABILITY_AUTO_EXPAND"],
+    )
+    outputs = created_outputs(stacks)
+    return Sandbox(
+        control_endpoint=endpoint,
+        cloud_endpoint=parameters["CloudEndpoint"],
+        region=REGION,
+        queue_url=outputs["QueueUrl"],
+        event_bus=outputs["EventBusName"],
+        stack=STACK,
+    )
+
+
+def created_outputs(stacks: Any) -> dict[str, str]:
+    while True:
+        (stack,) = stacks.describe_stacks(StackName=STACK)["Stacks"]
+        if stack["StackStatus"] == "CREATE_COMPLETE":
+            return {output["OutputKey"]: output["OutputValue"] for output in stack["Outputs"]}
+        if not stack["StackStatus"].endswith("IN_PROGRESS"):
+            events = stacks.describe_stack_events(StackName=STACK)["StackEvents"]
+            failed = [event for event in events if event["ResourceStatus"] == "CREATE_FAILED"]
+            causes = [f"{e['LogicalResourceId']}: {e.get('ResourceStatusReason')}" for e in failed]
+            raise RuntimeError(f"The stack was not created. {'; '.join(causes)}")
+        time.sleep(0.05)
+
+
+def warm_functions() -> None:
+    """Start workers ahead of the first request, as provisioned concurrency does on AWS."""
+    from ministack.core import lambda_runtime
+    from ministack.services import lambda_svc
+
+    functions = list(lambda_svc._functions.values())
+    workers = []
+    for name in WARM_WORKERS:
+        handler = f"hpcplane.handlers.{name.lower()}.handler"
+        (function,) = (each for each in functions if each["config"]["Handler"] == handler)
+        config = function["config"]
+        lease = lambda_runtime.acquire_worker(config["FunctionName"], config, function["code_zip"])
+        workers.append(lease[0])
+    for worker in workers:
+        lambda_runtime.release_worker(worker)
+    # One to a core and in order, so that the first to be needed do not wait for the last.
+    pool = ThreadPoolExecutor(max_workers=max(2, os.cpu_count() or 2))
+    pool.map(lambda_runtime.ensure_spawned, workers)
+    pool.shutdown(wait=False)
+
+
+def install(endpoint: str, parameters: dict[str, str]) -> None:
+    try:
+        sandbox = deploy(endpoint, parameters)
+        warm_functions()
+        draft = Path(f"{STATE_FILE}.new")
+        draft.write_text(json.dumps(dataclasses.asdict(sandbox)))
+        draft.replace(STATE_FILE)
+    except Exception:
+        traceback.print_exc()
+        os._exit(1)  # From a thread, nothing gentler ends the server.
+
+
+def main(arguments: list[str]) -> None:
+    listener = socket.create_server(("127.0.0.1", 0), backlog=256)
+    port = listener.getsockname()[1]
+    os.environ["GATEWAY_PORT"] = str(port)  # ministack reads it as it is imported.
+    from ministack.app import app
+    from ministack.services import eventbridge
+
+    eventbridge._SCHEDULER_TICK_INTERVAL = 1  # At its own 10 s, a minute can last 80.
+    config = Config()
+    config.bind = [f"fd://{listener.detach()}"]
+    config.keep_alive_timeout = 75
+    config.loglevel = "WARNING"
+    parameters = dict(argument.split("=", 1) for argument in arguments)
+    endpoint = f"http://127.0.0.1:{port}"
+    threading.Thread(target=install, args=(endpoint, parameters), daemon=True).start()
+    asyncio.run(serve(app, config))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

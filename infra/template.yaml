@@ -1,0 +1,1047 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Transform: AWS::Serverless-2016-10-31
+Description: hpcplane, an event-driven control plane for HPC clusters
+
+Parameters:
+  DriftMinutes:
+    Type: Number
+    Default: 15
+    MinValue: 1
+    MaxValue: 1440
+    Description: Minutes between drift checks of every cluster.
+  Notifications:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Make an SNS topic that gets alarms, failed operations and drift.
+  LogRetentionDays:
+    Type: Number
+    Default: 30
+    AllowedValues: [1, 3, 7, 14, 30, 60, 90, 180, 365, 731, 1827, 3653]
+  StalledSeconds:
+    Type: Number
+    Default: 3600
+    MinValue: 60
+    Description: The age at which an unfinished operation raises an alarm.
+  StepTimeoutSeconds:
+    Type: Number
+    Default: 60
+    MinValue: 5
+    MaxValue: 120 # The state machines give a task 150 s.
+    Description: How long one turn of a step may take. A killed step's claims last this long.
+  ClaimGraceSeconds:
+    Type: Number
+    Default: 300
+    MinValue: 1
+    Description: How long to look for a resource whose creation is in doubt before trying again.
+  IntakeTimeoutSeconds:
+    Type: Number
+    Default: 30
+    MinValue: 5
+    MaxValue: 900
+    Description: How long intake may take over a batch of ten requests.
+  RedeliverySeconds:
+    Type: Number
+    Default: 180
+    MinValue: 5
+    MaxValue: 43200
+    Description: The queue's visibility timeout. At least IntakeTimeoutSeconds; AWS advises six times.
+  CloudEndpoint:
+    Type: String
+    Default: ""
+    Description: Leave empty. The sandbox puts the address of its stand-in cloud here.
+
+Conditions:
+  EveryMinute: !Equals [!Ref DriftMinutes, "1"]
+  Notify: !Equals [!Ref Notifications, "true"]
+
+Globals:
+  Function:
+    CodeUri: ../functions
+    Runtime: python3.13
+    Architectures: [arm64]
+    MemorySize: 1024 # For the share of a CPU that comes with it: start-up is mostly imports.
+    Timeout: 60
+    Tracing: Active
+    LoggingConfig:
+      LogGroup: !Ref LogGroup
+    Environment:
+      Variables:
+        DEPLOYMENT: !Ref AWS::StackName
+        ACCOUNT_ID: !Ref AWS::AccountId
+        PARTITION: !Ref AWS::Partition
+        TABLE_NAME: !Ref Table
+        EVENT_BUS_NAME: !Ref EventBus
+        QUEUE_URL: !Ref RequestQueue
+        # Machines are referred to by name, because they refer to the functions.
+        MACHINE_ARN_PREFIX: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-
+        NODE_BOUNDARY_ARN: !Ref NodeBoundary
+        CLOUD_ENDPOINT: !Ref CloudEndpoint
+        CLAIM_GRACE_SECONDS: !Ref ClaimGraceSeconds
+        DEBOUNCE_SECONDS: "10"
+        POWERTOOLS_SERVICE_NAME: hpcplane
+        POWERTOOLS_METRICS_NAMESPACE: hpcplane
+        POWERTOOLS_LOG_LEVEL: INFO
+
+Resources:
+  # ---- Queues, table, bus and logs
+
+  RequestQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-requests.fifo
+      FifoQueue: true
+      ContentBasedDeduplication: true
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 1209600
+      VisibilityTimeout: !Ref RedeliverySeconds
+      RedrivePolicy:
+        deadLetterTargetArn: !GetAtt DeadLetterQueue.Arn
+        maxReceiveCount: 10 # Bad requests are rejected, so only an outage gets this far.
+
+  DeadLetterQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-dead-letters.fifo
+      FifoQueue: true
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 1209600
+
+  # EventBridge and Lambda cannot put dead letters on a FIFO queue.
+  EventDeadLetterQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-dead-events
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 1209600
+
+  EventDeadLetterQueuePolicy:
+    Type: AWS::SQS::QueuePolicy
+    Properties:
+      Queues: [!Ref EventDeadLetterQueue]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: events.amazonaws.com}
+            Action: sqs:SendMessage
+            Resource: !GetAtt EventDeadLetterQueue.Arn
+            Condition:
+              ArnLike:
+                aws:SourceArn: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/${AWS::StackName}*
+
+  Table:
+    Type: AWS::DynamoDB::Table
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      AttributeDefinitions:
+        - {AttributeName: pk, AttributeType: S}
+        - {AttributeName: sk, AttributeType: S}
+        - {AttributeName: listing_pk, AttributeType: S}
+        - {AttributeName: listing_sk, AttributeType: S}
+      KeySchema:
+        - {AttributeName: pk, KeyType: HASH}
+        - {AttributeName: sk, KeyType: RANGE}
+      GlobalSecondaryIndexes:
+        - IndexName: listing
+          KeySchema:
+            - {AttributeName: listing_pk, KeyType: HASH}
+            - {AttributeName: listing_sk, KeyType: RANGE}
+          Projection: {ProjectionType: ALL}
+      TimeToLiveSpecification: {AttributeName: expire_time, Enabled: true}
+      PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
+
+  EventBus:
+    Type: AWS::Events::EventBus
+    Properties:
+      Name: !Ref AWS::StackName
+
+  LogGroup:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /hpcplane/${AWS::StackName}
+      RetentionInDays: !Ref LogRetentionDays
+
+  # ---- Functions, each with a role of its own
+
+  IntakeFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      Description: Stores each request once and starts it when its turn comes
+      Handler: hpcplane.handlers.intake.handler
+      Role: !GetAtt IntakeRole.Arn
+      Timeout: !Ref IntakeTimeoutSeconds
+      Events:
+        Requests:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt RequestQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+
+  IntakeRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns:
+        - !Ref TelemetryPolicy
+        - !Ref TablePolicy
+        - !Ref ExecutionsPolicy
+        - !Ref PublishPolicy
+      Policies:
+        - PolicyName: receive
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"]
+                Resource: !GetAtt RequestQueue.Arn
+
+  ForwardFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      Description: Puts Cluster Request events on the queue, grouped by cluster
+      Handler: hpcplane.handlers.forward.handler
+      Role: !GetAtt ForwardRole.Arn
+      DeadLetterQueue: {Type: SQS, TargetArn: !GetAtt EventDeadLetterQueue.Arn}
+      Events:
+        Requests:
+          Type: EventBridgeRule
+          Properties:
+            RuleName: !Sub ${AWS::StackName}-requests
+            EventBusName: !Ref EventBus
+            DeadLetterConfig: {Arn: !GetAtt EventDeadLetterQueue.Arn}
+            Pattern:
+              detail-type: [Cluster Request]
+
+  ForwardRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns:
+        - !Ref TelemetryPolicy
+      Policies:
+        - PolicyName: send
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: sqs:SendMessage
+                Resource: [!GetAtt RequestQueue.Arn, !GetAtt EventDeadLetterQueue.Arn]
+
+  BeginFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      Description: Checks a request and stores the spec that it leads to
+      Handler: hpcplane.handlers.begin.handler
+      Role: !GetAtt BeginRole.Arn
+
+  BeginRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns:
+        - !Ref TelemetryPolicy
+        - !Ref TablePolicy
+        - !Ref PublishPolicy
+        - !Ref CloudReadPolicy
+
+  StepFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      Description: Converges one stage. The only function that changes the cloud
+      Handler: hpcplane.handlers.step.handler
+      Role: !GetAtt StepRole.Arn
+      Timeout: !Ref StepTimeoutSeconds
+
+  StepRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns:
+        - !Ref TelemetryPolicy
+        - !Ref TablePolicy
+        - !Ref CloudReadPolicy
+        - !Ref Ec2WritePolicy
+        - !Ref StorageWritePolicy
+        - !Ref BatchWritePolicy
+        - !Ref IamWritePolicy
+
+  FinishFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      Description: Records how an operation ended and starts the next
+      Handler: hpcplane.handlers.finish.handler
+      Role: !GetAtt FinishRole.Arn
+
+  FinishRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns:
+        - !Ref TelemetryPolicy
+        - !Ref TablePolicy
+        - !Ref ExecutionsPolicy
+        - !Ref PublishPolicy
+
+  DriftFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      Description: Compares clusters with what was last applied
+      Handler: hpcplane.handlers.drift.handler
+      Role: !GetAtt DriftRole.Arn
+      Timeout: 120
+
+  DriftRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns:
+        - !Ref TelemetryPolicy
+        - !Ref TablePolicy
+        - !Ref ExecutionsPolicy
+        - !Ref PublishPolicy
+        - !Ref CloudReadPolicy
+
+  # A lost tick needs no dead letter: the next one does its work.
+  SweepFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      Description: Picks up whatever a crash left, and chores that have fallen due
+      Handler: hpcplane.handlers.sweep.handler
+      Role: !GetAtt SweepRole.Arn
+      Events:
+        Tick:
+          Type: Schedule
+          Properties:
+            Name: !Sub ${AWS::StackName}-sweep
+            Schedule: rate(1 minute)
+        ExecutionEnded:
+          Type: EventBridgeRule
+          Properties:
+            RuleName: !Sub ${AWS::StackName}-execution-ended
+            DeadLetterConfig: {Arn: !GetAtt EventDeadLetterQueue.Arn}
+            Pattern:
+              source: [aws.states]
+              detail-type: [Step Functions Execution Status Change]
+              detail:
+                status: [FAILED, TIMED_OUT, ABORTED]
+                stateMachineArn: [!Ref ProvisionMachine, !Ref TeardownMachine, !Ref DriftMachine]
+
+  SweepRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns:
+        - !Ref TelemetryPolicy
+        - !Ref TablePolicy
+        - !Ref ExecutionsPolicy
+        - !Ref PublishPolicy
+        - !Ref CloudReadPolicy
+
+  TriggerFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      Description: Starts a drift check of a cluster that someone else has touched
+      Handler: hpcplane.handlers.trigger.handler
+      Role: !GetAtt TriggerRole.Arn
+      Environment:
+        Variables:
+          STEP_ROLE_ARN: !GetAtt StepRole.Arn
+      Events:
+        ApiCalls:
+          Type: EventBridgeRule
+          Properties:
+            RuleName: !Sub ${AWS::StackName}-api-calls
+            DeadLetterConfig: {Arn: !GetAtt EventDeadLetterQueue.Arn}
+            Pattern:
+              source: [aws.ec2, aws.elasticfilesystem, aws.fsx, aws.batch, aws.iam]
+              detail-type: [AWS API Call via CloudTrail]
+              detail:
+                errorCode: [{exists: false}]
+                # Writes to what we manage. Jobs, instances and interfaces come and go all day.
+                eventName: [
+                  CreateTags, DeleteTags, TagResource, UntagResource,
+                  ModifyVpcAttribute, DeleteVpc, AssociateVpcCidrBlock, DisassociateVpcCidrBlock,
+                  CreateSubnet, ModifySubnetAttribute, DeleteSubnet,
+                  AttachInternetGateway, DetachInternetGateway, DeleteInternetGateway,
+                  ReleaseAddress, DeleteNatGateway, ModifyVpcEndpoint, DeleteVpcEndpoints,
+                  CreateRoute, ReplaceRoute, DeleteRoute, DeleteRouteTable,
+                  AssociateRouteTable, DisassociateRouteTable, ReplaceRouteTableAssociation,
+                  {prefix: AuthorizeSecurityGroup}, {prefix: RevokeSecurityGroup},
+                  ModifySecurityGroupRules, DeleteSecurityGroup, DeletePlacementGroup,
+                  CreateLaunchTemplateVersion, ModifyLaunchTemplate, {prefix: DeleteLaunchTemplate},
+                  {prefix: UpdateFileSystem}, {prefix: DeleteFileSystem}, PutFileSystemPolicy,
+                  PutBackupPolicy, PutLifecycleConfiguration, DeleteAccessPoint,
+                  CreateMountTarget, ModifyMountTargetSecurityGroups, DeleteMountTarget,
+                  UpdateComputeEnvironment, DeleteComputeEnvironment, UpdateJobQueue, DeleteJobQueue,
+                  UpdateSchedulingPolicy, DeleteSchedulingPolicy, DeregisterJobDefinition,
+                  {prefix: PutRole}, {prefix: DeleteRole}, UpdateRole, UpdateAssumeRolePolicy,
+                  AttachRolePolicy, DetachRolePolicy, TagRole, UntagRole,
+                  AddRoleToInstanceProfile, RemoveRoleFromInstanceProfile, DeleteInstanceProfile,
+                  TagInstanceProfile, UntagInstanceProfile,
+                ]
+        BatchStates:
+          Type: EventBridgeRule
+          Properties:
+            RuleName: !Sub ${AWS::StackName}-batch-states
+            DeadLetterConfig: {Arn: !GetAtt EventDeadLetterQueue.Arn}
+            Pattern:
+              source: [aws.batch]
+              detail-type:
+                - Batch Compute Environment State Change
+                - Batch Job Queue State Change
+
+  TriggerRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns:
+        - !Ref TelemetryPolicy
+        - !Ref TablePolicy
+        - !Ref ExecutionsPolicy
+
+  # ---- State machines. Steps keep their own deadlines.
+
+  ProvisionMachine:
+    Type: AWS::Serverless::StateMachine
+    Properties:
+      Name: !Sub ${AWS::StackName}-provision
+      DefinitionUri: ../statemachines/provision.asl.json
+      DefinitionSubstitutions:
+        BeginFunctionArn: !GetAtt BeginFunction.Arn
+        StepFunctionArn: !GetAtt StepFunction.Arn
+        FinishFunctionArn: !GetAtt FinishFunction.Arn
+      Tracing: {Enabled: true}
+      Policies:
+        - LambdaInvokePolicy: {FunctionName: !Ref BeginFunction}
+        - LambdaInvokePolicy: {FunctionName: !Ref StepFunction}
+        - LambdaInvokePolicy: {FunctionName: !Ref FinishFunction}
+
+  TeardownMachine:
+    Type: AWS::Serverless::StateMachine
+    Properties:
+      Name: !Sub ${AWS::StackName}-teardown
+      DefinitionUri: ../statemachines/teardown.asl.json
+      DefinitionSubstitutions:
+        BeginFunctionArn: !GetAtt BeginFunction.Arn
+        StepFunctionArn: !GetAtt StepFunction.Arn
+        FinishFunctionArn: !GetAtt FinishFunction.Arn
+      Tracing: {Enabled: true}
+      Policies:
+        - LambdaInvokePolicy: {FunctionName: !Ref BeginFunction}
+        - LambdaInvokePolicy: {FunctionName: !Ref StepFunction}
+        - LambdaInvokePolicy: {FunctionName: !Ref FinishFunction}
+
+  DriftMachine:
+    Type: AWS::Serverless::StateMachine
+    Properties:
+      Name: !Sub ${AWS::StackName}-drift
+      DefinitionUri: ../statemachines/drift.asl.json
+      DefinitionSubstitutions:
+        DriftFunctionArn: !GetAtt DriftFunction.Arn
+      Tracing: {Enabled: true}
+      Policies:
+        - LambdaInvokePolicy: {FunctionName: !Ref DriftFunction}
+      Events:
+        Fleet:
+          Type: Schedule
+          Properties:
+            Name: !Sub ${AWS::StackName}-drift
+            Schedule: !If [EveryMinute, rate(1 minute), !Sub "rate(${DriftMinutes} minutes)"]
+            Input: '{"task": "fleet"}'
+            DeadLetterConfig: {Arn: !GetAtt EventDeadLetterQueue.Arn}
+
+  # ---- What the functions may do in the control plane
+
+  TelemetryPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
+            Resource: !GetAtt LogGroup.Arn
+          - Effect: Allow
+            Action: ["xray:PutTraceSegments", "xray:PutTelemetryRecords"]
+            Resource: "*"
+
+  TablePolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action:
+              - dynamodb:GetItem
+              - dynamodb:Query
+              - dynamodb:PutItem
+              - dynamodb:DeleteItem
+              - dynamodb:ConditionCheckItem
+            Resource: [!GetAtt Table.Arn, !Sub "${Table.Arn}/index/listing"]
+
+  ExecutionsPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: states:StartExecution
+            Resource:
+              - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-provision
+              - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-teardown
+              - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-drift
+          - Effect: Allow
+            Action: states:DescribeExecution
+            Resource:
+              - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-provision:*
+              - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-teardown:*
+              - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-drift:*
+
+  PublishPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: events:PutEvents
+            Resource: !GetAtt EventBus.Arn
+
+  # ---- What the functions may do in the cloud. Clusters may be in any Region.
+
+  CloudReadPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Resource: "*"
+            Action:
+              - batch:DescribeComputeEnvironments
+              - batch:DescribeJobQueues
+              - batch:DescribeSchedulingPolicies
+              - batch:ListJobs
+              - batch:ListSchedulingPolicies
+              - ec2:DescribeAddresses
+              - ec2:DescribeAvailabilityZones
+              - ec2:DescribeInstanceTypeOfferings
+              - ec2:DescribeInstanceTypes
+              - ec2:DescribeInternetGateways
+              - ec2:DescribeLaunchTemplateVersions
+              - ec2:DescribeLaunchTemplates
+              - ec2:DescribeNatGateways
+              - ec2:DescribeNetworkInterfaceAttribute
+              - ec2:DescribeRouteTables
+              - ec2:DescribeSecurityGroups
+              - ec2:DescribeSubnets
+              - ec2:DescribeVpcAttribute
+              - ec2:DescribeVpcEndpoints
+              - ec2:DescribeVpcs
+              - elasticfilesystem:DescribeFileSystems
+              - elasticfilesystem:DescribeMountTargetSecurityGroups
+              - elasticfilesystem:DescribeMountTargets
+              - iam:GetInstanceProfile
+              - iam:GetRole
+              - iam:GetRolePolicy
+              - iam:ListAttachedRolePolicies
+              - iam:ListRolePolicies
+
+  Ec2WritePolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: CreateWithOurTag
+            Effect: Allow
+            Action:
+              - ec2:AllocateAddress
+              - ec2:CreateInternetGateway
+              - ec2:CreateLaunchTemplate
+              - ec2:CreateNatGateway
+              - ec2:CreateRouteTable
+              - ec2:CreateSecurityGroup
+              - ec2:CreateSubnet
+              - ec2:CreateVpc
+              - ec2:CreateVpcEndpoint
+            Resource: "*"
+            Condition:
+              StringEquals: {"aws:RequestTag/hpcplane:deployment": !Ref AWS::StackName}
+          - Sid: CreateGroupsInUsersNetworks
+            Effect: Allow
+            Action: ec2:CreateSecurityGroup
+            Resource: !Sub arn:${AWS::Partition}:ec2:*:*:vpc/*
+          - Sid: TagOnCreate
+            Effect: Allow
+            Action: ec2:CreateTags
+            Resource: "*"
+            Condition:
+              "Null": {"ec2:CreateAction": "false"}
+          - Sid: TagForImport
+            Effect: Allow
+            Action: ec2:CreateTags
+            Resource: "*"
+            Condition:
+              StringEquals: {"aws:ResourceTag/hpcplane:allow": "true"}
+          # EC2 also checks a create against the parents that it names, so creates recur here.
+          - Sid: ChangeOurs
+            Effect: Allow
+            Action:
+              - ec2:AssociateRouteTable
+              - ec2:AttachInternetGateway
+              - ec2:AuthorizeSecurityGroupEgress
+              - ec2:AuthorizeSecurityGroupIngress
+              - ec2:CreateLaunchTemplateVersion
+              - ec2:CreateNatGateway
+              - ec2:CreateRoute
+              - ec2:CreateRouteTable
+              - ec2:CreateSubnet
+              - ec2:CreateTags
+              - ec2:CreateVpcEndpoint
+              - ec2:DeleteInternetGateway
+              - ec2:DeleteLaunchTemplate
+              - ec2:DeleteNatGateway
+              - ec2:DeleteRoute
+              - ec2:DeleteRouteTable
+              - ec2:DeleteSecurityGroup
+              - ec2:DeleteSubnet
+              - ec2:DeleteTags
+              - ec2:DeleteVpc
+              - ec2:DeleteVpcEndpoints
+              - ec2:DetachInternetGateway
+              - ec2:DisassociateRouteTable
+              - ec2:ModifySubnetAttribute
+              - ec2:ModifyVpcAttribute
+              - ec2:ModifyVpcEndpoint
+              - ec2:ReleaseAddress
+              - ec2:ReplaceRoute
+              - ec2:ReplaceRouteTableAssociation
+              - ec2:RevokeSecurityGroupEgress
+              - ec2:RevokeSecurityGroupIngress
+            Resource: "*"
+            Condition:
+              StringEquals: {"aws:ResourceTag/hpcplane:deployment": !Ref AWS::StackName}
+          - Sid: PrivateDnsOfEndpoints
+            Effect: Allow
+            Action: route53:AssociateVPCWithHostedZone
+            Resource: "*"
+
+  StorageWritePolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: CreateWithOurTag
+            Effect: Allow
+            Action: elasticfilesystem:CreateFileSystem
+            Resource: "*"
+            Condition:
+              StringEquals: {"aws:RequestTag/hpcplane:deployment": !Ref AWS::StackName}
+          - Sid: TagOnCreate
+            Effect: Allow
+            Action: elasticfilesystem:TagResource
+            Resource: "*"
+            Condition:
+              StringEquals: {"elasticfilesystem:CreateAction": CreateFileSystem}
+          - Sid: ChangeOurs
+            Effect: Allow
+            Action:
+              - elasticfilesystem:CreateMountTarget
+              - elasticfilesystem:DeleteFileSystem
+              - elasticfilesystem:DeleteMountTarget
+              - elasticfilesystem:ModifyMountTargetSecurityGroups
+              - elasticfilesystem:TagResource
+              - elasticfilesystem:UntagResource
+            Resource: "*"
+            Condition:
+              StringEquals: {"aws:ResourceTag/hpcplane:deployment": !Ref AWS::StackName}
+          - Sid: MountAllowed
+            Effect: Allow
+            Action:
+              - elasticfilesystem:CreateMountTarget
+              - elasticfilesystem:DeleteMountTarget
+              - elasticfilesystem:ModifyMountTargetSecurityGroups
+            Resource: "*"
+            Condition:
+              StringEquals: {"aws:ResourceTag/hpcplane:allow": "true"}
+          # EFS makes these calls in our name, on interfaces that carry no tag.
+          - Sid: InterfacesOfMountTargets
+            Effect: Allow
+            Action:
+              - ec2:CreateNetworkInterface
+              - ec2:DeleteNetworkInterface
+              - ec2:DescribeNetworkInterfaces
+              - ec2:ModifyNetworkInterfaceAttribute
+            Resource: "*"
+
+  BatchWritePolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: CreateWithOurTag
+            Effect: Allow
+            Action:
+              - batch:CreateComputeEnvironment
+              - batch:CreateJobQueue
+              - batch:CreateSchedulingPolicy
+              - batch:TagResource # Batch has no key that tells tag-on-create from tagging.
+            Resource: "*"
+            Condition:
+              StringEquals: {"aws:RequestTag/hpcplane:deployment": !Ref AWS::StackName}
+          - Sid: ChangeOurs
+            Effect: Allow
+            Action:
+              - batch:CreateJobQueue
+              - batch:DeleteComputeEnvironment
+              - batch:DeleteJobQueue
+              - batch:DeleteSchedulingPolicy
+              - batch:TagResource
+              - batch:UntagResource
+              - batch:UpdateComputeEnvironment
+              - batch:UpdateJobQueue
+              - batch:UpdateSchedulingPolicy
+            Resource: "*"
+            Condition:
+              StringEquals: {"aws:ResourceTag/hpcplane:deployment": !Ref AWS::StackName}
+          # For running_jobs: end. Jobs that others submit carry no tag of ours.
+          - Sid: EndJobs
+            Effect: Allow
+            Action: batch:TerminateJob
+            Resource: !Sub arn:${AWS::Partition}:batch:*:${AWS::AccountId}:job/*
+
+  IamWritePolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: GrantOnlyUnderTheBoundary
+            Effect: Allow
+            Action:
+              - iam:AttachRolePolicy
+              - iam:CreateRole
+              - iam:PutRolePermissionsBoundary
+              - iam:PutRolePolicy
+            Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/hpcplane/*
+            Condition:
+              StringEquals: {"iam:PermissionsBoundary": !Ref NodeBoundary}
+          - Sid: CreateWithOurTag
+            Effect: Allow
+            Action: ["iam:CreateInstanceProfile", "iam:TagInstanceProfile", "iam:TagRole"]
+            Resource:
+              - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/hpcplane/*
+              - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:instance-profile/hpcplane/*
+            Condition:
+              StringEquals: {"aws:RequestTag/hpcplane:deployment": !Ref AWS::StackName}
+          - Sid: ChangeOurs
+            Effect: Allow
+            Action:
+              - iam:AddRoleToInstanceProfile
+              - iam:DeleteInstanceProfile
+              - iam:DeleteRole
+              - iam:DeleteRolePolicy
+              - iam:DetachRolePolicy
+              - iam:RemoveRoleFromInstanceProfile
+              - iam:TagInstanceProfile
+              - iam:TagRole
+              - iam:UntagInstanceProfile
+              - iam:UntagRole
+              - iam:UpdateAssumeRolePolicy
+            Resource:
+              - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/hpcplane/*
+              - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:instance-profile/hpcplane/*
+            Condition:
+              StringEquals: {"aws:ResourceTag/hpcplane:deployment": !Ref AWS::StackName}
+          - Sid: PassNodeRoles
+            Effect: Allow
+            Action: iam:PassRole
+            Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/hpcplane/*
+          - Sid: FirstUseOfAService
+            Effect: Allow
+            Action: iam:CreateServiceLinkedRole
+            Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/aws-service-role/*
+            Condition:
+              StringEquals:
+                iam:AWSServiceName:
+                  - batch.amazonaws.com
+                  - elasticfilesystem.amazonaws.com
+                  - spot.amazonaws.com
+
+  NodeBoundary:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      # No Description: a change to it would replace the policy that every node role names.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: ContainerAgent
+            Effect: Allow
+            Action:
+              - ec2:DescribeTags
+              - ecr:BatchCheckLayerAvailability
+              - ecr:BatchGetImage
+              - ecr:GetAuthorizationToken
+              - ecr:GetDownloadUrlForLayer
+              - ecs:DeregisterContainerInstance
+              - ecs:DiscoverPollEndpoint
+              - ecs:ListTagsForResource
+              - ecs:Poll
+              - ecs:RegisterContainerInstance
+              - ecs:StartTelemetrySession
+              - ecs:Submit*
+              - ecs:TagResource
+              - ecs:UpdateContainerInstancesState
+            Resource: "*"
+          - Sid: JobLogs
+            Effect: Allow
+            Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
+            Resource: !Sub arn:${AWS::Partition}:logs:*:${AWS::AccountId}:log-group:/aws/batch/*
+          - Sid: SystemsManagerAgent
+            Effect: Allow
+            Action:
+              - ec2messages:*
+              - ssm:DescribeAssociation
+              - ssm:DescribeDocument
+              - ssm:GetDeployablePatchSnapshotForInstance
+              - ssm:GetDocument
+              - ssm:GetManifest
+              - ssm:ListAssociations
+              - ssm:ListInstanceAssociations
+              - ssm:PutComplianceItems
+              - ssm:PutConfigurePackageResult
+              - ssm:PutInventory
+              - ssm:UpdateAssociationStatus
+              - ssm:UpdateInstanceAssociationStatus
+              - ssm:UpdateInstanceInformation
+              - ssmmessages:*
+            Resource: "*"
+          - Sid: NfsClient
+            Effect: Allow
+            Action:
+              - ec2:DescribeAvailabilityZones
+              - elasticfilesystem:ClientMount
+              - elasticfilesystem:ClientRootAccess
+              - elasticfilesystem:ClientWrite
+              - elasticfilesystem:DescribeMountTargets
+            Resource: "*"
+
+  # ---- Notifications, alarms and the dashboard. docs/operations.md has a runbook for each alarm.
+
+  Topic:
+    Type: AWS::SNS::Topic
+    Condition: Notify
+
+  TopicPolicy:
+    Type: AWS::SNS::TopicPolicy
+    Condition: Notify
+    Properties:
+      Topics: [!Ref Topic]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: Alarms
+            Effect: Allow
+            Principal: {Service: cloudwatch.amazonaws.com}
+            Action: sns:Publish
+            Resource: !Ref Topic
+            Condition:
+              StringEquals: {"aws:SourceAccount": !Ref AWS::AccountId}
+          - Sid: Events # SNS topic policies take no condition for EventBridge.
+            Effect: Allow
+            Principal: {Service: events.amazonaws.com}
+            Action: sns:Publish
+            Resource: !Ref Topic
+
+  NotificationRule:
+    Type: AWS::Events::Rule
+    Condition: Notify
+    Properties:
+      Name: !Sub ${AWS::StackName}-notify
+      EventBusName: !Ref EventBus
+      EventPattern:
+        source: [hpcplane]
+        $or:
+          - detail-type: [{anything-but: [Operation State Change, Job State Change]}]
+          - detail-type: [Operation State Change]
+            detail: {state: [FAILED, REJECTED]}
+      Targets:
+        - Id: topic
+          Arn: !Ref Topic
+          DeadLetterConfig: {Arn: !GetAtt EventDeadLetterQueue.Arn}
+
+  DeadLettersAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-dead-letters
+      AlarmDescription: Intake could not store a request.
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions: [{Name: QueueName, Value: !GetAtt DeadLetterQueue.QueueName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [Notify, [!Ref Topic], []]
+
+  DeadEventsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-dead-events
+      AlarmDescription: An event could not be delivered.
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions: [{Name: QueueName, Value: !GetAtt EventDeadLetterQueue.QueueName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [Notify, [!Ref Topic], []]
+
+  FailedOperationsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-failed-operations
+      AlarmDescription: An operation failed.
+      Namespace: hpcplane
+      MetricName: OperationsFailed
+      Dimensions:
+        - {Name: deployment, Value: !Ref AWS::StackName}
+        - {Name: service, Value: hpcplane}
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [Notify, [!Ref Topic], []]
+
+  StalledOperationsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-stalled-operations
+      AlarmDescription: An operation is taking too long, or the sweep has stopped.
+      Namespace: hpcplane
+      MetricName: OldestOperationSeconds
+      Dimensions:
+        - {Name: deployment, Value: !Ref AWS::StackName}
+        - {Name: service, Value: hpcplane}
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 2
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: !Ref StalledSeconds
+      TreatMissingData: breaching
+      AlarmActions: !If [Notify, [!Ref Topic], []]
+
+  DriftAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-drift
+      AlarmDescription: A cluster differs from what was last applied.
+      Namespace: hpcplane
+      MetricName: DriftedClusters
+      Dimensions:
+        - {Name: deployment, Value: !Ref AWS::StackName}
+        - {Name: service, Value: hpcplane}
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: ignore # Keeps its state between checks.
+      AlarmActions: !If [Notify, [!Ref Topic], []]
+
+  Dashboard:
+    Type: AWS::CloudWatch::Dashboard
+    Properties:
+      # Dashboards are global, and stacks in two Regions may share a name.
+      DashboardName: !Sub ${AWS::StackName}-${AWS::Region}
+      DashboardBody: !Sub |
+        {"widgets": [
+          {"type": "alarm", "width": 24, "height": 3, "properties": {"title": "Alarms", "alarms": [
+            "${DeadLettersAlarm.Arn}", "${DeadEventsAlarm.Arn}", "${FailedOperationsAlarm.Arn}",
+            "${StalledOperationsAlarm.Arn}", "${DriftAlarm.Arn}"]}},
+          {"type": "metric", "width": 8, "properties": {
+            "title": "Operations", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
+            ["hpcplane", "OperationsSucceeded", "deployment", "${AWS::StackName}", "service", "hpcplane"],
+            ["hpcplane", "OperationsFailed", "deployment", "${AWS::StackName}", "service", "hpcplane"],
+            ["hpcplane", "RequestsRejected", "deployment", "${AWS::StackName}", "service", "hpcplane"]]}},
+          {"type": "metric", "width": 8, "properties": {
+            "title": "Oldest operation", "region": "${AWS::Region}", "stat": "Maximum", "metrics": [
+            ["hpcplane", "OldestOperationSeconds", "deployment", "${AWS::StackName}", "service", "hpcplane"]]}},
+          {"type": "metric", "width": 8, "properties": {
+            "title": "Checks that found drift", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
+            ["hpcplane", "DriftedClusters", "deployment", "${AWS::StackName}", "service", "hpcplane"]]}},
+          {"type": "metric", "width": 12, "properties": {
+            "title": "Messages waiting", "region": "${AWS::Region}", "stat": "Maximum", "metrics": [
+            ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${RequestQueue.QueueName}"],
+            ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${DeadLetterQueue.QueueName}"],
+            ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${EventDeadLetterQueue.QueueName}"]]}},
+          {"type": "metric", "width": 12, "properties": {
+            "title": "Function crashes", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
+            ["AWS/Lambda", "Errors", "FunctionName", "${IntakeFunction}"],
+            ["AWS/Lambda", "Errors", "FunctionName", "${ForwardFunction}"],
+            ["AWS/Lambda", "Errors", "FunctionName", "${BeginFunction}"],
+            ["AWS/Lambda", "Errors", "FunctionName", "${StepFunction}"],
+            ["AWS/Lambda", "Errors", "FunctionName", "${FinishFunction}"],
+            ["AWS/Lambda", "Errors", "FunctionName", "${DriftFunction}"],
+            ["AWS/Lambda", "Errors", "FunctionName", "${SweepFunction}"],
+            ["AWS/Lambda", "Errors", "FunctionName", "${TriggerFunction}"]]}},
+          {"type": "log", "width": 24, "properties": {
+            "title": "Warnings and errors", "region": "${AWS::Region}",
+            "query": "SOURCE '${LogGroup}' | filter level in ['WARNING', 'ERROR'] | fields @timestamp, cluster, idempotency_key, message | sort @timestamp desc | limit 50"}}
+        ]}
+
+Outputs:
+  QueueUrl:
+    Description: Send requests here, with the cluster's name as the message group
+    Value: !Ref RequestQueue
+  QueueArn:
+    Value: !GetAtt RequestQueue.Arn
+  DeadLetterQueueUrl:
+    Description: Requests that intake could not store
+    Value: !Ref DeadLetterQueue
+  EventDeadLetterQueueUrl:
+    Description: Events that could not be delivered
+    Value: !Ref EventDeadLetterQueue
+  TableName:
+    Value: !Ref Table
+  EventBusName:
+    Value: !Ref EventBus
+  LogGroupName:
+    Value: !Ref LogGroup
+  NodeBoundaryArn:
+    Value: !Ref NodeBoundary
+  TopicArn:
+    Condition: Notify
+    Value: !Ref Topic

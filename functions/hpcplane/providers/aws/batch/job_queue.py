@@ -1,0 +1,102 @@
+"""A job queue. People submit to it by name, so the name outlives each incarnation."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from hpcplane.engine.kind import Observed, Target
+from hpcplane.model.base import Json
+from hpcplane.providers.aws import tags
+from hpcplane.providers.aws.batch.kind import ABSENT, NEXT_TOKEN, BatchJobHolder
+from hpcplane.providers.aws.cloud import Aws
+
+# In the order that a job passes through them, so that one moving on is not missed.
+_UNENDED = ("SUBMITTED", "PENDING", "RUNNABLE", "STARTING", "RUNNING")
+_JOBS_PER_STEP = 100
+
+
+def environments_of(found: Json) -> list[str]:
+    entries = sorted(found.get("computeEnvironmentOrder", []), key=lambda entry: entry["order"])
+    return [entry["computeEnvironment"] for entry in entries]
+
+
+class JobQueue(BatchJobHolder):
+    name = "aws.job_queue"
+    noun, parameter, arn_field = "job_queue", "jobQueue", "jobQueueArn"
+    replace_on = frozenset({"name"})
+    exclusive = True
+    takes_submissions = True
+    typical_seconds = 10
+
+    def needs_replacement(self, name: str, before: Any, after: Any) -> bool:
+        if name == "scheduling_policy":  # Batch can swap a policy, but not add or remove one.
+            return (before is None) != (after is None)
+        return super().needs_replacement(name, before, after)
+
+    def name_of(self, target: Target) -> str:
+        return str(target.properties["name"])
+
+    def stands_for(self, target: Target, found: Json) -> bool:
+        """The ARN holds only the name, which anyone may take once our queue is gone."""
+        actual = found.get("tags", {})
+        if actual.get(tags.UID) == target.owner.uid:
+            made_as = actual.get(tags.INCARNATION, "")
+            return not (made_as.isdecimal() and 0 < target.incarnation < int(made_as))
+        # It is being imported, or has lost its tags.
+        given = (target.properties, *target.earlier)
+        ours = {arn for properties in given for arn in properties.get("environments", [])}
+        return not ours.isdisjoint(environments_of(found))
+
+    def read_properties(self, target: Target, found: Json) -> Json:
+        return {
+            "name": found["jobQueueName"],
+            "state": found["state"],
+            "priority": found["priority"],
+            "environments": environments_of(found),
+            "scheduling_policy": found.get("schedulingPolicyArn") or None,
+        }
+
+    def create_parameters(self, name: str, properties: Json) -> Json:
+        return {"jobQueueName": name, **_settings(properties)}
+
+    def update(
+        self, cloud: Aws, target: Target, observed: Observed, changed: frozenset[str]
+    ) -> None:
+        self.update_tags(cloud, target, observed)
+        if _settings(target.properties) != _settings(observed.properties):
+            self.modify(cloud, observed, **_settings(target.properties))
+
+    def active_jobs(self, cloud: Aws, target: Target, observed: Observed) -> int:
+        return len(set(islice(_unended_jobs(cloud, observed.id), _JOBS_PER_STEP)))
+
+    def end_jobs(self, cloud: Aws, target: Target, observed: Observed) -> None:
+        reason = f"Its queue is being removed from the cluster {target.owner.cluster}."
+        for job_id in list(islice(_unended_jobs(cloud, observed.id), _JOBS_PER_STEP)):
+            cloud.call("batch", "terminate_job", ignore=ABSENT, jobId=job_id, reason=reason)
+
+
+def _settings(properties: Json) -> Json:
+    policy = properties["scheduling_policy"]
+    return {
+        "state": properties["state"],
+        "priority": properties["priority"],
+        "computeEnvironmentOrder": [
+            {"order": order, "computeEnvironment": arn}
+            for order, arn in enumerate(properties["environments"], 1)
+        ],
+        **({"schedulingPolicyArn": policy} if policy else {}),
+    }
+
+
+def _unended_jobs(cloud: Aws, queue: str) -> Iterator[str]:
+    for status in _UNENDED:
+        for job in cloud.pages(
+            "batch",
+            "list_jobs",
+            "jobSummaryList",
+            token=NEXT_TOKEN,
+            retry_on=ABSENT,
+            jobQueue=queue,
+            jobStatus=status,
+        ):
+            yield job["jobId"]

@@ -1,0 +1,52 @@
+"""AWS Batch as the engine sees it."""
+
+from hpcplane.engine.blueprint import Blueprint
+from hpcplane.engine.kind import Kind, Owner
+from hpcplane.engine.provider import Deployment, Design, Discovery, Provider
+from hpcplane.model.base import Json
+from hpcplane.model.requests import ImportSource
+from hpcplane.model.spec import Spec
+from hpcplane.providers.aws import network, storage
+from hpcplane.providers.aws.batch.blueprint import blueprint
+from hpcplane.providers.aws.batch.choices import choose
+from hpcplane.providers.aws.batch.compute_environment import ComputeEnvironment
+from hpcplane.providers.aws.batch.discovery import discover
+from hpcplane.providers.aws.batch.job_queue import JobQueue
+from hpcplane.providers.aws.batch.scheduling_policy import SchedulingPolicy
+from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.iam.instance_profile import InstanceProfile
+from hpcplane.providers.aws.iam.role import Role
+from hpcplane.providers.aws.nodes.launch_template import LaunchTemplate
+
+_KINDS: list[Kind[Aws]] = [
+    *network.KINDS,
+    *storage.KINDS,
+    Role(),
+    InstanceProfile(),
+    LaunchTemplate(),
+    ComputeEnvironment(),
+    SchedulingPolicy(),
+    JobQueue(),
+]
+
+
+class BatchProvider(Provider[Aws]):
+    fixed_fields = ("network.cidr", "network.existing")
+
+    def __init__(self) -> None:
+        self.kinds = {kind.name: kind for kind in _KINDS}
+
+    def connect(self, deployment: Deployment, spec: Spec) -> Aws:
+        return Aws(deployment, spec.region or deployment.region, deployment.account)
+
+    def choose(self, cloud: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:
+        return choose(cloud, owner, spec, before)
+
+    def blueprint(self, design: Design) -> Blueprint:
+        return blueprint(design)
+
+    def discover(self, cloud: Aws, owner: Owner, source: ImportSource) -> Discovery | None:
+        return discover(cloud, owner, source.ids)
+
+
+PROVIDER = BatchProvider()

@@ -1,0 +1,107 @@
+"""A queue's instance types, checked and turned into Batch's terms: vCPUs and image types."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+from hpcplane.model.base import Json
+from hpcplane.model.errors import Error, invalid
+from hpcplane.model.spec import Queue
+from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.nodes.instance_types import InstanceType, look_up_instance_types
+
+# The types that each entry of a queue's `instance_types` stands for.
+Entries = dict[str, list[InstanceType]]
+
+DEFAULT_MAX_VCPUS = 256
+
+# A queue that names no types gets the first of these generations that the Region has.
+_DEFAULT_FAMILIES = (("c6i", "m6i", "r6i"), ("c7i", "m7i", "r7i"), ("c5", "m5", "r5"))
+# Batch's own names for groups of families.
+_BUNDLES = {
+    "optimal": ("c6i", "m6i", "r6i", "c7i"),
+    "default_x86_64": ("c6i", "m6i", "r6i", "c7i"),
+    "default_arm64": ("c6g", "m6g", "r6g", "c7g"),
+}
+
+
+def look_up_entries(aws: Aws, asked: Mapping[str, list[str]]) -> dict[str, Entries]:
+    """The entries of each queue, from one look-up for them all."""
+    defaults = [family for generation in _DEFAULT_FAMILIES for family in generation]
+    names = {name for entries in asked.values() for name in entries or defaults}
+    known = look_up_instance_types(aws, {part for name in names for part in _parts(name)})
+    meaning = {
+        name: [type_ for type_ in known if {type_.name, type_.family} & _parts(name)]
+        for name in names
+    }
+    present = ([name for name in names if meaning.get(name)] for names in _DEFAULT_FAMILIES)
+    default = next(filter(None, present), list(_DEFAULT_FAMILIES[0]))
+    return {
+        queue: {name: meaning[name] for name in entries or default}
+        for queue, entries in asked.items()
+    }
+
+
+def zones_of(types: Collection[InstanceType]) -> set[str]:
+    return {zone for type_ in types for zone in type_.zones}
+
+
+def rank_zones(queues: Collection[Entries]) -> list[str]:
+    """Best first: each zone offers as much as it can of what those before it lack."""
+    offers = [zones_of(types) for entries in queues for types in entries.values()]
+    ranked: list[str] = []
+    while left := sorted(set().union(*offers).difference(ranked)):
+        lacking = [zones for zones in offers if zones.isdisjoint(ranked)]
+        scores = [[sum(zone in zones for zones in of) for of in (lacking, offers)] for zone in left]
+        ranked.append(left[scores.index(max(scores))])
+    return ranked
+
+
+def check_entries(
+    entries: Entries, region: str, zones: list[str] | None, path: str
+) -> Iterator[Error]:
+    """`path` is the queue's `instance_types`. `zones` is None where they are not known."""
+    architectures: dict[str, str] = {}
+    for index, (name, types) in enumerate(entries.items()):
+        offered = zones_of(types)
+        if not offered:
+            yield invalid(
+                f"{path}.{index}",
+                f"{region} has no instance type or family {name}. "
+                "Check the spelling, or choose another.",
+            )
+        elif zones is not None and offered.isdisjoint(zones):
+            yield invalid(
+                f"{path}.{index}",
+                f"{name} is offered in {', '.join(sorted(offered))}, not in {', '.join(zones)}. "
+                "Add one of its zones to the network, or choose another type.",
+            )
+        elif types[0].architecture not in ("x86_64", "arm64"):
+            yield invalid(f"{path}.{index}", f"Batch cannot run on {name}. Choose another type.")
+        else:
+            architectures.setdefault(types[0].architecture, name)
+    if len(architectures) > 1:
+        mixed = " and ".join(f"{name} is {kind}" for kind, name in architectures.items())
+        yield invalid(path, f"A queue has one CPU architecture, but {mixed}. Use two queues.")
+
+
+def describe_entries(entries: Entries) -> Json:
+    """What is stored of a queue's types. A size that AWS adds to a family later changes nothing."""
+    types = [type_ for of_entry in entries.values() for type_ in of_entry]
+    return {
+        "instance_types": list(entries),
+        "architecture": types[0].architecture,
+        "image_types": sorted({"ECS_AL2023_NVIDIA" if t.nvidia else "ECS_AL2023" for t in types}),
+        "smallest_vcpus": min(type_.vcpus for type_ in types),
+        "largest_vcpus": max(type_.vcpus for type_ in types),
+    }
+
+
+def vcpu_limits(queue: Queue, chosen: Json) -> Json:
+    """Idle nodes cost money, so the minimum counts the smallest type."""
+    least = queue.min_nodes * chosen["smallest_vcpus"]
+    by_nodes = queue.max_nodes and queue.max_nodes * chosen["largest_vcpus"]
+    default = max(DEFAULT_MAX_VCPUS, least, chosen["smallest_vcpus"])
+    return {"min_vcpus": least, "max_vcpus": queue.max_vcpus or by_nodes or default}
+
+
+def _parts(name: str) -> set[str]:
+    return set(_BUNDLES.get(name, [name]))

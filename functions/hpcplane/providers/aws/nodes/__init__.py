@@ -1,0 +1,1 @@
+"""What nodes are made from, whichever scheduler starts them."""

@@ -1,0 +1,116 @@
+"""A launch template. It has one version, which its users pin: any change makes a new template."""
+
+import base64
+from collections.abc import Iterable
+from dataclasses import replace
+
+from hpcplane.engine.faults import NotYetError
+from hpcplane.engine.kind import Created, Observed, Phase, Target
+from hpcplane.model.base import Json
+from hpcplane.providers.aws import ec2, tags
+from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.nodes.names import generated_name
+
+VERSION = "1"
+
+_NAME_LIMIT = 128
+_ABSENT = ("InvalidLaunchTemplateId.NotFound",)
+_TAGGED = ("instance", "volume")
+
+
+def template_properties(*, root_device: str, user_data: object, instance_tags: tags.Tags) -> Json:
+    """The properties, besides tags, of a template for nodes."""
+    return {
+        "root_volume": {"DeviceName": root_device, "Encrypted": True, "VolumeType": "gp3"},
+        # The second hop lets containers on a bridge network reach their credentials.
+        "metadata": {"HttpTokens": "required", "HttpPutResponseHopLimit": 2},
+        # A node that cannot mount powers itself off.
+        "on_shutdown": "terminate",
+        "user_data": user_data,
+        "instance_tags": instance_tags,
+    }
+
+
+class LaunchTemplate(ec2.Ec2Kind):
+    name = "aws.launch_template"
+    replace_on = frozenset({"root_volume", "metadata", "on_shutdown", "user_data", "instance_tags"})
+    resource_type = "launch-template"
+    describe_operation = "describe_launch_templates"
+    items_field, id_field = "LaunchTemplates", "LaunchTemplateId"
+
+    def describe_ids(self, cloud: Aws, ids: Iterable[str]) -> dict[str, Json]:
+        # There is no filter on ids, and one missing id fails a call for several. Each template
+        # needs a call of its own for its version in any case.
+        answers = (
+            cloud.call("ec2", self.describe_operation, ignore=_ABSENT, LaunchTemplateIds=[id_])
+            for id_ in ids
+        )
+        return {
+            item[self.id_field]: item
+            for answer in answers
+            for item in answer.get(self.items_field, [])
+        }
+
+    def read(self, cloud: Aws, target: Target, item: Json) -> Observed:
+        observed = Observed(item[self.id_field], attributes={"name": item["LaunchTemplateName"]})
+        answer = ec2.call(
+            cloud,
+            "describe_launch_template_versions",
+            ignore=("InvalidLaunchTemplateId.VersionNotFound",),
+            LaunchTemplateId=observed.id,
+            Versions=[VERSION],
+        )
+        if versions := answer.get("LaunchTemplateVersions"):
+            return replace(observed, properties=_properties(versions[0]["LaunchTemplateData"]))
+        if str(item["DefaultVersionNumber"]) == VERSION:  # A default cannot be deleted.
+            raise NotYetError(f"Version {VERSION} of {observed.id} cannot be seen yet.")
+        message = f"Its version {VERSION} was deleted. Repair the cluster to replace it."
+        return replace(observed, phase=Phase.FAILED, message=message)
+
+    def create(self, cloud: Aws, target: Target) -> Created:
+        name = generated_name(target, _NAME_LIMIT)
+        answer = ec2.call(
+            cloud,
+            "create_launch_template",
+            ignore=("InvalidLaunchTemplateName.AlreadyExistsException",),
+            ClientToken=target.token,
+            LaunchTemplateName=name,
+            LaunchTemplateData=_template_data(target.properties),
+            TagSpecifications=self.tag_specifications(target),
+        )
+        if answer:
+            return Created(answer["LaunchTemplate"][self.id_field])
+        if made := self.find(cloud, target):  # The token has expired.
+            return Created(made[0])
+        raise NotYetError(f"The launch template {name} exists, but cannot be seen yet.")
+
+    def delete(self, cloud: Aws, target: Target, observed: Observed) -> bool:
+        ec2.call(cloud, "delete_launch_template", LaunchTemplateId=observed.id)
+        return True
+
+
+def _template_data(properties: Json) -> Json:
+    volume = dict(properties["root_volume"])
+    instance_tags = tags.tag_list(properties["instance_tags"])
+    data = {
+        "BlockDeviceMappings": [{"DeviceName": volume.pop("DeviceName"), "Ebs": volume}],
+        "MetadataOptions": properties["metadata"],
+        "InstanceInitiatedShutdownBehavior": properties["on_shutdown"],
+        "TagSpecifications": [{"ResourceType": type_, "Tags": instance_tags} for type_ in _TAGGED],
+    }
+    if properties["user_data"]:
+        data["UserData"] = base64.b64encode(properties["user_data"].encode()).decode()
+    return data
+
+
+def _properties(data: Json) -> Json:
+    root = data["BlockDeviceMappings"][0]
+    metadata = data["MetadataOptions"]
+    return {
+        "root_volume": {"DeviceName": root["DeviceName"]}
+        | {key: root["Ebs"].get(key) for key in ("Encrypted", "VolumeType")},
+        "metadata": {key: metadata.get(key) for key in ("HttpTokens", "HttpPutResponseHopLimit")},
+        "on_shutdown": data.get("InstanceInitiatedShutdownBehavior"),
+        "user_data": base64.b64decode(data.get("UserData", "")).decode(),
+        "instance_tags": tags.tag_map(data["TagSpecifications"][0]["Tags"]),
+    }

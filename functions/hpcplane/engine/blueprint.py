@@ -19,6 +19,9 @@ class Stage(StrEnum):
     QUEUES = "queues"
 
 
+# In a plan, what a reference to something not yet made resolves to.
+UNKNOWN = "(known after apply)"
+
 _STAGE_RANK = {Stage.NETWORK: 0, Stage.QUEUES: 2}
 
 
@@ -98,6 +101,8 @@ def resolve(value: Any, look_up: Callable[[Ref], Any]) -> Any:
     if isinstance(value, Ref):
         return look_up(value)
     if isinstance(value, Computed):
+        if any(look_up(ref) is UNKNOWN for ref in references(value)):
+            return UNKNOWN
         return value.function(*resolve(value.arguments, look_up))
     if isinstance(value, Mapping):
         return {key: resolve(child, look_up) for key, child in value.items()}

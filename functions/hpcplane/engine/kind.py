@@ -132,7 +132,10 @@ class Kind(ABC, Generic[CloudT]):
 
     @abstractmethod
     def delete(self, cloud: CloudT, target: Target, observed: Observed) -> bool:
-        """Take the next step towards deletion. True once the delete itself has been accepted."""
+        """Take the next step towards deletion. True once the delete itself has been accepted.
+
+        "Not found" is no acceptance: a new object may be denied and still exist.
+        """
 
     def observe_many(self, cloud: CloudT, targets: Sequence[Target]) -> list[Observed | None]:
         """`observe` for each target, of any clusters. Override to describe in batches."""
@@ -145,6 +148,10 @@ class Kind(ABC, Generic[CloudT]):
     def needs_replacement(self, name: str, before: Any, after: Any) -> bool:
         """Override where it depends on the values, as with a size that can only grow."""
         return name in self.replace_on
+
+    def collides(self, old: Json, new: Json) -> bool:
+        """Override where only some pairs of an exclusive kind cannot coexist."""
+        return self.exclusive
 
     def same(self, name: str, expected: Any, actual: Any) -> bool:
         """Override where the service rounds. `name` is dotted for an entry of a map."""

@@ -34,6 +34,9 @@ class Incarnation(Stored):
     # Creates that were sent and never answered. Each may have made a twin.
     unanswered_creates: int = 0
     delete_accepted: bool = False
+    retired_by: str | None = None
+    # Broken, changed behind our back, or a twin: never made current again.
+    spoiled: bool = False
 
 
 class Claim(Stored):

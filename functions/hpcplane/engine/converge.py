@@ -1,0 +1,189 @@
+"""One turn of a step: do all that can be done now, side by side, and say what is left.
+
+Nothing here sleeps. A turn that runs twice at once, or dies halfway, does no harm: every cloud
+write is made under a claim, and the next turn starts again from the records.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from hpcplane.engine.blueprint import entry_of
+from hpcplane.engine.ensure import Ensure
+from hpcplane.engine.faults import DeniedError, InDoubtError, NotYetError
+from hpcplane.engine.ledger import ContestedError
+from hpcplane.engine.retire import mark_retiring, remove
+from hpcplane.engine.work import Deferred, Done, Failed, Outcome, Run, UnsettledError, Wait, Work
+from hpcplane.model.errors import Error, Reason, combine
+
+Action = Callable[[Work], Outcome]
+
+_RETRY_SECONDS = 2
+_SIBLING_POLL_SECONDS = 5
+
+
+def converge(run: Run, addresses: Iterable[str], *, out_of_time: bool = False) -> Outcome:
+    """Bring these addresses of the blueprint to their desired state."""
+    resources = run.blueprint.resources
+    outcomes: dict[str, Outcome] = {}
+    left = set(addresses)
+    while True:
+        verdicts = _verdicts(run)
+        outcomes |= {address: verdicts[address] for address in left & verdicts.keys()}
+        left -= verdicts.keys()
+        ready = {
+            address: partial(_ensure, verdicts=verdicts)
+            for address in sorted(left)
+            if resources[address].dependencies <= verdicts.keys()
+        }
+        if not ready:
+            break
+        outcomes |= _side_by_side(run, ready, out_of_time)
+        left -= ready.keys()
+    # What is left waits for something above, or for a sibling branch.
+    for needed in sorted({d for address in left for d in resources[address].dependencies}):
+        if needed not in verdicts and needed not in left and needed not in outcomes:
+            wait = Wait(_SIBLING_POLL_SECONDS, "another step")
+            outcomes[needed] = Failed(_timed_out(needed, wait)) if out_of_time else wait
+    return _together(outcomes)
+
+
+def prune(run: Run, *, everything: bool, out_of_time: bool = False) -> Outcome:
+    """Retire what the blueprint no longer has, and remove what is retiring, users first.
+
+    Keeps to the operation's scope, unless `everything` that is already retiring is wanted too.
+    """
+    holdings = run.holdings
+    outcomes: dict[str, Outcome] = {}
+    unwanted = [a for a in run.scope - run.blueprint.resources.keys() if holdings.current(a)]
+    for address in sorted(unwanted):
+        if (marked := _attempt(run, address, _retire, out_of_time)) != Done():
+            outcomes[address] = marked
+    while True:
+        ready = {
+            record.address: _remove_unused
+            for record, incarnation in holdings.live()
+            if incarnation is not record.current
+            and (everything or record.address in run.scope)
+            and record.address not in outcomes
+            and not holdings.users(record, incarnation)
+        }
+        if not ready:
+            return _together(outcomes)
+        results = _side_by_side(run, ready, out_of_time)
+        outcomes |= {address: result for address, result in results.items() if result != Done()}
+
+
+def _verdicts(run: Run) -> dict[str, Outcome]:
+    """How each address stands for this operation. Those still open are absent."""
+    verdicts: dict[str, Outcome] = {}
+    for address, resource in run.blueprint.resources.items():
+        record = run.holdings.records.get(address)
+        if address not in run.scope:
+            verdicts[address] = Done()
+        elif record and record.judged_by == run.operation:
+            settled = Deferred() if record.deferred else Done()
+            verdicts[address] = Failed(record.failure) if record.failure else settled
+        else:
+            needed = (verdicts.get(dependency) for dependency in sorted(resource.dependencies))
+            if failed := next((v for v in needed if isinstance(v, Failed)), None):
+                verdicts[address] = failed
+    return verdicts
+
+
+def _ensure(work: Work, verdicts: Mapping[str, Outcome]) -> Outcome:
+    resource = work.run.blueprint.resources[work.address]
+    if any(verdicts[dependency] == Deferred() for dependency in resource.dependencies):
+        work.judge(deferred=True)
+        return Deferred()
+    return Ensure(work, resource).converge()
+
+
+def _retire(work: Work) -> Outcome:
+    mark_retiring(work)
+    work.record.failure, work.record.deferred = None, False
+    work.save()
+    return Done()
+
+
+def _remove_unused(work: Work) -> Outcome:
+    unused = [old for old in work.record.retiring if not work.holdings.users(work.record, old)]
+    outcomes = [remove(work, incarnation) for incarnation in unused]
+    waiting = next((outcome for outcome in outcomes if isinstance(outcome, Wait)), None)
+    return waiting or (Deferred() if Deferred() in outcomes else Done())
+
+
+def _side_by_side(run: Run, actions: Mapping[str, Action], out_of_time: bool) -> dict[str, Outcome]:
+    def work_through(addresses: list[str]) -> dict[str, Outcome]:
+        return {a: _attempt(run, a, actions[a], out_of_time) for a in addresses}
+
+    serial = [address for address in actions if _one_at_a_time(run, address)]
+    batches = [serial, *([address] for address in actions if address not in serial)]
+    if run.workers == 1 or len(actions) == 1:
+        return work_through(list(actions))
+    with ThreadPoolExecutor(run.workers) as pool:
+        return {
+            a: outcome for done in pool.map(work_through, batches) for a, outcome in done.items()
+        }
+
+
+def _one_at_a_time(run: Run, address: str) -> bool:
+    resource, record = run.blueprint.resources.get(address), run.holdings.records.get(address)
+    kinds = [resource.kind] if resource else []
+    kinds += [incarnation.kind for incarnation in record.live()] if record else []
+    return any(run.holdings.kinds[name].one_at_a_time for name in kinds)
+
+
+def _attempt(run: Run, address: str, action: Action, out_of_time: bool) -> Outcome:
+    """Run an action on one address, and turn whatever stops it into an outcome."""
+    work = Work(run, address)
+    if claimed := work.open_claim():
+        return Failed(_timed_out(address, claimed)) if out_of_time else claimed
+    try:
+        outcome = _translated(work, action)
+        if isinstance(outcome, Wait) and out_of_time:
+            outcome = Failed(_timed_out(address, outcome))
+        if isinstance(outcome, Failed) and not work.open_claim():
+            work.judge(outcome.error)
+    except ContestedError:
+        return Wait(1, "another worker")
+    return outcome
+
+
+def _translated(work: Work, action: Action) -> Outcome:
+    try:
+        return action(work)
+    except UnsettledError as error:
+        return Wait(error.seconds, str(error))
+    except (NotYetError, InDoubtError) as error:
+        return Wait(_RETRY_SECONDS, str(error))
+    except DeniedError as error:
+        return Failed(_error_at(work.address, error.reason, str(error)))
+
+
+def _timed_out(address: str, wait: Wait) -> Error:
+    return _error_at(
+        address,
+        Reason.TIMED_OUT,
+        f"Gave up waiting ({wait.reason.rstrip('.')}). What was made is recorded: "
+        "remove the cause, then send the request again under a new key.",
+    )
+
+
+def _error_at(address: str, reason: Reason, message: str) -> Error:
+    entry = entry_of(address)
+    path = "spec" if entry == "cluster" else f"spec.{entry}"
+    return Error(reason=reason, message=f"{address}: {message}", path=path)
+
+
+def _together(outcomes: Mapping[str, Outcome]) -> Outcome:
+    """A failure is reported only when all else has got as far as it can."""
+    waits = {address: o for address, o in sorted(outcomes.items()) if isinstance(o, Wait)}
+    if waits:
+        shown = [f"{address} ({wait.reason})" for address, wait in list(waits.items())[:3]]
+        more = f" and {len(waits) - 3} more" if len(waits) > 3 else ""
+        return Wait(min(wait.seconds for wait in waits.values()), ", ".join(shown) + more)
+    errors = {
+        o.error.message: o.error for _, o in sorted(outcomes.items()) if isinstance(o, Failed)
+    }
+    return Failed(combine(list(errors.values()))) if errors else Done()

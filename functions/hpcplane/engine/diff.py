@@ -1,0 +1,145 @@
+"""How two sets of properties differ, and what must be done about it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any, Literal
+
+from hpcplane.engine.blueprint import UNKNOWN, Resource
+from hpcplane.engine.kind import Kind, Observed, Phase
+from hpcplane.model.base import Json
+from hpcplane.model.resources import Incarnation
+from hpcplane.model.spec import IgnoreRule
+
+
+@dataclass(frozen=True)
+class Difference:
+    name: str  # The property.
+    field: str  # The property, or the dotted entry of a map within it.
+    kind: Literal["missing", "changed", "unexpected"]
+    expected: Any
+    actual: Any
+
+
+@dataclass(frozen=True)
+class Decision:
+    action: Literal["keep", "update", "replace"]
+    differences: tuple[Difference, ...] = ()
+    # The cloud is at fault, not the spec: the incarnation failed or was changed behind our back.
+    spoiled: bool = False
+
+    @property
+    def changed(self) -> frozenset[str]:
+        return frozenset(difference.name for difference in self.differences)
+
+
+def differences(kind: Kind[Any], expected: Json, actual: Json) -> Iterator[Difference]:
+    """Only what `expected` declares is compared, so the service may fill in the rest."""
+    for name, wanted in expected.items():
+        found = actual.get(name)
+        if name in kind.sets and isinstance(wanted, list):
+            found = found or []
+            yield from (
+                Difference(name, name, "missing", x, None) for x in wanted if x not in found
+            )
+            yield from (
+                Difference(name, name, "unexpected", None, x) for x in found if x not in wanted
+            )
+        else:
+            yield from _compare(kind, name, name, wanted, found)
+
+
+def _compare(
+    kind: Kind[Any], name: str, field: str, wanted: Any, found: Any
+) -> Iterator[Difference]:
+    if isinstance(wanted, dict) and isinstance(found, dict):
+        for key in {**wanted, **found}:
+            yield from _compare(kind, name, f"{field}.{key}", wanted.get(key), found.get(key))
+    elif wanted is UNKNOWN or not (wanted == found or _alike(kind, field, wanted, found)):
+        extra = wanted is None and field != name
+        yield Difference(name, field, "unexpected" if extra else "changed", wanted, found)
+
+
+def _alike(kind: Kind[Any], field: str, wanted: Any, found: Any) -> bool:
+    return wanted is not None and found is not None and kind.same(field, wanted, found)
+
+
+def is_ignored(rules: Sequence[IgnoreRule], address: str, field: str | None) -> bool:
+    return any(_covers(rule.address, address) and _covers(rule.field, field) for rule in rules)
+
+
+def _covers(pattern: str, path: str | None) -> bool:
+    pattern = pattern.replace("[", "[[]").replace("?", "[?]")
+    return fnmatchcase(path or "", pattern) or fnmatchcase(path or "", f"{pattern}.*")
+
+
+def with_ignored_kept(
+    rules: Sequence[IgnoreRule], address: str, desired: Json, applied: Json, actual: Json
+) -> Json:
+    """The desired properties, except that ignored fields which the spec did not change stay as
+    they are in the cloud."""
+
+    def merge(field: str, wanted: Any, before: Any, found: Any) -> Any:
+        if wanted == before and is_ignored(rules, address, field):
+            return found
+        if not all(isinstance(value, dict) for value in (wanted, before, found)):
+            return wanted
+        merged = {
+            key: merge(f"{field}.{key}", wanted.get(key), before.get(key), found.get(key))
+            for key in {**wanted, **found}
+        }
+        return {key: value for key, value in merged.items() if value is not None}
+
+    return {
+        name: merge(name, wanted, applied.get(name), actual.get(name, wanted)) if rules else wanted
+        for name, wanted in desired.items()
+    }
+
+
+def decide(
+    kind: Kind[Any],
+    resource: Resource,
+    desired: Json,
+    incarnation: Incarnation,
+    observed: Observed | None = None,
+    ignore: Sequence[IgnoreRule] = (),
+) -> Decision:
+    """What takes an incarnation to `desired`. Plans and steps both ask this.
+
+    Without an observation it goes by what was last applied.
+    """
+    applied = incarnation.applied
+    # A property that the incarnation never had, such as one that a later release manages,
+    # is no reason to replace it.
+    recorded = tuple(differences(kind, desired, {**desired, **applied}))
+    same_object = resource.kind == incarnation.kind and resource.existing_id == (
+        None if incarnation.owned else incarnation.id
+    )
+    if not same_object or _needs_replacement(kind, recorded, applied, desired):
+        return Decision("replace", recorded)
+    if observed is None:
+        return Decision("update" if recorded else "keep", recorded)
+    if observed.phase is Phase.FAILED:
+        return Decision("replace", spoiled=True)
+    actual = {**observed.properties, **_unreported(kind, desired, incarnation)}
+    wanted = with_ignored_kept(ignore, resource.address, desired, applied, actual)
+    seen = tuple(differences(kind, wanted, actual))
+    if observed.phase is Phase.READY and _needs_replacement(kind, seen, actual, wanted):
+        return Decision("replace", seen, spoiled=True)
+    return Decision("update" if seen else "keep", seen)
+
+
+def _needs_replacement(
+    kind: Kind[Any], found: Sequence[Difference], before: Json, after: Json
+) -> bool:
+    return any(kind.needs_replacement(d.name, before.get(d.name), after[d.name]) for d in found)
+
+
+def _unreported(kind: Kind[Any], desired: Json, incarnation: Incarnation) -> Json:
+    """For write-only properties, any value that they may still have other than the desired."""
+    given = [incarnation.applied, *incarnation.attempted]
+    return {
+        name: next((g[name] for g in given if g.get(name, wanted) != wanted), wanted)
+        for name, wanted in desired.items()
+        if name in kind.write_only
+    }

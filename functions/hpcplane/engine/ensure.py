@@ -1,0 +1,209 @@
+"""Bringing one resource to what its blueprint says."""
+
+from hpcplane.engine.blueprint import Resource, resolve
+from hpcplane.engine.diff import Decision, decide, with_ignored_kept
+from hpcplane.engine.faults import DeniedError
+from hpcplane.engine.kind import Observed, Phase
+from hpcplane.engine.retire import mark_retiring, remove
+from hpcplane.engine.work import Deferred, Done, Outcome, Wait, Work
+from hpcplane.model.errors import Reason
+from hpcplane.model.resources import Incarnation
+from hpcplane.model.status import ResourceState
+
+# Enough to replace, create and update. More are taken on the next turn.
+_STEPS_PER_TURN = 8
+
+
+class Ensure:
+    """Each step is decided afresh from the record and the cloud, so dying anywhere is safe."""
+
+    def __init__(self, work: Work, resource: Resource) -> None:
+        self.work = work
+        self.resource = resource
+        self.record = work.record
+        self.holdings = work.holdings
+        self.kind = work.holdings.kinds[resource.kind]
+        self.desired = resolve(resource.properties, work.holdings.look_up)
+        needed = (work.holdings.records[address] for address in sorted(resource.dependencies))
+        self.uses = [record.handle(record.current) for record in needed if record.current]
+        self._last_update: Decision | None = None
+
+    def converge(self) -> Outcome:
+        for _ in range(_STEPS_PER_TURN):
+            if outcome := self._next_step():
+                return outcome
+        return Wait(1, "further changes")
+
+    def _next_step(self) -> Outcome | None:
+        incarnation = self.record.current
+        if incarnation is None:
+            return self._begin_incarnation()
+        if incarnation.id is None:
+            return self._create(incarnation)
+        if decide(self.kind, self.resource, self.desired, incarnation).action == "replace":
+            return self._replace(incarnation, spoiled=False)
+        observed = self.holdings.observe(self.resource.address, incarnation, self.desired)
+        if observed is None:
+            return self._missing(incarnation)
+        if observed.phase in (Phase.PENDING, Phase.DELETING):
+            doing = "updating" if incarnation.was_ready else "creating"
+            doing = "someone else's delete" if observed.phase is Phase.DELETING else doing
+            return self.work.pending(incarnation, observed, doing)
+        decision = decide(
+            self.kind, self.resource, self.desired, incarnation, observed, self.holdings.ignore
+        )
+        if decision.action == "keep":
+            return self._converged(incarnation, observed)
+        self._refuse_if_unfit(incarnation, observed, decision)
+        if decision.action == "replace":
+            return self._replace(incarnation, spoiled=True)
+        return self._update(incarnation, observed, decision)
+
+    def _begin_incarnation(self) -> Outcome | None:
+        record = self.record
+        if wanted_again := next(filter(self._fits, reversed(record.retiring)), None):
+            record.retiring.remove(wanted_again)
+            wanted_again.state, wanted_again.retired_by = ResourceState.UPDATING, None
+            record.current = wanted_again
+            self.work.save()
+            return None
+        for old in list(record.retiring):
+            if self._collides(old) and (outcome := remove(self.work, old)) != Done():
+                if outcome == Deferred():
+                    self.work.judge(deferred=True)
+                return outcome
+        record.last_number += 1
+        record.current = Incarnation(
+            number=record.last_number,
+            kind=self.resource.kind,
+            id=self.resource.existing_id,
+            applied=self.desired,
+            uses=self.uses,
+            owned=self.resource.existing_id is None,
+            retain=self.resource.retain,
+            created_by=self.work.run.operation,
+        )
+        record.failure = None
+        return None
+
+    def _fits(self, old: Incarnation) -> bool:
+        usable = old.id and not old.spoiled and old.state != ResourceState.DELETING
+        action = decide(self.kind, self.resource, self.desired, old).action
+        return bool(usable) and action != "replace"
+
+    def _collides(self, old: Incarnation) -> bool:
+        both_ours = old.owned and not old.retain and self.resource.existing_id is None
+        same_kind = old.kind == self.resource.kind
+        return both_ours and same_kind and self.kind.collides(old.applied, self.desired)
+
+    def _create(self, incarnation: Incarnation) -> Outcome | None:
+        work = self.work
+        if work.search(incarnation):
+            return None
+        if decide(self.kind, self.resource, self.desired, incarnation).action != "keep":
+            # Its token was sent with other properties, so it cannot be sent again.
+            work.believe_absent(incarnation)
+            work.forget(incarnation)
+            return None
+        if not self.kind.repeatable_create:
+            work.believe_absent(incarnation)
+        incarnation.created_by, incarnation.uses = work.run.operation, self.uses
+        incarnation.retain = self.resource.retain
+        self.record.failure = None
+        target = self.holdings.target(self.resource.address, incarnation)
+        with work.claimed(incarnation, creating=True):
+            created = self.kind.create(self.holdings.cloud, target)
+            incarnation.id, incarnation.attributes = created.id, created.attributes
+        return None
+
+    def _missing(self, incarnation: Incarnation) -> None:
+        self.work.believe_absent(incarnation)
+        if not incarnation.owned:
+            raise DeniedError(
+                f"{incarnation.id} does not exist, and it is not ours to make. "
+                "Restore it, or name another in the spec.",
+                reason=Reason.NOT_FOUND,
+            )
+        if self.kind.holds_data and incarnation.was_ready:
+            raise DeniedError(
+                f"{incarnation.id} is gone, and an empty file system would hide the loss. Restore "
+                "a backup and name it in existing_id, or unmount the entry and mount it afresh.",
+                reason=Reason.STORAGE_LOST,
+            )
+        self.work.forget(incarnation)
+
+    def _refuse_if_unfit(
+        self, incarnation: Incarnation, observed: Observed, decision: Decision
+    ) -> None:
+        """Raise where neither an update nor a replacement may put things right."""
+        if observed.phase is Phase.FAILED:
+            cause = f"{observed.id} failed: {observed.message.rstrip('.')}."
+        else:
+            cause = f"{observed.id} differs in {', '.join(sorted(decision.changed))}."
+        if not incarnation.owned:
+            remedy = "It is not ours to change. Mend it, or name another in the spec."
+        elif decision.action != "replace":
+            return
+        elif self.kind.holds_data and incarnation.was_ready:
+            remedy = "Replacing it would lose its data. Mend it in the cloud's console."
+        elif incarnation.created_by == self.work.run.operation:
+            remedy = "Remove the cause, then send the request again under a new key."
+        else:
+            return
+        raise DeniedError(f"{cause} {remedy}", reason=Reason.RESOURCE_FAILED)
+
+    def _replace(self, incarnation: Incarnation, *, spoiled: bool) -> None:
+        if not spoiled and not self.work.run.delete_data and self._empties(incarnation):
+            raise DeniedError(
+                f"The spec asks to replace {incarnation.id}, which holds data. "
+                "Undo that change, or send it with delete_data.",
+                reason=Reason.WOULD_DELETE_DATA,
+            )
+        mark_retiring(self.work, spoiled=spoiled)
+        self.work.save()
+
+    def _empties(self, incarnation: Incarnation) -> bool:
+        return replacement_loses_data(
+            self.work.kind(incarnation).holds_data, self.resource, incarnation
+        )
+
+    def _update(
+        self, incarnation: Incarnation, observed: Observed, decision: Decision
+    ) -> Outcome | None:
+        if decision == self._last_update:
+            return Wait(2, f"a change of {', '.join(sorted(decision.changed))} to show")
+        self._last_update = decision
+        if incarnation.was_ready:
+            incarnation.state = ResourceState.UPDATING
+        if self.desired not in (incarnation.applied, *incarnation.attempted):
+            incarnation.attempted.append(self.desired)
+        # Until the update is seen to hold, it may point at the old or at the new.
+        incarnation.uses = sorted({*incarnation.uses, *self.uses})
+        incarnation.attributes |= observed.attributes
+        address = self.resource.address
+        wanted = with_ignored_kept(
+            self.holdings.ignore, address, self.desired, incarnation.applied, observed.properties
+        )
+        target = self.holdings.target(address, incarnation, wanted)
+        with self.work.claimed(incarnation):
+            kept = self.kind.update(self.holdings.cloud, target, observed, decision.changed)
+            incarnation.attributes |= kept or {}
+            written = {name: wanted[name] for name in decision.changed & self.kind.write_only}
+            incarnation.applied = {**incarnation.applied, **written}
+            incarnation.attempted = [{**tried, **written} for tried in incarnation.attempted]
+        return None
+
+    def _converged(self, incarnation: Incarnation, observed: Observed) -> Done:
+        incarnation.state, incarnation.was_ready = ResourceState.READY, True
+        incarnation.applied, incarnation.attempted = self.desired, []
+        incarnation.attributes |= observed.attributes
+        incarnation.uses, incarnation.retain = self.uses, self.resource.retain
+        self.work.judge()
+        return Done()
+
+
+def replacement_loses_data(holds_data: bool, resource: Resource, old: Incarnation) -> bool:
+    """Whether data would be destroyed, or an empty file system would stand where it was."""
+    if not (holds_data and old.owned and old.was_ready) or resource.existing_id == old.id:
+        return False
+    return not old.retain or resource.existing_id is None

@@ -1,0 +1,63 @@
+"""What one cluster holds in the cloud, as recorded, with the means to look at it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from hpcplane.engine.blueprint import UNKNOWN, Ref
+from hpcplane.engine.kind import Kinds, Observed, Owner, Target
+from hpcplane.model.base import Json
+from hpcplane.model.resources import Incarnation, ResourceRecord
+from hpcplane.model.spec import IgnoreRule
+
+
+@dataclass
+class Holdings:
+    owner: Owner
+    kinds: Kinds
+    cloud: Any
+    records: dict[str, ResourceRecord]
+    ignore: list[IgnoreRule] = field(default_factory=list)
+
+    def target(
+        self, address: str, incarnation: Incarnation, properties: Json | None = None
+    ) -> Target:
+        return Target(
+            owner=self.owner,
+            address=address,
+            incarnation=incarnation.number,
+            properties=incarnation.applied if properties is None else properties,
+            id=incarnation.id,
+            attributes=incarnation.attributes,
+            earlier=(incarnation.applied, *incarnation.attempted),
+        )
+
+    def observe(
+        self, address: str, incarnation: Incarnation, properties: Json | None = None
+    ) -> Observed | None:
+        target = self.target(address, incarnation, properties)
+        return self.kinds[incarnation.kind].observe(self.cloud, target)
+
+    def current(self, address: str) -> Incarnation | None:
+        record = self.records.get(address)
+        return record.current if record else None
+
+    def live(self) -> Iterator[tuple[ResourceRecord, Incarnation]]:
+        for record in list(self.records.values()):
+            yield from ((record, incarnation) for incarnation in record.live())
+
+    def look_up(self, ref: Ref) -> Any:
+        current = self.current(ref.address)
+        if current is None or not current.was_ready:
+            return UNKNOWN
+        return current.id if ref.attribute == "id" else current.attributes[ref.attribute]
+
+    def users(self, record: ResourceRecord, incarnation: Incarnation) -> list[Incarnation]:
+        """The incarnations that must be gone, or point elsewhere, before this one may go."""
+        handle = record.handle(incarnation)
+        deletes = incarnation.owned and not incarnation.retain
+        return [
+            other
+            for _, other in self.live()
+            if handle in other.uses or (deletes and not other.owned and other.id == incarnation.id)
+        ]

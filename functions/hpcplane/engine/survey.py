@@ -1,0 +1,116 @@
+"""Reading many resources at once, and finding objects of ours that no record names."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from hpcplane.engine.holdings import Holdings
+from hpcplane.engine.kind import JobHolder, Observed, Phase, Target
+from hpcplane.engine.work import Run, Work
+from hpcplane.model.resources import Incarnation, ResourceRecord
+from hpcplane.model.status import ResourceState
+
+
+@dataclass(frozen=True)
+class Stray:
+    """A twin, a late arrival or a tagged orphan."""
+
+    address: str
+    kind: str
+    id: str
+
+
+def targets_by_kind(
+    fleet: Sequence[Holdings], addresses: Collection[str] | None = None
+) -> dict[str, list[Target]]:
+    targets = defaultdict(list)
+    for holdings in fleet:
+        for address, record in holdings.records.items():
+            if record.current and record.current.id and (addresses is None or address in addresses):
+                targets[record.current.kind].append(holdings.target(address, record.current))
+    return targets
+
+
+def observe_all(holdings: Holdings, addresses: Collection[str]) -> dict[str, Observed | None]:
+    observations: dict[str, Observed | None] = {}
+    for kind, targets in targets_by_kind([holdings], addresses).items():
+        found = holdings.kinds[kind].observe_many(holdings.cloud, targets)
+        observations |= {t.address: o for t, o in zip(targets, found, strict=True)}
+    return observations
+
+
+def count_jobs(holdings: Holdings, address: str, incarnation: Incarnation) -> int:
+    kind = holdings.kinds[incarnation.kind]
+    if not (isinstance(kind, JobHolder) and incarnation.id and incarnation.owned):
+        return 0
+    observed = holdings.observe(address, incarnation)
+    if observed is None or observed.phase is Phase.DELETING:
+        return 0
+    return kind.active_jobs(holdings.cloud, holdings.target(address, incarnation), observed)
+
+
+def find_twins(holdings: Holdings) -> Iterator[Stray]:
+    """What unanswered creates may have made besides the recorded object."""
+    for address, record in list(holdings.records.items()):
+        for incarnation in (*record.live(), *record.former):
+            if incarnation.unanswered_creates:
+                target = replace(holdings.target(address, incarnation), id=None)
+                found = holdings.kinds[incarnation.kind].find(holdings.cloud, target)
+                strays = (Stray(address, incarnation.kind, id_) for id_ in found)
+                yield from (stray for stray in strays if _is_unrecorded(holdings, stray))
+
+
+def find_tagged(fleet: Sequence[Holdings], kind_name: str) -> Iterator[tuple[Holdings, Stray]]:
+    """Objects of one kind that carry the tags of these clusters, which share a cloud."""
+    by_uid = {holdings.owner.uid: holdings for holdings in fleet}
+    owners = [holdings.owner for holdings in fleet]
+    for tagged in fleet[0].kinds[kind_name].list_tagged(fleet[0].cloud, owners):
+        stray = Stray(tagged.address, kind_name, tagged.id)
+        if _is_unrecorded(by_uid[tagged.uid], stray):
+            yield by_uid[tagged.uid], stray
+
+
+def removable_strays(holdings: Holdings, *, by_tag: bool) -> list[Stray]:
+    """Strays other than storage, which is reported and never removed."""
+    strays = {*find_twins(holdings)}
+    for name, kind in holdings.kinds.items():
+        if by_tag and not kind.holds_data:
+            strays |= {stray for _, stray in find_tagged([holdings], name)}
+    removable = (stray for stray in strays if not holdings.kinds[stray.kind].holds_data)
+    return sorted(removable, key=lambda stray: (stray.address, stray.id))
+
+
+def retire_stray(run: Run, stray: Stray) -> bool:
+    """Record a stray as retiring. False if its address is claimed just now."""
+    work = Work(run, stray.address)
+    if work.open_claim():
+        return False
+    record = work.record
+    sibling = next((i for i in (*record.live(), *record.former) if i.kind == stray.kind), None)
+    record.last_number += 1
+    record.retiring.append(
+        Incarnation(
+            number=record.last_number,
+            kind=stray.kind,
+            id=stray.id,
+            state=ResourceState.RETIRING,
+            applied=sibling.applied if sibling else {},
+            created_by=run.operation,
+            retired_by=run.operation,
+            spoiled=True,
+            settle_time=run.clock() + run.grace_seconds,
+        )
+    )
+    work.save()
+    return True
+
+
+def _is_unrecorded(holdings: Holdings, stray: Stray) -> bool:
+    record = holdings.records.get(stray.address)
+    if record and any(i.id is None and i.unanswered_creates for i in record.live()):
+        return False  # The next step on that address will adopt it.
+    return not any(stray.id in _known_ids(other) for other in holdings.records.values())
+
+
+def _known_ids(record: ResourceRecord) -> set[str | None]:
+    return {i.id for i in record.live()} | {i.id for i in record.former if i.retain}

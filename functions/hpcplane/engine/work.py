@@ -1,0 +1,181 @@
+"""One step's work on one address: its record, its claim, and how the work came out."""
+
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from hpcplane.engine.blueprint import Blueprint
+from hpcplane.engine.faults import DeniedError, InDoubtError, NotYetError
+from hpcplane.engine.holdings import Holdings
+from hpcplane.engine.kind import Kind, Observed
+from hpcplane.engine.ledger import Ledger
+from hpcplane.model.errors import Error
+from hpcplane.model.resources import Claim, Incarnation
+
+# A call that was sent has reached the service by this long after its sender stopped.
+CALL_LINGER_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Done:
+    pass
+
+
+@dataclass(frozen=True)
+class Wait:
+    seconds: float
+    reason: str
+
+
+@dataclass(frozen=True)
+class Deferred:
+    """Left until jobs have ended. The operation does not wait for that."""
+
+
+@dataclass(frozen=True)
+class Failed:
+    error: Error
+
+
+Outcome = Done | Wait | Deferred | Failed
+
+
+class UnsettledError(NotYetError):
+    """The cloud denies an object so new that the denial proves nothing."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__("it is not visible yet")
+        self.seconds = seconds
+
+
+@dataclass(frozen=True)
+class Run:
+    """One invocation of a step."""
+
+    holdings: Holdings
+    blueprint: Blueprint
+    ledger: Ledger
+    operation: str
+    scope: frozenset[str]
+    clock: Callable[[], float]
+    # When the function is killed. No claim is taken in the second half of its time.
+    deadline: float
+    last_start_time: float
+    # How long the cloud may deny a new object.
+    grace_seconds: float
+    end_jobs: bool = False
+    delete_data: bool = False
+    workers: int = 8
+
+
+class Work:
+    """Changes go to a private copy of the record. Other threads see only what was saved."""
+
+    def __init__(self, run: Run, address: str) -> None:
+        self.run = run
+        self.holdings = run.holdings
+        self.address = address
+        stored = run.holdings.records.get(address)
+        self.record = stored.model_copy(deep=True) if stored else run.ledger.blank(address)
+
+    def save(self, *, fenced: bool = True, retained: Incarnation | None = None) -> None:
+        self.run.ledger.save(self.record, fenced=fenced, retained=retained)
+        self.holdings.records[self.address] = self.record.model_copy(deep=True)
+
+    def judge(self, failure: Error | None = None, *, deferred: bool = False) -> None:
+        self.record.judged_by = self.run.operation
+        self.record.failure = failure
+        self.record.deferred = deferred
+        self.record.claim = None
+        self.save()
+
+    def open_claim(self) -> Wait | None:
+        """A worker that died may have a call under way, so its claim is waited out."""
+        claim = self.record.claim
+        remaining = claim.until - self.run.clock() if claim else 0
+        return Wait(remaining, "a write that is under way") if remaining > 0 else None
+
+    @contextmanager
+    def claimed(self, incarnation: Incarnation, *, creating: bool = False) -> Iterator[None]:
+        """Hold the claim around cloud writes, saving the record before and after them.
+
+        If the process dies inside, the record already says that the outcome is unknown.
+        """
+        run = self.run
+        if run.clock() > run.last_start_time:
+            raise NotYetError("the step ran out of time")
+        linger = min(CALL_LINGER_SECONDS, run.grace_seconds)
+        earlier_settle_time = incarnation.settle_time
+        if creating:
+            incarnation.unanswered_creates += 1
+            incarnation.settle_time = run.deadline + run.grace_seconds
+        self.record.claim = Claim(
+            token=secrets.token_hex(8), operation=run.operation, until=run.deadline + linger
+        )
+        self.save()
+        try:
+            yield
+        except InDoubtError:
+            if creating:
+                incarnation.settle_time = run.clock() + run.grace_seconds
+            self.record.claim.until = run.clock() + linger
+            self.save(fenced=False)
+            raise
+        except (NotYetError, DeniedError):
+            if creating:
+                incarnation.unanswered_creates -= 1
+                incarnation.settle_time = earlier_settle_time
+            self._release()
+            raise
+        if creating:
+            incarnation.unanswered_creates -= 1
+            incarnation.settle_time = run.clock() + run.grace_seconds
+        incarnation.write_time = run.clock()
+        self._release()
+
+    def _release(self) -> None:
+        # Not fenced: what a superseded worker learned is still true.
+        self.record.claim = None
+        self.save(fenced=False)
+
+    def search(self, incarnation: Incarnation) -> bool:
+        """Look for what an unanswered create made, and record it if it is there."""
+        if not incarnation.unanswered_creates:
+            return False
+        target = replace(self.holdings.target(self.address, incarnation), id=None)
+        found = self.kind(incarnation).find(self.holdings.cloud, target)
+        if found:
+            incarnation.id = min(found)
+            incarnation.unanswered_creates -= 1
+            incarnation.settle_time = self.run.clock() + self.run.grace_seconds
+            self.save()
+        return bool(found)
+
+    def believe_absent(self, incarnation: Incarnation) -> None:
+        remaining = incarnation.settle_time - self.run.clock()
+        if remaining > 0 and not incarnation.delete_accepted:
+            # Most denials end within seconds, so look again early and then less often.
+            waited = max(self.run.grace_seconds - remaining, 0)
+            raise UnsettledError(min(remaining, max(1, waited / 2)))
+
+    def forget(self, incarnation: Incarnation, *, remember: bool = False) -> None:
+        """Take an incarnation off the record. The caller saves."""
+        record = self.record
+        if incarnation is record.current:
+            record.current = None
+        record.retiring = [other for other in record.retiring if other is not incarnation]
+        if remember or incarnation.unanswered_creates:
+            record.former.append(incarnation)
+
+    def kind(self, incarnation: Incarnation) -> Kind[Any]:
+        return self.holdings.kinds[incarnation.kind]
+
+    def pending(self, incarnation: Incarnation, observed: Observed, doing: str) -> Wait:
+        """Sleep through most of the usual time, then poll at a small fraction of the time spent."""
+        age = self.run.clock() - incarnation.write_time if incarnation.write_time else 0
+        usual = self.kind(incarnation).typical_seconds
+        head_start = 0 if incarnation.was_ready else 0.6 * usual - age
+        seconds = max(head_start, 0.06 * age, 0.04 * usual, 1)
+        return Wait(seconds, f"{doing}: {observed.message}" if observed.message else doing)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hpcplane.cli import show
 from hpcplane.cli.context import Context, Exit
@@ -28,7 +28,7 @@ def exit_code(operations: Sequence[Operation]) -> Exit:
 
 def conclude(context: Context, operations: Sequence[Operation]) -> Exit:
     out = context.out
-    latest = {}
+    latest: dict[str, dict[str, Any]] = {}
     for operation in operations:
         show.operation(out, operation)
         result = operation.result or {}

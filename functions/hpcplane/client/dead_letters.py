@@ -10,6 +10,8 @@ from hpcplane.model.parsing import decode_message, envelope_field
 
 # Long enough to read a whole queue, and short enough not to matter if we die meanwhile.
 _HIDE_SECONDS = 60
+# A short poll asks only some of SQS's servers, so its empty answer would prove nothing.
+_POLL_SECONDS = 1
 
 
 class DeadLetter(Stored):
@@ -60,13 +62,12 @@ def redrive(stack: Stack) -> list[DeadLetter]:
 
 
 def _receive(stack: Stack) -> Iterator[Json]:
-    # A short poll asks only some of SQS's servers, so its empty answer would prove nothing.
     while messages := (
         stack.aws("sqs")
         .receive_message(
             QueueUrl=stack.output("DeadLetterQueueUrl"),
             MaxNumberOfMessages=10,
-            WaitTimeSeconds=1,
+            WaitTimeSeconds=_POLL_SECONDS,
             VisibilityTimeout=_HIDE_SECONDS,
             MessageSystemAttributeNames=["All"],
         )

@@ -11,7 +11,7 @@ from hpcplane.model.request_files import FILE_BYTES, Validation, read_requests
 def read_files(*paths: str | PathLike[str]) -> Validation:
     """The requests in JSON or YAML files, in order. `-` is standard input."""
     found = Validation()
-    for path in map(fspath, paths):
+    for path in (fspath(path) for path in paths):
         name = "<stdin>" if path == "-" else path
         try:
             one = read_requests(_content(path), name)

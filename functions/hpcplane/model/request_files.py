@@ -1,6 +1,7 @@
 """From the bytes of a JSON or YAML file to its requests, and errors that give file and line."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,6 +15,9 @@ from hpcplane.model.requests import Request
 from hpcplane.model.yaml_text import read_yaml
 
 FILE_BYTES = 4 * 1024 * 1024
+
+# What is copied along with an example from a page or a chat.
+_MARKDOWN_FENCE = re.compile(r"^```[a-z5]*(?=[ \t\r]*$)", re.MULTILINE)
 
 
 @dataclass
@@ -57,7 +61,7 @@ def read_requests(content: bytes, name: str) -> Validation:
 
 def read_documents(content: bytes, name: str) -> Iterator[Document]:
     """The documents in a file, told to be JSON or YAML by how the file starts."""
-    text = _text(content)
+    text = _MARKDOWN_FENCE.sub("", _text(content))
     if not looks_like_json(text):
         return read_yaml(text)
     if not name.lower().endswith((".yaml", ".yml")):

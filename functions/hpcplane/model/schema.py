@@ -1,5 +1,7 @@
 """JSON Schemas of the requests and of each event's detail."""
 
+from typing import Any
+
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 from pydantic_core import core_schema
 
@@ -18,6 +20,12 @@ class _Generator(GenerateJsonSchema):
         if "patternProperties" in generated:
             generated["additionalProperties"] = False
         return generated
+
+    def generate_inner(self, schema: Any) -> JsonSchemaValue:
+        generated = super().generate_inner(schema)
+        # pydantic leaves a bound on a union of numbers under its own name for it.
+        bounds = self.ValidationsMapping.numeric
+        return {bounds.get(key, key): value for key, value in generated.items()}
 
     def field_title_should_be_set(self, schema: object) -> bool:
         return False

@@ -32,14 +32,23 @@ def read_yaml(text: str) -> Iterator[Document]:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         line, column = (mark.line + 1, mark.column + 1) if mark else (1, 1)
-        tabs = "\t" in "".join(text.splitlines()[line - 1 : line])
-        advice = "Indent with spaces, not tabs" if tabs else "Check the indentation and quotes"
+        if "nesting depth" in (error.problem or ""):
+            raise too_deep(line) from error  # libyaml looks ahead, and may meet its limit first.
+        advice = _advice("".join(text.splitlines()[max(0, line - 2) : line]))
         cause = printable(" ".join(filter(None, [error.problem, error.context])), 200)
         message = f"This is not YAML: {cause} at line {line}, column {column}. {advice}."
         raise unreadable(message, line) from error
     except yaml.YAMLError as error:
         message = "This is not YAML: it holds control characters. Give a plain text file."
         raise unreadable(message) from error
+
+
+def _advice(nearby: str) -> str:
+    if "\t" in nearby:
+        return "Indent with spaces, not tabs"
+    if "\xa0" in nearby:
+        return "Replace the no-break spaces (U+00A0) on this line or the last with plain ones"
+    return "Check the indentation and quotes"
 
 
 class _Reader:

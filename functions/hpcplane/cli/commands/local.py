@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from hpcplane.sandbox.local import Sandbox
 
 _SHOWN = ("control_endpoint", "cloud_endpoint", "region", "queue_url", "event_bus")
-_FAULT_HELP = "make the emulated cloud misbehave"
+_FAULT_HELP = "make the emulated cloud misbehave, as in throttle_share=0.2"
 
 
 def register(commands: Commands) -> None:
@@ -31,14 +31,14 @@ def register(commands: Commands) -> None:
     parser = group.add(
         "faults", faults, "set the running sandbox's faults; with none, clear them", "local faults"
     )
-    parser.add_argument("faults", metavar="FAULT", nargs="*", help=_FAULT_HELP)
+    parser.add_argument("faults", metavar="NAME=VALUE", nargs="*", help=_FAULT_HELP)
 
 
 def add_faults(parser: Parser) -> None:
     parser.add_argument(
         "--fault",
         dest="faults",
-        metavar="FAULT",
+        metavar="NAME=VALUE",
         action="append",
         default=[],
         help=f"{_FAULT_HELP}; may be repeated",
@@ -66,9 +66,9 @@ def down(context: Context) -> Exit:
     from hpcplane.sandbox import local
 
     sandbox = local.running()
-    local.down()
+    stopped = local.down()
     context.out.document(_described(sandbox))
-    context.out.line("The sandbox has stopped." if sandbox else "No sandbox was running.")
+    context.out.line("The sandbox has stopped." if stopped else "No sandbox was running.")
     return Exit.OK
 
 

@@ -1,5 +1,7 @@
 """`hpcplane validate`: every check that needs no stack."""
 
+import json
+
 from hpcplane.cli import show
 from hpcplane.cli.arguments import Commands, add_files
 from hpcplane.cli.context import Context, Exit
@@ -15,7 +17,8 @@ def validate(context: Context) -> Exit:
     from hpcplane.client import read_files
 
     out, found = context.out, read_files(*context.options.files)
-    requests = [request.as_sent() for request in found.requests]
+    # Sorted, so that files that differ only in their order of keys print the same.
+    requests = json.loads(json.dumps([one.as_sent() for one in found.requests], sort_keys=True))
     out.document({"valid": found.valid, "requests": requests, "errors": found.errors})
     if not found.valid:
         show.errors(out.note, found.errors)

@@ -397,16 +397,15 @@ Resources:
                   AddRoleToInstanceProfile, RemoveRoleFromInstanceProfile, DeleteInstanceProfile,
                   TagInstanceProfile, UntagInstanceProfile,
                 ]
-        BatchStates:
+        BlockedQueues:
           Type: EventBridgeRule
           Properties:
-            RuleName: !Sub ${AWS::StackName}-batch-states
+            RuleName: !Sub ${AWS::StackName}-blocked-queues
             DeadLetterConfig: {Arn: !GetAtt EventDeadLetterQueue.Arn}
             Pattern:
               source: [aws.batch]
-              detail-type:
-                - Batch Compute Environment State Change
-                - Batch Job Queue State Change
+              # Batch announces no change to a queue or an environment, only this symptom.
+              detail-type: [Batch Job Queue Blocked]
 
   TriggerRole:
     Type: AWS::IAM::Role
@@ -560,6 +559,7 @@ Resources:
               - ec2:DescribeVpcAttribute
               - ec2:DescribeVpcEndpoints
               - ec2:DescribeVpcs
+              - ecs:DescribeClusters
               - elasticfilesystem:DescribeFileSystems
               - elasticfilesystem:DescribeMountTargetSecurityGroups
               - elasticfilesystem:DescribeMountTargets
@@ -567,7 +567,9 @@ Resources:
               - iam:GetRole
               - iam:GetRolePolicy
               - iam:ListAttachedRolePolicies
+              - iam:ListInstanceProfiles
               - iam:ListRolePolicies
+              - iam:ListRoles
 
   Ec2WritePolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -614,7 +616,6 @@ Resources:
               - ec2:AttachInternetGateway
               - ec2:AuthorizeSecurityGroupEgress
               - ec2:AuthorizeSecurityGroupIngress
-              - ec2:CreateLaunchTemplateVersion
               - ec2:CreateNatGateway
               - ec2:CreateRoute
               - ec2:CreateRouteTable
@@ -767,6 +768,7 @@ Resources:
               - iam:DeleteRole
               - iam:DeleteRolePolicy
               - iam:DetachRolePolicy
+              - iam:ListInstanceProfilesForRole
               - iam:RemoveRoleFromInstanceProfile
               - iam:TagInstanceProfile
               - iam:TagRole

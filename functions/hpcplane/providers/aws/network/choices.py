@@ -1,0 +1,107 @@
+"""The checks of a network that need the cloud, and the choices stored for it.
+
+zones            the nodes' zones, sorted
+ranges           the subnets' ranges, by zone
+gateway          our own VPC: the zone and range of the NAT gateway's subnet
+vpc_id           an existing VPC
+subnet_ids       an existing VPC: its subnets, by zone
+"""
+
+from collections.abc import Iterator
+
+from hpcplane.model.base import Json
+from hpcplane.model.errors import Error, Reason, RefusedError, invalid
+from hpcplane.model.spec import ExistingNetwork, Network, Spec
+from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.network import carving
+from hpcplane.providers.aws.network.security_group import SecurityGroup
+from hpcplane.providers.aws.network.subnet import Subnet
+from hpcplane.providers.aws.network.vpc import Vpc
+
+DEFAULT_ZONE_COUNT = 2
+_EXISTING = "spec.network.existing"
+
+
+def choose_network(
+    aws: Aws, spec: Spec, before: Json | None, *, preferred_zones: list[str]
+) -> Json:
+    """`cidr` and `existing` are fixed while a cluster lives, so `before` still fits them."""
+    network = spec.network
+    if network.existing:
+        return before or _check_existing(aws, network.existing)
+    earlier = before or {}
+    zones = _zones(aws, network, earlier.get("zones", []), preferred_zones)
+    blocks = {zone: block for zone, (block,) in earlier.get("ranges", {}).items()}
+    ranges = carving.zone_ranges(network.cidr, zones, blocks)
+    # The gateway stays when its zone is removed: moving it would cut every open connection.
+    gateway = {"zone": zones[0], "cidr": carving.gateway_range(network.cidr)}
+    return {
+        "zones": sorted(zones),
+        "ranges": {zone: [block] for zone, block in ranges.items()},
+        "gateway": earlier.get("gateway", gateway),
+    }
+
+
+def _zones(aws: Aws, network: Network, earlier: list[str], preferred: list[str]) -> list[str]:
+    if earlier and set(network.zones) <= set(earlier):
+        return network.zones or earlier
+    available = sorted(
+        zone["ZoneName"]
+        for zone in aws.call("ec2", "describe_availability_zones")["AvailabilityZones"]
+        if zone["State"] == "available"
+        and zone.get("ZoneType", "availability-zone") == "availability-zone"
+    )
+    if not network.zones:
+        return ([zone for zone in preferred if zone in available] or available)[:DEFAULT_ZONE_COUNT]
+    errors = [
+        invalid(
+            f"spec.network.zones.{index}",
+            f"This account has no available zone {zone} in {aws.region}. "
+            f"Choose from {', '.join(available)}.",
+        )
+        for index, zone in enumerate(network.zones)
+        if zone not in available and zone not in earlier
+    ]
+    if errors:
+        raise RefusedError(*errors)
+    return network.zones
+
+
+def _check_existing(aws: Aws, existing: ExistingNetwork) -> Json:
+    subnets = Subnet().describe_ids(aws, existing.subnet_ids)
+    groups = SecurityGroup().describe_ids(aws, existing.security_group_ids)
+    errors = [
+        *_check_members(aws, existing, "subnet_ids", subnets),
+        *_check_members(aws, existing, "security_group_ids", groups),
+    ]
+    if existing.vpc_id not in Vpc().describe_ids(aws, [existing.vpc_id]):
+        errors.insert(0, not_found(aws, existing.vpc_id, f"{_EXISTING}.vpc_id"))
+    if errors:
+        raise RefusedError(*errors)
+    ids: dict[str, list[str]] = {}
+    for subnet_id in existing.subnet_ids:
+        ids.setdefault(subnets[subnet_id]["AvailabilityZone"], []).append(subnet_id)
+    return {
+        "zones": sorted(ids),
+        "ranges": {zone: [subnets[id_]["CidrBlock"] for id_ in ids[zone]] for zone in ids},
+        "vpc_id": existing.vpc_id,
+        "subnet_ids": ids,
+    }
+
+
+def _check_members(
+    aws: Aws, existing: ExistingNetwork, field: str, found: dict[str, Json]
+) -> Iterator[Error]:
+    for index, id_ in enumerate(getattr(existing, field)):
+        path = f"{_EXISTING}.{field}.{index}"
+        if id_ not in found:
+            yield not_found(aws, id_, path)
+        elif (vpc_id := found[id_].get("VpcId")) != existing.vpc_id:
+            yield invalid(path, f"{id_} is in {vpc_id}. Choose one in {existing.vpc_id}.")
+        elif found[id_].get("Ipv6Native"):
+            yield invalid(path, f"{id_} has no IPv4 range. Choose a subnet that has one.")
+
+
+def not_found(aws: Aws, id_: str, path: str) -> Error:
+    message = f"Account {aws.account} has no {id_} in {aws.region}. Check the id and the Region."
+    return Error(reason=Reason.NOT_FOUND, message=message, path=path)

@@ -1,0 +1,32 @@
+"""An Elastic IP address. Properties: tags. Attributes: public_ip."""
+
+from hpcplane.engine.kind import Created, Observed, Target
+from hpcplane.model.base import Json
+from hpcplane.providers.aws import ec2
+from hpcplane.providers.aws.cloud import Aws
+
+# For a while after its NAT gateway has gone, EC2 gives either answer to a release.
+_STILL_HELD = frozenset({"InvalidIPAddress.InUse", "AuthFailure"})
+
+
+class ElasticIp(ec2.Ec2Kind):
+    name = "aws.elastic_ip"
+    repeatable_create = False
+
+    resource_type = "elastic-ip"
+    describe_operation = "describe_addresses"
+    items_field = "Addresses"
+    id_field = "AllocationId"
+    id_filter = "allocation-id"
+
+    def read(self, cloud: Aws, target: Target, item: Json) -> Observed:
+        return Observed(item["AllocationId"], attributes={"public_ip": item["PublicIp"]})
+
+    def create(self, cloud: Aws, target: Target) -> Created:
+        tagging = self.tag_specifications(target)
+        answer = ec2.call(cloud, "allocate_address", Domain="vpc", TagSpecifications=tagging)
+        return Created(answer["AllocationId"], {"public_ip": answer["PublicIp"]})
+
+    def delete(self, cloud: Aws, target: Target, observed: Observed) -> bool:
+        ec2.call(cloud, "release_address", retry_on=_STILL_HELD, AllocationId=observed.id)
+        return True

@@ -1,0 +1,197 @@
+"""The network's part of a blueprint."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from hpcplane.engine.blueprint import Ref, Resource, Stage
+from hpcplane.engine.kind import Kind
+from hpcplane.engine.provider import Design
+from hpcplane.model.base import Json
+from hpcplane.model.spec import ExistingNetwork
+from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.network.elastic_ip import ElasticIp
+from hpcplane.providers.aws.network.endpoint import Endpoint
+from hpcplane.providers.aws.network.internet_gateway import InternetGateway
+from hpcplane.providers.aws.network.nat_gateway import NatGateway
+from hpcplane.providers.aws.network.route_table import RouteTable, default_route
+from hpcplane.providers.aws.network.security_group import (
+    ANYWHERE,
+    SELF,
+    SecurityGroup,
+    all_traffic,
+    tcp,
+)
+from hpcplane.providers.aws.network.subnet import Subnet
+from hpcplane.providers.aws.network.vpc import Vpc
+from hpcplane.providers.aws.tags import named_tags
+
+VPC = Ref("network.vpc")
+NODE_GROUP = Ref("network.node_security_group")
+_ELASTIC_IP = "network.nat_address"
+_HTTPS_PORT = 443
+
+
+@dataclass(frozen=True)
+class NetworkParts:
+    resources: list[Resource]
+    vpc: Ref | str
+    # The nodes' subnets, by zone.
+    subnets: dict[str, list[Ref | str]]
+    # The security groups that nodes join.
+    node_groups: list[Ref | str]
+    # Addresses that must be ready before a node can reach AWS.
+    egress: tuple[str, ...]
+    outputs: Json
+
+
+@dataclass
+class Drafts:
+    """Collects the resources of one stage, each with our tags."""
+
+    design: Design
+    stage: Stage
+    resources: list[Resource] = field(default_factory=list)
+
+    def add(
+        self,
+        address: str,
+        kind: type[Kind[Aws]],
+        *,
+        after: tuple[str, ...] = (),
+        retain: bool = False,
+        **properties: Any,
+    ) -> Ref:
+        properties["tags"] = named_tags(self.design, address)
+        resource = Resource(address, kind.name, self.stage, properties, after, retain=retain)
+        self.resources.append(resource)
+        return Ref(address)
+
+    def use(self, address: str, kind: type[Kind[Aws]], id_: str) -> Ref:
+        """Someone else's object, of which we need only that it stays."""
+        self.resources.append(Resource(address, kind.name, self.stage, {}, existing_id=id_))
+        return Ref(address)
+
+    def add_service_group(self, address: str, port: int, clients: Sequence[Ref | str]) -> Ref:
+        """A security group that admits the `clients` groups to one port, and starts nothing."""
+        ingress = [tcp(port, client) for client in clients]
+        return self.add(address, SecurityGroup, vpc=VPC, ingress=ingress, egress=[])
+
+
+def network_parts(design: Design, *, endpoints: Sequence[str]) -> NetworkParts:
+    """`endpoints` names the services, such as `ecr.api`, that nodes need with no internet."""
+    network = design.spec.network
+    base, gateways = Drafts(design, Stage.NETWORK), Drafts(design, Stage.GATEWAYS)
+    subnets = _existing_vpc(base, network.existing) if network.existing else _own_vpc(base)
+    groups = _node_groups(base, network.existing.security_group_ids if network.existing else [])
+    every_subnet = [subnet for in_zone in subnets.values() for subnet in in_zone]
+    outputs = {
+        "vpc_id": VPC,
+        "zones": list(subnets),
+        "subnet_ids": every_subnet,
+        "security_group_ids": groups,
+    }
+    egress: tuple[str, ...] = ()
+    if not network.existing:
+        egress = _way_out(gateways, every_subnet, endpoints)
+        if network.internet == "nat":
+            outputs["nat_address"] = Ref(_ELASTIC_IP, "public_ip")
+    return NetworkParts(base.resources + gateways.resources, VPC, subnets, groups, egress, outputs)
+
+
+def _existing_vpc(drafts: Drafts, existing: ExistingNetwork) -> dict[str, list[Ref | str]]:
+    chosen = drafts.design.choices["network"]
+    drafts.use(VPC.address, Vpc, existing.vpc_id)
+    return {
+        zone: [
+            drafts.use(f"network.subnets.{id_}", Subnet, id_) for id_ in chosen["subnet_ids"][zone]
+        ]
+        for zone in chosen["zones"]
+    }
+
+
+def _own_vpc(drafts: Drafts) -> dict[str, list[Ref | str]]:
+    network, chosen = drafts.design.spec.network, drafts.design.choices["network"]
+    drafts.add(VPC.address, Vpc, cidr=network.cidr, dns_support=True, dns_hostnames=True)
+    return {
+        zone: [
+            drafts.add(
+                f"network.subnets.{zone}",
+                Subnet,
+                vpc=VPC,
+                zone=zone,
+                cidr=chosen["ranges"][zone][0],
+                public_addresses=network.internet == "public",
+            )
+        ]
+        for zone in chosen["zones"]
+    }
+
+
+def _node_groups(drafts: Drafts, given: list[str]) -> list[Ref | str]:
+    if given:
+        return [drafts.use(f"network.security_groups.{id_}", SecurityGroup, id_) for id_ in given]
+    # EFA traffic is not IP, so only a rule that names the group lets it out.
+    egress = [all_traffic(ANYWHERE), all_traffic(SELF)]
+    ingress = [all_traffic(SELF)]
+    return [drafts.add(NODE_GROUP.address, SecurityGroup, vpc=VPC, ingress=ingress, egress=egress)]
+
+
+def _way_out(drafts: Drafts, subnets: list[Ref | str], services: Sequence[str]) -> tuple[str, ...]:
+    """One table routes the nodes in every mode, so a change of mode only replaces a route."""
+    internet = drafts.design.spec.network.internet
+    routes: list[Json] = []
+    interfaces: tuple[str, ...] = ()
+    if internet == "none":
+        interfaces = _interface_endpoints(drafts, subnets, services)
+    else:
+        gateway = drafts.add("network.internet_gateway", InternetGateway, vpc=VPC)
+        routes = [default_route(_nat_gateway(drafts, gateway) if internet == "nat" else gateway)]
+    # When the internet is taken away, the route stays until the endpoints work.
+    table = drafts.add(
+        "network.route_table", RouteTable, after=interfaces, vpc=VPC, routes=routes, subnets=subnets
+    )
+    if internet == "public":
+        return (table.address,)
+    # Image layers come from S3. This endpoint is free, and a NAT gateway charges by the byte.
+    s3 = _endpoint(drafts, "s3", type="Gateway", route_tables=[table])
+    return (table.address, s3, *interfaces)
+
+
+def _nat_gateway(drafts: Drafts, internet_gateway: Ref) -> Ref:
+    place = drafts.design.choices["network"]["gateway"]
+    subnet = drafts.add(
+        "network.nat_subnet",
+        Subnet,
+        vpc=VPC,
+        zone=place["zone"],
+        cidr=place["cidr"],
+        public_addresses=False,
+    )
+    routes = [default_route(internet_gateway)]
+    table = drafts.add(
+        "network.nat_route_table", RouteTable, vpc=VPC, routes=routes, subnets=[subnet]
+    )
+    return drafts.add(
+        "network.nat_gateway",
+        NatGateway,
+        after=(internet_gateway.address, table.address),
+        subnet=subnet,
+        elastic_ip=drafts.add(_ELASTIC_IP, ElasticIp),
+    )
+
+
+def _interface_endpoints(
+    drafts: Drafts, subnets: list[Ref | str], services: Sequence[str]
+) -> tuple[str, ...]:
+    if not services:
+        return ()
+    group = drafts.add_service_group("network.endpoint_security_group", _HTTPS_PORT, [NODE_GROUP])
+    shared = {"type": "Interface", "subnets": subnets, "security_groups": [group]}
+    return tuple(_endpoint(drafts, service, private_dns=True, **shared) for service in services)
+
+
+def _endpoint(drafts: Drafts, service: str, **properties: Any) -> str:
+    address = f"network.endpoints.{service.replace('.', '-')}"
+    name = f"com.amazonaws.{drafts.design.spec.region}.{service}"
+    return drafts.add(address, Endpoint, vpc=VPC, service=name, **properties).address

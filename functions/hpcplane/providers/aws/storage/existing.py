@@ -1,0 +1,181 @@
+"""Whether, and through which mount targets, a cluster can mount an existing file system."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from ipaddress import IPv4Network
+
+from hpcplane.engine.blueprint import entry_of
+from hpcplane.engine.kind import Owner, Phase
+from hpcplane.model.base import Json
+from hpcplane.model.errors import Reason, RefusedError, invalid
+from hpcplane.model.spec import Spec
+from hpcplane.providers.aws import ec2, tags
+from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.network.choices import not_found
+from hpcplane.providers.aws.network.parts import NODE_GROUP
+from hpcplane.providers.aws.network.security_group import (
+    ALL_PROTOCOLS,
+    SELF,
+    SecurityGroup,
+    rules_of,
+)
+from hpcplane.providers.aws.storage import efs
+
+
+@dataclass(frozen=True)
+class _MountTarget:
+    id: str
+    vpc_id: str
+    zone: str
+    groups: list[str]
+    # The storage entry of this cluster that made it, as in `storage.home`.
+    made_by: str | None
+
+
+@dataclass
+class Survey:
+    aws: Aws
+    owner: Owner
+    spec: Spec
+    network: Json
+    # The storage choices before this request.
+    earlier: Json
+
+    def choose(self, name: str, id_: str) -> Json:
+        """The entry's choices. Raises RefusedError."""
+        entry = f"storage.{name}"
+        path = f"spec.{entry}.existing_id"
+        file_system = self._allowed(id_, path)
+        present = self._mount_targets(id_)
+        holder = self._holder(file_system, present)
+        if holder == entry:
+            # The blueprint stays as it is, so the engine has nothing to retire.
+            return {"retain": True, "own_id": id_}
+        makers = {holder, *(target.made_by for target in present)} - {None, entry}
+        if makers:
+            other = str(makers.pop()).removeprefix("storage.")
+            raise RefusedError(
+                invalid(
+                    path,
+                    f"{id_} is still in use as this cluster's storage {other}. Add the mounts to "
+                    f"that entry; or remove it with `retain: true`, wait until its mount targets "
+                    "are gone, and then send this again.",
+                )
+            )
+        foreign = [target for target in present if target.made_by is None]
+        problems = [*self._zone_problems(file_system), *self._access_problems(id_, foreign)]
+        if problems:
+            raise RefusedError(*(invalid(path, problem) for problem in problems))
+        zones = self.network["zones"]
+        usable = {target.zone: target.id for target in foreign if target.zone in zones}
+        return {"existing_id": id_, "zones": zones, "mount_targets": usable}
+
+    def _allowed(self, id_: str, path: str) -> Json:
+        found = efs.file_systems(self.aws, FileSystemId=id_)
+        if not found or efs.phase(found[0]) is Phase.DELETING:
+            raise RefusedError(not_found(self.aws, id_, path))
+        actual = tags.tag_map(found[0]["Tags"])
+        if (
+            actual.get(tags.DEPLOYMENT) != self.owner.deployment
+            and actual.get(tags.ALLOW) != "true"
+        ):
+            raise RefusedError.because(
+                Reason.NOT_ALLOWED,
+                f"This deployment did not make {id_}. Ask its owner to tag it {tags.ALLOW}=true.",
+                path,
+            )
+        return found[0]
+
+    def _mount_targets(self, id_: str) -> list[_MountTarget]:
+        present = []
+        for item in efs.mount_targets(self.aws, FileSystemId=id_):
+            if efs.phase(item) is Phase.DELETING:
+                continue
+            groups = efs.security_groups(self.aws, item["MountTargetId"])
+            ours = (entry_of(self._our_groups[g][0]) for g in groups if g in self._our_groups)
+            made_by = next((entry for entry in ours if entry.startswith("storage.")), None)
+            zone = item["AvailabilityZoneName"]
+            present.append(
+                _MountTarget(item["MountTargetId"], item["VpcId"], zone, groups, made_by)
+            )
+        return present
+
+    def _holder(self, file_system: Json, present: list[_MountTarget]) -> str | None:
+        """The entry that has it as its own file system now, and not as one that it retained."""
+        actual = tags.tag_map(file_system["Tags"])
+        if actual.get(tags.UID) != self.owner.uid:
+            return None
+        entry = entry_of(actual.get(tags.ADDRESS, ""))
+        chosen = self.earlier.get(entry.removeprefix("storage."), {})
+        if "retain" not in chosen or self._has_successor(actual):
+            return None
+        # Without mount targets it may be an older one, whose successor was never made. Taking it
+        # for someone else's is then right, and safe unless that would delete it.
+        in_use = any(target.made_by == entry for target in present)
+        return entry if in_use or not chosen["retain"] else None
+
+    def _has_successor(self, actual: tags.Tags) -> bool:
+        others = (tags.tag_map(item["Tags"]) for item in efs.file_systems(self.aws))
+        return any(
+            int(other.get(tags.INCARNATION, 0)) > int(actual.get(tags.INCARNATION, 0))
+            for other in others
+            if all(other.get(key) == actual[key] for key in (tags.UID, tags.ADDRESS))
+        )
+
+    def _zone_problems(self, file_system: Json) -> Iterator[str]:
+        only = file_system.get("AvailabilityZoneName")
+        if only and self.network["zones"] != [only]:
+            yield (
+                f"{file_system['FileSystemId']} is a One Zone file system in {only}. "
+                "Give the cluster that zone alone, or use a Regional file system."
+            )
+
+    def _access_problems(self, id_: str, foreign: list[_MountTarget]) -> Iterator[str]:
+        our_vpcs = {self.network.get("vpc_id"), *(vpc for _, vpc in self._our_groups.values())}
+        if outside := [target for target in foreign if target.vpc_id not in our_vpcs]:
+            yield (
+                f"{id_} has mount targets in {outside[0].vpc_id}, and EFS allows them in one VPC "
+                f"only. Delete {', '.join(target.id for target in outside)} or the cluster that "
+                "uses them, or put this cluster in that VPC through network.existing."
+            )
+            return
+        for target in foreign:
+            if target.zone in self.network["zones"] and not self._admits_nodes(target):
+                ranges = " and ".join(self.network["ranges"][target.zone])
+                yield (
+                    f"The mount target {target.id} in {target.zone} does not admit the nodes. "
+                    f"In {' or '.join(target.groups)}, allow TCP {efs.NFS_PORT} from {ranges} "
+                    "or from a security group of the nodes."
+                )
+
+    def _admits_nodes(self, target: _MountTarget) -> bool:
+        peers = {
+            group_id if rule["peer"] == SELF else rule["peer"]
+            for group_id, group in SecurityGroup().describe_ids(self.aws, target.groups).items()
+            for rule in rules_of(group, "ingress")
+            if _covers_nfs(rule)
+        }
+        existing = self.spec.network.existing
+        node_groups = {id_ for id_, (at, _) in self._our_groups.items() if at == NODE_GROUP.address}
+        node_groups.update(existing.security_group_ids if existing else [])
+        # We may not read a prefix list's entries, so its owner is taken at their word.
+        if peers & node_groups or any(peer.startswith("pl-") for peer in peers):
+            return True
+        allowed = [IPv4Network(peer) for peer in peers if "/" in peer and ":" not in peer]
+        return all(
+            any(IPv4Network(cidr).subnet_of(wider) for wider in allowed)
+            for cidr in self.network["ranges"][target.zone]
+        )
+
+    @cached_property
+    def _our_groups(self) -> dict[str, tuple[str, str]]:
+        """The address and VPC of each of this cluster's security groups, by id."""
+        groups = SecurityGroup().describe(self.aws, {f"tag:{tags.UID}": [self.owner.uid]})
+        return {g["GroupId"]: (ec2.tags_of(g).get(tags.ADDRESS, ""), g["VpcId"]) for g in groups}
+
+
+def _covers_nfs(rule: Json) -> bool:
+    if rule["protocol"] == ALL_PROTOCOLS:
+        return True
+    return rule["protocol"] in ("tcp", "6") and rule["from_port"] <= efs.NFS_PORT <= rule["to_port"]

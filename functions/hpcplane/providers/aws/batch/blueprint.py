@@ -94,13 +94,13 @@ class _QueueParts:
     def add_all(self) -> Json:
         """Add the queue's resources, and return its outputs."""
         fair_share = self.design.spec.queues[self.name].fair_share
-        imported = self.chosen.get("imported", {})
         properties = {
-            "name": imported.get("name", job_queue_name(self.design.owner, self.name)),
+            "name": job_queue_name(self.design.owner, self.name),
             "state": "ENABLED",
-            "priority": imported.get("priority", 1),
+            "priority": 1,
             "environments": [self._add_environment()],
             "scheduling_policy": self._add_policy(fair_share) if fair_share else None,
+            **self.chosen.get("imported", {}).get("job_queue", {}),
         }
         queue = self._add("job_queue", JobQueue, properties)
         return {"name": Ref(queue.address, "name"), "arn": queue}

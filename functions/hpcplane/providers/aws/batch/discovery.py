@@ -149,8 +149,7 @@ def _derive(aws: Aws, owner: Owner, queues: dict[str, _HandMade]) -> Discovery:
             "min_vcpus": settings[key]["min_vcpus"],
             "max_vcpus": settings[key]["max_vcpus"],
             "imported": {
-                "name": made.queue["jobQueueName"],
-                "priority": made.queue["priority"],
+                "job_queue": _queue_settings(made.queue),
                 "environment": {name: settings[key][name] for name in UNSET},
             },
         }
@@ -169,6 +168,12 @@ def _derive(aws: Aws, owner: Owner, queues: dict[str, _HandMade]) -> Discovery:
         for part, (arn, _) in made.parts.items()
     }
     return Discovery(spec, choices, ids)
+
+
+def _queue_settings(queue: Json) -> Json:
+    limits = queue.get("jobStateTimeLimitActions")
+    settings = {"name": queue["jobQueueName"], "priority": queue["priority"]}
+    return settings | ({"time_limits": limits} if limits else {})
 
 
 def _queue_spec(settings: Json, chosen: Json, policy: Json | None) -> Json:

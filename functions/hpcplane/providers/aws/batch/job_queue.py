@@ -54,6 +54,7 @@ class JobQueue(BatchJobHolder):
             "priority": found["priority"],
             "environments": environments_of(found),
             "scheduling_policy": found.get("schedulingPolicyArn") or None,
+            "time_limits": found.get("jobStateTimeLimitActions", []),
         }
 
     def create_parameters(self, name: str, properties: Json) -> Json:
@@ -63,7 +64,7 @@ class JobQueue(BatchJobHolder):
         self, cloud: Aws, target: Target, observed: Observed, changed: frozenset[str]
     ) -> None:
         self.update_tags(cloud, target, observed)
-        if _settings(target.properties) != _settings(observed.properties):
+        if changed - {"tags"}:
             self.modify(cloud, observed, **_settings(target.properties))
 
     def active_jobs(self, cloud: Aws, target: Target, observed: Observed) -> int:
@@ -76,7 +77,8 @@ class JobQueue(BatchJobHolder):
 
 
 def _settings(properties: Json) -> Json:
-    policy = properties["scheduling_policy"]
+    # Only an imported queue has time limits.
+    policy, limits = properties["scheduling_policy"], properties.get("time_limits")
     return {
         "state": properties["state"],
         "priority": properties["priority"],
@@ -85,6 +87,7 @@ def _settings(properties: Json) -> Json:
             for order, arn in enumerate(properties["environments"], 1)
         ],
         **({"schedulingPolicyArn": policy} if policy else {}),
+        **({"jobStateTimeLimitActions": limits} if limits else {}),
     }
 
 

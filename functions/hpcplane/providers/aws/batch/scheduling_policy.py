@@ -38,7 +38,7 @@ class SchedulingPolicy(BatchKind):
 
     def describe_some(self, cloud: Aws, arns: list[str]) -> Iterator[Json]:
         answer = cloud.call("batch", "describe_scheduling_policies", arns=arns)
-        return iter(answer.get("schedulingPolicies", []))
+        yield from answer.get("schedulingPolicies", [])
 
     def describe_all(self, cloud: Aws, owners: Sequence[Owner]) -> Iterator[Json]:
         listed = cloud.pages(
@@ -56,7 +56,8 @@ class SchedulingPolicy(BatchKind):
         self, cloud: Aws, target: Target, observed: Observed, changed: frozenset[str]
     ) -> None:
         self.update_tags(cloud, target, observed)
-        if (wanted := _fair_share(target.properties)) != _fair_share(observed.properties):
+        if changed - {"tags"}:
+            wanted = _fair_share(target.properties)
             self.change(cloud, "update_scheduling_policy", arn=observed.id, fairsharePolicy=wanted)
 
     def delete(self, cloud: Aws, target: Target, observed: Observed) -> bool:

@@ -25,6 +25,10 @@ class MountTarget(Kind[Aws]):
     exclusive = True
     typical_seconds = 90
 
+    def collides(self, old: Json, new: Json) -> bool:
+        # On a switch to another file system, draining nodes keep the old one.
+        return bool(old["file_system"] == new["file_system"])
+
     def observe(self, cloud: Aws, target: Target) -> Observed | None:
         assert target.id
         found = efs.mount_targets(cloud, MountTargetId=target.id)

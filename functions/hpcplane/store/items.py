@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from hpcplane.model.base import Json, Revised, epoch_seconds, timestamp
+from hpcplane.model.base import Json, Revised, Stored, epoch_seconds, timestamp
 from hpcplane.model.resources import ResourceRecord
 from hpcplane.model.spec import Spec
 from hpcplane.model.status import ClusterState, Drift, Operation, RetainedStorage
@@ -63,8 +63,9 @@ class OperationItem(Item):
     machine: str
     # Its place in the cluster's lane. None if it runs outside the lane.
     place: int | None = None
-    # Set by Begin: the addresses to converge or retire, and the queues of each Map item.
-    scope: list[str] = Field(default_factory=list)
+    # Set by Begin: the addresses to converge, those to retire, and each Map item's entries.
+    wanted: list[str] = Field(default_factory=list)
+    unwanted: list[str] = Field(default_factory=list)
     queue_groups: list[list[str]] = Field(default_factory=list)
 
     @property
@@ -138,6 +139,8 @@ class ClusterItem(OfCluster):
 
     uid: str
     backend: str
+    # The AWS account that holds its resources. None on other providers.
+    account: str | None = None
     generation: int
     state: ClusterState
     # Stored with every default, so that a later release's defaults change nothing.
@@ -204,16 +207,21 @@ class RetainedItem(Item):
         return "RETAINED", self.sort + self.storage.id
 
 
+class RepairTally(Stored):
+    count: int = 0
+    last_seen: float
+
+
 class DriftItem(OfCluster):
     sort = "DRIFT"
 
     uid: str
     drift: Drift
-    # When each finding was last sent for repair.
-    repairs: dict[str, list[float]] = Field(default_factory=dict)
+    # How often each finding has been sent for repair.
+    repairs: dict[str, RepairTally] = Field(default_factory=dict)
 
 
-ChoreName = Literal["tidy", "check", "warn", "expire"]
+ChoreName = Literal["tidy", "check", "expire"]
 
 
 class Chore(OfCluster):

@@ -9,6 +9,8 @@ from hpcplane.model.base import Json, timestamp
 from hpcplane.model.resources import ResourceRecord
 from hpcplane.store.items import (
     FORMAT,
+    Chore,
+    ChoreName,
     ClusterItem,
     EventCounter,
     Item,
@@ -92,6 +94,11 @@ class Store:
     def cluster_or_tombstone(self, name: str, uid: str) -> ClusterItem | None:
         live = self.cluster(name)
         return live if live and live.uid == uid else self.of_cluster(Tombstone, name, uid)
+
+    def chore(self, cluster: ClusterItem, name: ChoreName) -> Chore:
+        """The stored chore, or a new one whose revision is None."""
+        blank = Chore(cluster=cluster.cluster, uid=cluster.uid, name=name, due_time=0)
+        return self.get(Chore, blank.key) or blank
 
     def head(self, cluster: str) -> LaneHead:
         return self.of_cluster(LaneHead, cluster) or LaneHead(cluster=cluster)

@@ -1,0 +1,45 @@
+"""From a stored cluster to what the engine works with."""
+
+from typing import Any
+
+from hpcplane.control.services import Services
+from hpcplane.engine.blueprint import UNKNOWN, Blueprint, references, resolve
+from hpcplane.engine.holdings import Holdings
+from hpcplane.engine.kind import Owner
+from hpcplane.engine.provider import Design
+from hpcplane.model.base import Json
+from hpcplane.providers import load_provider
+from hpcplane.store.items import ClusterItem
+
+
+def design_of(services: Services, cluster: ClusterItem) -> Design:
+    owner = Owner(services.deployment.name, cluster.cluster, cluster.uid)
+    return Design(owner, cluster.spec, cluster.choices)
+
+
+def blueprint_of(services: Services, cluster: ClusterItem | None) -> Blueprint:
+    if cluster is None or cluster.deleting:
+        return Blueprint()
+    return load_provider(cluster.backend).blueprint(design_of(services, cluster))
+
+
+def holdings_of(services: Services, cluster: ClusterItem, cloud: Any = None) -> Holdings:
+    provider = load_provider(cluster.backend)
+    return Holdings(
+        owner=design_of(services, cluster).owner,
+        kinds=provider.kinds,
+        cloud=cloud or provider.connect(services.deployment, cluster.spec),
+        records=services.store.records(cluster.cluster, cluster.uid),
+        ignore=cluster.spec.drift.ignore,
+    )
+
+
+def outputs_of(holdings: Holdings, outputs: Json) -> Json:
+    """The outputs, without those that refer to something that is not ready."""
+    known: Json = {}
+    for name, value in outputs.items():
+        if all(holdings.look_up(ref) is not UNKNOWN for ref in references(value)):
+            known[name] = resolve(value, holdings.look_up)
+        elif isinstance(value, dict):
+            known[name] = outputs_of(holdings, value)
+    return known

@@ -1,0 +1,157 @@
+"""Checking clusters for drift, storing the result, and asking for repairs."""
+
+import logging
+import secrets
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from hpcplane.control.clusters import holdings_of
+from hpcplane.control.intake import OURSELVES, admit
+from hpcplane.control.outbox import publish_pending
+from hpcplane.control.services import Services
+from hpcplane.engine.drift import Inspection, inspect
+from hpcplane.model.base import timestamp
+from hpcplane.model.events import CLUSTER_DRIFT_DETECTED
+from hpcplane.model.requests import RepairCluster
+from hpcplane.model.status import Drift, Finding
+from hpcplane.providers import load_provider
+from hpcplane.store.items import ClusterItem, DriftItem, LaneTail, RepairTally
+from hpcplane.store.table import ConflictError
+
+logger = logging.getLogger(__name__)
+
+# Something that undoes this many repairs will undo the next. A day without the finding resets it.
+MOST_REPAIRS = 3
+_TALLY_SECONDS = 86_400
+# Keeps the item and the event within their size limits.
+_MOST_FINDINGS = 200
+_LONGEST_VALUE = 500
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A cluster as it stood while its lane was empty."""
+
+    cluster: ClusterItem
+    tail: LaneTail
+    previous: DriftItem | None
+
+
+def subject_of(services: Services, name: str) -> Subject | None:
+    """None if there is no such cluster, or if an operation is queued or running."""
+    store = services.store
+    tail = store.tail(name)
+    if store.head(name).place != tail.place or (cluster := store.cluster(name)) is None:
+        return None
+    return Subject(cluster, tail, store.of_cluster(DriftItem, name))
+
+
+def inspect_all(services: Services, subjects: Iterable[Subject]) -> dict[str, Inspection]:
+    """By uid. Clusters in one place share their reads, and one place's fault spares the rest."""
+    places = defaultdict(list)
+    for subject in subjects:
+        cluster = subject.cluster
+        places[cluster.backend, load_provider(cluster.backend).place(cluster.spec)].append(cluster)
+    inspections: dict[str, Inspection] = {}
+    for (backend, _), clusters in places.items():
+        try:
+            cloud = load_provider(backend).connect(services.deployment, clusters[0].spec)
+            fleet = [holdings_of(services, cluster, cloud) for cluster in clusters]
+            inspections |= inspect(fleet, services.clock())
+        except Exception as error:
+            logger.exception("Could not check %s", [cluster.cluster for cluster in clusters])
+            unknown = Finding(address="*", kind="unknown", actual=type(error).__name__)
+            inspections |= {cluster.uid: Inspection([unknown], True) for cluster in clusters}
+    return inspections
+
+
+def record(
+    services: Services,
+    subject: Subject,
+    inspection: Inspection,
+    principals: Mapping[str, str] | None = None,
+) -> Drift | None:
+    """Store a check's result. None if it is discarded: an operation or another check came between."""
+    cluster, now = subject.cluster, services.clock()
+    blank = Drift(drifted=False, check_time=timestamp(now), findings=[])
+    item = subject.previous or DriftItem(cluster=cluster.cluster, uid=cluster.uid, drift=blank)
+    before = item.drift
+    findings = _merged(inspection.findings, before.findings, principals or {})
+    known = [finding for finding in findings if finding.kind != "unknown"]
+    item.drift = Drift(drifted=bool(known), check_time=timestamp(now), findings=findings)
+    wants_repair = cluster.spec.drift.mode == "repair" and _tally_repairs(item, known, now)
+    transaction = services.store.transaction().check(subject.tail).put(item)
+    is_news = _news(item.drift) != _news(before)
+    if is_news:
+        detail = {**item.drift.model_dump(mode="json"), "cluster_uid": cluster.uid}
+        transaction.announce(cluster.cluster, CLUSTER_DRIFT_DETECTED, detail, now)
+    try:
+        transaction.commit()
+    except ConflictError:
+        return None
+    services.record_metric("DriftedClusters", item.drift.drifted)
+    if is_news:
+        publish_pending(services, cluster.cluster)
+    if wants_repair:
+        _request_repair(services, cluster)
+    return item.drift
+
+
+def _identity(finding: Finding) -> str:
+    return finding.model_dump_json(include={"address", "kind", "field", "expected", "actual"})
+
+
+def _news(drift: Drift) -> tuple[set[str], str | None]:
+    return {_identity(f) for f in drift.findings if f.kind != "unknown"}, drift.repair_stopped
+
+
+def _merged(
+    found: list[Finding], earlier: list[Finding], principals: Mapping[str, str]
+) -> list[Finding]:
+    """The findings with who caused them. A failed read clears nothing that was known."""
+    blamed = {_identity(finding): finding.changed_by for finding in earlier}
+    for finding in found:
+        for name in ("expected", "actual"):
+            if len(text := str(getattr(finding, name))) > _LONGEST_VALUE:
+                setattr(finding, name, text[:_LONGEST_VALUE] + "...")
+        finding.changed_by = blamed.get(_identity(finding)) or principals.get(finding.address)
+    unread = {finding.address for finding in found if finding.kind == "unknown"}
+    search_failed = any(address.startswith("(") for address in unread)
+    seen = {_identity(finding) for finding in found}
+    still_open = [
+        f
+        for f in earlier
+        if f.kind != "unknown" and _identity(f) not in seen
+        if unread & {f.address, "*"} or (search_failed and f.field == "id")
+    ]
+    return sorted(found + still_open, key=lambda f: f.kind == "unknown")[:_MOST_FINDINGS]
+
+
+def _tally_repairs(item: DriftItem, known: list[Finding], now: float) -> bool:
+    """Count a repair against each finding that may still have one. True if any may."""
+    item.repairs = {k: t for k, t in item.repairs.items() if now - t.last_seen < _TALLY_SECONDS}
+    subjects = sorted({f"{finding.address} {finding.field or ''}".strip() for finding in known})
+    stopped = []
+    for subject in subjects:
+        tally = item.repairs.setdefault(subject, RepairTally(last_seen=now))
+        tally.last_seen = now
+        if tally.count >= MOST_REPAIRS:
+            stopped.append(subject)
+        tally.count += 1
+    if stopped:
+        item.drift.repair_stopped = (
+            f"{', '.join(stopped[:5])} is still there after {MOST_REPAIRS} repairs. Find what "
+            "causes it, or add a drift.ignore rule; then send repair_cluster."
+        )
+    return len(stopped) < len(subjects)
+
+
+def _request_repair(services: Services, cluster: ClusterItem) -> None:
+    request = RepairCluster(
+        idempotency_key=f"hpcplane/repair/{cluster.uid}/{secrets.token_hex(6)}",
+        action="repair_cluster",
+        cluster=cluster.cluster,
+        expected_uid=cluster.uid,
+    )
+    admit(services, request, OURSELVES)

@@ -1,0 +1,190 @@
+"""Ending an operation: its state, its cluster's, the lane and the event, in one transaction.
+
+This uses no provider, so that no fault in one can keep a lane from moving.
+"""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from hpcplane.control.expiry import schedule_expiry
+from hpcplane.control.outbox import publish_pending, put_operation
+from hpcplane.control.services import Services
+from hpcplane.model.base import Json, timestamp
+from hpcplane.model.errors import Error
+from hpcplane.model.resources import ResourceRecord
+from hpcplane.model.status import ClusterState, Operation, OperationState, ResourceState
+from hpcplane.store.items import ClusterItem, DriftItem, OperationItem, Tombstone
+from hpcplane.store.store import Transaction, retry_conflicts
+
+logger = logging.getLogger(__name__)
+
+Records = Mapping[str, ResourceRecord]
+
+# A removal that failed would most likely fail again at once, and hold the lane while it did.
+_RETRY_REMOVAL_SECONDS = 6 * 3600
+
+
+@dataclass(frozen=True)
+class Ending:
+    state: OperationState
+    error: Error | None = None
+    result: Json | None = None
+    # The cluster's new outputs. None leaves them as they are.
+    outputs: Json | None = None
+
+    @classmethod
+    def succeeded(cls, result: Json | None = None) -> "Ending":
+        return cls(OperationState.SUCCEEDED, result=result)
+
+    @classmethod
+    def failed(cls, error: Error, result: Json | None = None) -> "Ending":
+        return cls(OperationState.FAILED, error, result)
+
+
+@retry_conflicts
+def end_operation(services: Services, key: str, ending: Ending) -> Operation:
+    """The first ending stands: for an operation that has ended, this changes nothing."""
+    store = services.store
+    item = store.operation(key)
+    if item is None:
+        raise LookupError(f"No operation has the key {key}")
+    operation = item.operation
+    if operation.ended:
+        return operation
+    began = item.place is not None and operation.state == OperationState.RUNNING
+    operation.state, operation.error, operation.result = ending.state, ending.error, ending.result
+    operation.waiting_for, operation.end_time = None, timestamp(services.clock())
+    transaction = store.transaction()
+    if item.place is not None:
+        head = store.head(item.cluster)
+        if head.place == item.place:
+            head.place += 1
+            transaction.put(head)
+    if began and (cluster := store.cluster_or_tombstone(item.cluster, operation.cluster_uid or "")):
+        records = store.records(cluster.cluster, cluster.uid)
+        _settle_cluster(services, transaction, item, cluster, records, ending.outputs)
+        _schedule_tidy(services, transaction, item, cluster, records)
+        operation.result = _result(item, cluster, records)
+    put_operation(services, transaction, item)
+    transaction.commit()
+    _report(services, operation)
+    publish_pending(services, item.cluster)
+    return operation
+
+
+def _settle_cluster(
+    services: Services,
+    transaction: Transaction,
+    item: OperationItem,
+    cluster: ClusterItem,
+    records: Records,
+    outputs: Json | None,
+) -> None:
+    if isinstance(cluster, Tombstone):
+        return
+    succeeded = item.operation.state == OperationState.SUCCEEDED
+    cluster.update_time = timestamp(services.clock())
+    cluster.outputs = cluster.outputs if outputs is None else outputs
+    cluster.draining = bool(_draining(records))
+    cluster.unfinished = _unfinished(item, cluster, records)
+    drift = services.store.of_cluster(DriftItem, cluster.cluster)
+    if cluster.deleting and succeeded and not any(any(r.live()) for r in records.values()):
+        transaction.delete(cluster).put(Tombstone(**cluster.model_dump()), overwrite=True)
+        if drift:
+            transaction.delete(drift)
+        return
+    cluster.state = _state_after(cluster, succeeded)
+    if cluster.state == ClusterState.READY and cluster.ready_time is None:
+        cluster.ready_time = cluster.update_time
+    schedule_expiry(services, transaction, cluster)
+    if succeeded and drift and drift.drift.findings and not cluster.deleting:
+        # The operation may have mended them.
+        check = services.store.chore(cluster, "check")
+        check.due_time = check.due_time or services.clock()
+        transaction.put(check)
+    transaction.put(cluster)
+
+
+def _state_after(cluster: ClusterItem, succeeded: bool) -> ClusterState:
+    if cluster.deleting:
+        return ClusterState.DELETING if succeeded else ClusterState.FAILED
+    # Once a cluster has been usable, a failed queue fails only that queue.
+    usable = cluster.ready_time is not None
+    blocking = [a for a in cluster.unfinished if not (usable and a.startswith("queues."))]
+    return ClusterState.FAILED if blocking or not (usable or succeeded) else ClusterState.READY
+
+
+def _unfinished(item: OperationItem, cluster: ClusterItem, records: Records) -> list[str]:
+    unfinished = set(cluster.unfinished) - {*item.wanted, *item.unwanted}
+    for address in item.wanted:
+        record = records.get(address)
+        if record is None or record.judged_by != item.name or record.failure:
+            unfinished.add(address)
+    for address in item.unwanted:
+        if (record := records.get(address)) and (record.current or record.failure):
+            unfinished.add(address)
+    # What failed only to be removed is finished once a later clean-up has removed it.
+    gone = {a for a, r in records.items() if not (any(r.live()) or r.failure or r.deferred)}
+    return sorted(unfinished - (gone - set(item.wanted)))
+
+
+def _schedule_tidy(
+    services: Services,
+    transaction: Transaction,
+    item: OperationItem,
+    cluster: ClusterItem,
+    records: Records,
+) -> None:
+    chore = services.store.chore(cluster, "tidy")
+    state = item.operation.state
+    if state == OperationState.CANCELLED:
+        # Whoever cancelled does not want the sweep to carry on with the removal.
+        transaction.delete(chore)
+    elif cluster.deleting or any(map(needs_tidying, records.values())):
+        failed_removal = any(record.retiring and record.failure for record in records.values())
+        delay = _RETRY_REMOVAL_SECONDS if failed_removal else services.grace_seconds
+        chore.due_time = services.clock() + delay
+        transaction.put(chore)
+
+
+def needs_tidying(record: ResourceRecord) -> bool:
+    in_doubt = any(i.unanswered_creates for i in (*record.live(), *record.former))
+    return in_doubt or bool(record.retiring) or record.deferred
+
+
+def _draining(records: Records) -> list[str]:
+    return sorted(
+        address
+        for address, record in records.items()
+        if record.deferred or any(i.state == ResourceState.DRAINING for i in record.retiring)
+    )
+
+
+def _result(item: OperationItem, cluster: ClusterItem, records: Records) -> Json:
+    retained = {
+        incarnation.id
+        for address, record in records.items()
+        for incarnation in (*record.retiring, *record.former)
+        if incarnation.retain
+        and incarnation.id
+        and address.startswith("storage.")
+        and (cluster.deleting or incarnation.retired_by == item.name)
+    }
+    return {
+        "outputs": {} if cluster.deleting else cluster.outputs,
+        "retained": sorted(retained),
+        "draining": _draining(records),
+    }
+
+
+def _report(services: Services, operation: Operation) -> None:
+    where = {"cluster": operation.cluster, "idempotency_key": operation.idempotency_key}
+    if operation.state == OperationState.FAILED and operation.error:
+        services.record_metric("OperationsFailed", 1)
+        extra = {**where, "reason": operation.error.reason}
+        logger.error("Failed: %s", operation.error.message, extra=extra)
+        return
+    if operation.state == OperationState.SUCCEEDED:
+        services.record_metric("OperationsSucceeded", 1)
+    logger.info("Ended as %s", operation.state, extra=where)

@@ -1,0 +1,29 @@
+"""When a cluster expires, and the chore that warns of it and then deletes it."""
+
+from hpcplane.control.services import Services
+from hpcplane.model.base import epoch_seconds, timestamp
+from hpcplane.model.times import parse_duration
+from hpcplane.store.items import ClusterItem
+from hpcplane.store.store import Transaction
+
+
+def expire_time(cluster: ClusterItem) -> str | None:
+    expiry = cluster.spec.expiry
+    if expiry and expiry.after and cluster.ready_time:
+        return timestamp(epoch_seconds(cluster.ready_time) + parse_duration(expiry.after))
+    return expiry.at if expiry else None
+
+
+def schedule_expiry(services: Services, transaction: Transaction, cluster: ClusterItem) -> None:
+    """Set the cluster's expire time, and bring its chore up to date if the spec has changed."""
+    had_one, cluster.expire_time = cluster.expire_time, expire_time(cluster)
+    if not (had_one or cluster.expire_time):
+        return
+    chore = services.store.chore(cluster, "expire")
+    if not (cluster.spec.expiry and cluster.expire_time):
+        transaction.delete(chore)
+    elif chore.data.get("generation") != cluster.generation:
+        warning_seconds = parse_duration(cluster.spec.expiry.warn_before)
+        chore.due_time = epoch_seconds(cluster.expire_time) - warning_seconds
+        chore.data = {"generation": cluster.generation, "warned_of": chore.data.get("warned_of")}
+        transaction.put(chore)

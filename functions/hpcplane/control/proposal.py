@@ -1,0 +1,190 @@
+"""What a request would make of a cluster, worked out by reads alone.
+
+Begin and dry runs both come through here, so a plan shows what an operation does.
+"""
+
+import hashlib
+from dataclasses import dataclass, field
+
+from hpcplane.control.clusters import blueprint_of, design_of, holdings_of
+from hpcplane.control.services import Services
+from hpcplane.engine.blueprint import Blueprint, entry_of
+from hpcplane.engine.holdings import Holdings
+from hpcplane.engine.kind import Owner
+from hpcplane.engine.plan import Planned, plan, scope_of_edit
+from hpcplane.model import edits, requests
+from hpcplane.model.backends import backend_of, backends
+from hpcplane.model.base import Json, epoch_seconds, timestamp
+from hpcplane.model.errors import Reason, RefusedError, invalid
+from hpcplane.model.spec import Spec
+from hpcplane.model.status import ClusterState, Operation
+from hpcplane.providers import load_provider
+from hpcplane.store.items import ClusterItem
+
+
+@dataclass
+class Proposal:
+    before: ClusterItem | None
+    cluster: ClusterItem
+    blueprint: Blueprint
+    holdings: Holdings
+    scope: set[str]
+    # The changes within the scope, going by the records.
+    planned: dict[str, Planned]
+    # For an import, the object to adopt at each address.
+    adopted: dict[str, str] = field(default_factory=dict)
+
+
+def subject_of(services: Services, request: requests.Request) -> ClusterItem | None:
+    if isinstance(request, requests.CleanUp) and request.expected_uid:
+        return services.store.cluster_or_tombstone(request.cluster, request.expected_uid)
+    return services.store.cluster(request.cluster)
+
+
+def propose(
+    services: Services, operation: Operation, request: requests.Request, before: ClusterItem | None
+) -> Proposal:
+    """Raises RefusedError with what is wrong, and CloudError if a read fails."""
+    check_expectations(request, before)
+    adopted: dict[str, str] = {}
+    if before is not None:
+        cluster = _edited(services, request, before)
+    elif isinstance(request, requests.WholeSpec):
+        cluster = _created(services, operation, request.spec)
+    elif isinstance(request, requests.ImportCluster):
+        cluster, adopted = _imported(services, operation, request.source)
+    else:
+        raise not_found(request.cluster)
+    blueprint, holdings = blueprint_of(services, cluster), holdings_of(services, cluster)
+    planned = plan(holdings, blueprint)
+    if entry := edits.entry_named(request):
+        scope = scope_of_edit(holdings, blueprint_of(services, before), blueprint, planned, entry)
+    elif isinstance(request, requests.CleanUp) and not cluster.deleting:
+        scope = {address for address, record in holdings.records.items() if record.deferred}
+    else:
+        scope = {*blueprint.resources, *holdings.records, *cluster.unfinished}
+    in_scope = {address: step for address, step in planned.items() if address in scope}
+    return Proposal(before, cluster, blueprint, holdings, scope, in_scope, adopted)
+
+
+def not_found(cluster: str) -> RefusedError:
+    message = f"There is no cluster {cluster}. Check the name, or create it first."
+    return RefusedError.because(Reason.NOT_FOUND, message, "cluster")
+
+
+def check_expectations(request: requests.Request, cluster: ClusterItem | None) -> None:
+    uid, generation = (cluster.uid, cluster.generation) if cluster else (None, 0)
+    remedy = "Read the cluster again, and resend if the change still fits."
+    if request.expected_uid not in (None, uid):
+        message = f"Its uid is {uid or 'none'}, not {request.expected_uid}. {remedy}"
+        raise RefusedError.because(Reason.UID_MISMATCH, message, "expected_uid")
+    if request.expected_generation not in (None, generation):
+        message = f"Its generation is {generation}, not {request.expected_generation}. {remedy}"
+        raise RefusedError.because(Reason.GENERATION_MISMATCH, message, "expected_generation")
+
+
+def _new_owner(services: Services, operation: Operation) -> Owner:
+    # Derived, so that Begin arrives at the same uid when it runs twice.
+    name = services.deployment.name
+    seed = f"{name}\n{operation.idempotency_key}\n{operation.create_time}"
+    return Owner(name, operation.cluster or "", hashlib.sha256(seed.encode()).hexdigest()[:12])
+
+
+def _new_cluster(services: Services, owner: Owner, spec: Spec, choices: Json) -> ClusterItem:
+    now = timestamp(services.clock())
+    return ClusterItem(
+        cluster=owner.cluster,
+        uid=owner.uid,
+        backend=backend_of(spec).name,
+        account=services.deployment.account if spec.provider == "aws" else None,
+        generation=1,
+        state=ClusterState.CREATING,
+        spec=spec,
+        choices=choices,
+        create_time=now,
+        update_time=now,
+    )
+
+
+def _created(services: Services, operation: Operation, spec: Spec) -> ClusterItem:
+    spec = edits.completed(spec, None, services.deployment.region)
+    _check_expiry(services, spec, None)
+    owner, provider = _new_owner(services, operation), load_provider(backend_of(spec).name)
+    choices = provider.choose(provider.connect(services.deployment, spec), owner, spec, None)
+    return _new_cluster(services, owner, spec, choices)
+
+
+def _imported(
+    services: Services, operation: Operation, source: requests.ImportSource
+) -> tuple[ClusterItem, dict[str, str]]:
+    owner, region = _new_owner(services, operation), source.region or services.deployment.region
+    source = source.model_copy(update={"region": region})
+    for backend in backends().values():
+        if backend.provider != source.provider:
+            continue
+        provider = load_provider(backend.name)
+        place = {"provider": source.provider, "region": region}
+        bare = Spec.model_validate({**place, "scheduler": {"type": backend.schedulers[0]}})
+        if found := provider.discover(provider.connect(services.deployment, bare), owner, source):
+            spec = edits.completed(found.spec, None, region)
+            return _new_cluster(services, owner, spec, found.choices), found.ids
+    message = f"Nothing that can be imported has these ids in {region}. Check them and the Region."
+    raise RefusedError.because(Reason.NOT_FOUND, message, "source.ids")
+
+
+def _edited(services: Services, request: requests.Request, before: ClusterItem) -> ClusterItem:
+    cluster = before.model_copy(update={"update_time": timestamp(services.clock())})
+    if isinstance(request, requests.DeleteCluster):
+        cluster.generation += not before.deleting
+        cluster.deleting = True
+    elif not isinstance(request, requests.CleanUp):
+        _check_state(request, before)
+        cluster.deleting = False
+        if spec := _edited_spec(request, before):
+            cluster.spec = edits.completed(spec, before.spec, services.deployment.region)
+            cluster.choices = _choices(services, cluster.spec, before)
+            cluster.generation += before.deleting or not edits.same_spec(cluster.spec, before.spec)
+    busy = ClusterState.UPDATING if cluster.ready_time else ClusterState.CREATING
+    cluster.state = ClusterState.DELETING if cluster.deleting else busy
+    return cluster
+
+
+def _check_state(request: requests.Request, before: ClusterItem) -> None:
+    failed = before.state == ClusterState.FAILED
+    if before.deleting and not (failed and isinstance(request, requests.ApplyCluster)):
+        remedy = (
+            "Send delete_cluster again, or apply_cluster to keep it."
+            if failed
+            else "Wait for its jobs, or send delete_cluster with running_jobs: end."
+        )
+        message = f"Cluster {before.cluster} is being deleted. {remedy}"
+        raise RefusedError.because(Reason.CLUSTER_DELETING, message, "cluster")
+    creates = isinstance(request, requests.CreateCluster | requests.ImportCluster)
+    if creates and not (failed and before.ready_time is None):
+        message = f"Cluster {before.cluster} exists. Use apply_cluster, or another name."
+        raise RefusedError.because(Reason.ALREADY_EXISTS, message, "cluster")
+
+
+def _edited_spec(request: requests.Request, before: ClusterItem) -> Spec | None:
+    if isinstance(request, requests.WholeSpec):
+        return request.spec
+    if entry := edits.entry_named(request):
+        resuming = entry in map(entry_of, before.unfinished)
+        return edits.edit_entry(before.spec, request, resuming=resuming)
+    return None
+
+
+def _choices(services: Services, spec: Spec, before: ClusterItem) -> Json:
+    provider = load_provider(before.backend)
+    if errors := edits.changed_fixed_fields(before.spec, spec, provider.fixed_fields):
+        raise RefusedError(*errors)
+    _check_expiry(services, spec, before.spec)
+    design = design_of(services, before)
+    return provider.choose(provider.connect(services.deployment, spec), design.owner, spec, design)
+
+
+def _check_expiry(services: Services, spec: Spec, before: Spec | None) -> None:
+    at = spec.expiry.at if spec.expiry else None
+    unchanged = before is not None and before.expiry is not None and before.expiry.at == at
+    if at and not unchanged and epoch_seconds(at) < services.clock():
+        raise RefusedError(invalid("spec.expiry.at", f"{at} has passed. Give a later time."))

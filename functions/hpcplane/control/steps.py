@@ -1,0 +1,107 @@
+"""The steps between Begin and Finish: one turn of the engine on one stage."""
+
+from hpcplane.control import turns
+from hpcplane.control.begin import heading_lane
+from hpcplane.control.clusters import blueprint_of, holdings_of
+from hpcplane.control.guards import may_delete_data, may_end_jobs
+from hpcplane.control.services import Services
+from hpcplane.engine.blueprint import entry_of
+from hpcplane.engine.converge import converge, prune
+from hpcplane.engine.faults import CloudError, DeniedError
+from hpcplane.engine.ledger import ContestedError, SupersededError
+from hpcplane.engine.survey import removable_strays, retire_stray
+from hpcplane.engine.work import Failed, Outcome, Run, Wait
+from hpcplane.model import requests
+from hpcplane.model.base import Json
+from hpcplane.model.edits import entry_named
+from hpcplane.model.parsing import load_request
+from hpcplane.store.items import LaneHead, OperationItem
+from hpcplane.store.ledger import TableLedger
+
+PRUNE = "prune"
+
+_SEARCH_BY_TAG = (requests.DeleteCluster, requests.RepairCluster, requests.CleanUp)
+
+
+def step(services: Services, event: Json) -> Json:
+    """Returns done, wait or failed. Safe to run twice, at once too, and to kill at any point."""
+    try:
+        return _step(services, event)
+    except SupersededError:
+        return turns.superseded()
+
+
+def _step(services: Services, event: Json) -> Json:
+    item, head = heading_lane(services, event["key"])
+    stage = event["stage"]
+    turn = turns.Turn.after(event["step"], stage, services.clock())
+    request = load_request(services.store.request(item.name) or {})
+    run = _run_of(services, item, head, request)
+    out_of_time = turn.out_of_time(_timeout_seconds(run))
+    searched = turn.number > 1 and event["step"].get("searched", False)
+    outcome: Outcome
+    if stage != PRUNE:
+        addresses = _addresses(run, item, stage, event.get("group", 0))
+        outcome = converge(run, addresses, out_of_time=out_of_time)
+    else:
+        searched = searched or _retire_strays(run, by_tag=isinstance(request, _SEARCH_BY_TAG))
+        if searched or out_of_time:
+            outcome = prune(run, everything=not entry_named(request), out_of_time=out_of_time)
+        else:
+            outcome = Wait(2, "the search for stray resources")
+    if isinstance(outcome, Wait):
+        if out_of_time:
+            return turns.failed(turns.gave_up(outcome.reason))
+        turns.note_waiting(services, item, outcome.reason)
+        return {**turn.wait(outcome.seconds), "searched": searched}
+    return turns.failed(outcome.error) if isinstance(outcome, Failed) else turns.DONE
+
+
+def _run_of(
+    services: Services, item: OperationItem, head: LaneHead, request: requests.Request
+) -> Run:
+    store, now = services.store, services.clock()
+    cluster = store.cluster_or_tombstone(item.cluster, item.operation.cluster_uid or "")
+    if cluster is None:
+        raise SupersededError
+    holdings = holdings_of(services, cluster)
+    return Run(
+        holdings=holdings,
+        blueprint=blueprint_of(services, cluster),
+        ledger=TableLedger(store, cluster, head, holdings.records, services.clock),
+        operation=item.name,
+        scope=frozenset({*item.wanted, *item.unwanted}),
+        clock=services.clock,
+        deadline=services.deadline,
+        last_start_time=(now + services.deadline) / 2,
+        grace_seconds=services.grace_seconds,
+        end_jobs=may_end_jobs(request),
+        delete_data=may_delete_data(request),
+        workers=services.workers,
+    )
+
+
+def _addresses(run: Run, item: OperationItem, stage: str, group: int) -> list[str]:
+    staged = [a for a in item.wanted if run.blueprint.resources[a].stage == stage]
+    if stage != "queues":
+        return staged
+    return [address for address in staged if entry_of(address) in item.queue_groups[group]]
+
+
+def _timeout_seconds(run: Run) -> float:
+    """The slowest kind that takes part sets it for all, since any step may wait for that one."""
+    kinds = {r.kind for address, r in run.blueprint.resources.items() if address in run.scope}
+    kinds |= {i.kind for record, i in run.holdings.live() if record.address in run.scope}
+    timeouts = (run.holdings.kinds[name].timeout_seconds for name in kinds)
+    return max(timeouts, default=turns.READ_TIMEOUT_SECONDS) + run.grace_seconds
+
+
+def _retire_strays(run: Run, *, by_tag: bool) -> bool:
+    """False if it must be tried again."""
+    try:
+        strays = removable_strays(run.holdings, by_tag=by_tag)
+        return all([retire_stray(run, stray) for stray in strays])  # noqa: C419 - try every one
+    except DeniedError:
+        return True  # A search that we may not make must not stop a delete.
+    except (CloudError, ContestedError):
+        return False

@@ -1,0 +1,71 @@
+"""The sweep: picks up whatever was dropped or has fallen due. It reads only the DUE listing."""
+
+import logging
+import random
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from hpcplane.control.chores import do_chore
+from hpcplane.control.lane import advance, resume
+from hpcplane.control.outbox import publish_pending
+from hpcplane.control.services import Services
+from hpcplane.model.base import epoch_seconds, timestamp
+from hpcplane.store.items import DUE, Chore, OperationItem, PendingEvent
+from hpcplane.store.store import decode
+from hpcplane.store.table import ConflictError, Key, Row
+
+logger = logging.getLogger(__name__)
+
+# Left for the task in hand to finish in.
+_SPARE_SECONDS = 10
+
+
+def sweep(services: Services) -> None:
+    now = services.clock()
+    tasks: dict[object, Callable[[], None]] = {}
+    oldest = now
+    for row in services.store.table.listed(DUE, until=timestamp(now)):
+        try:
+            name, task = _task_for(services, row)
+        except Exception:
+            logger.exception("Could not read %s", row.key)
+            continue
+        tasks[name] = task
+        if row.key[1] == OperationItem.sort and row.listing:
+            oldest = min(oldest, epoch_seconds(row.listing[1]))
+    services.record_metric("OldestOperationSeconds", now - oldest)
+    # Shuffled, so that tasks which keep failing cannot use up every sweep's time.
+    for name, task in random.Random(now).sample(list(tasks.items()), len(tasks)):
+        if services.clock() > services.deadline - _SPARE_SECONDS:
+            return
+        try:
+            task()
+        except Exception:
+            logger.exception("The next sweep tries %s again", name)
+
+
+def resume_operation(services: Services, key: str) -> None:
+    if item := services.store.operation(key):
+        resume(services, item)
+
+
+def _task_for(services: Services, row: Row) -> tuple[object, Callable[[], None]]:
+    """What to do about a listed row, under a name that equal tasks share."""
+    if row.key[1].startswith(Chore.sort):
+        return row.key, partial(_chore, services, row.key)
+    if row.key[1].startswith(PendingEvent.sort):
+        cluster = decode(PendingEvent, row).cluster
+        return ("outbox", cluster), partial(publish_pending, services, cluster)
+    item = decode(OperationItem, row)
+    if item.place is None:
+        return row.key, partial(resume_operation, services, item.name)
+    return ("lane", item.cluster), partial(advance, services, item.cluster)
+
+
+def _chore(services: Services, key: Key) -> None:
+    # The listing may lag. A conflict means that an operation has just rescheduled the chore.
+    chore = services.store.get(Chore, key)
+    if chore and chore.due_time <= services.clock():
+        with suppress(ConflictError):
+            do_chore(services, chore)

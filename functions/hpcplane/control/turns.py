@@ -1,0 +1,74 @@
+"""The turns of a step: what it tells the state machine, and when it must give up."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass
+
+from hpcplane.control.services import Services
+from hpcplane.model.base import Json
+from hpcplane.model.errors import Error, Reason
+from hpcplane.store.items import OperationItem
+from hpcplane.store.table import ConflictError
+
+# With the widest provision machine this keeps an execution within 25,000 history events.
+MOST_TURNS = 250
+# Checks that only read have no reason to take longer than an operation's step.
+READ_TIMEOUT_SECONDS = 1800
+_LONGEST_HINT_SECONDS = 120
+_MESSAGE_LENGTH = 1000
+
+DONE: Json = {"outcome": "done", "wait_seconds": 0}
+
+
+@dataclass(frozen=True)
+class Turn:
+    name: str
+    number: int
+    started: float
+    now: float
+
+    @classmethod
+    def after(cls, previous: Json, name: str, now: float) -> "Turn":
+        if previous.get("outcome") == "wait" and previous.get("name") == name:
+            return cls(name, previous["turn"] + 1, previous["started"], now)
+        return cls(name, 1, now, now)
+
+    def out_of_time(self, timeout_seconds: float = READ_TIMEOUT_SECONDS) -> bool:
+        return self.number >= MOST_TURNS or self.now - self.started > timeout_seconds
+
+    def wait(self, seconds: float) -> Json:
+        # The floor rises so that MOST_TURNS last over five hours, however short the hints.
+        floor = (self.number / 16) ** 2
+        return {
+            "outcome": "wait",
+            "wait_seconds": math.ceil(max(min(seconds, _LONGEST_HINT_SECONDS), floor, 1)),
+            "name": self.name,
+            "turn": self.number,
+            "started": self.started,
+        }
+
+
+def failed(error: Error) -> Json:
+    """Shortened, since an execution's state holds 256 KiB for all its branches together."""
+
+    def short(one: Error) -> Json:
+        return {"reason": one.reason, "path": one.path, "message": one.message[:_MESSAGE_LENGTH]}
+
+    shortened = {**short(error), "details": [short(detail) for detail in error.details[:15]]}
+    return {"outcome": "failed", "wait_seconds": 0, "error": shortened}
+
+
+def superseded() -> Json:
+    return failed(Error(reason=Reason.CANCELLED, message="The operation has already ended."))
+
+
+def gave_up(cause: object) -> Error:
+    message = f"Gave up waiting ({str(cause).rstrip('.')}). Send it again under a new key."
+    return Error(reason=Reason.TIMED_OUT, message=message)
+
+
+def note_waiting(services: Services, item: OperationItem, reason: str) -> None:
+    if item.operation.waiting_for != reason[:_MESSAGE_LENGTH]:
+        item.operation.waiting_for = reason[:_MESSAGE_LENGTH]
+        with suppress(ConflictError):  # Only a courtesy: a sibling's note will do as well.
+            services.store.transaction().put(item).commit()

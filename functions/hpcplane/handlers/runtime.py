@@ -1,0 +1,141 @@
+"""What every function shares: its settings, clients, logs and metrics."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any
+
+import boto3
+from aws_lambda_powertools import Logger, Metrics
+from aws_lambda_powertools.logging.utils import copy_config_to_registered_loggers
+from aws_lambda_powertools.metrics import MetricUnit
+from aws_lambda_powertools.utilities.typing import LambdaContext
+from botocore.config import Config
+from pydantic import BaseModel, ConfigDict
+
+from hpcplane.control.services import Services
+from hpcplane.engine.provider import Deployment
+from hpcplane.handlers.adapters import EventBridge, StepFunctions
+from hpcplane.model.base import Json
+from hpcplane.store.dynamodb import DynamoTable
+from hpcplane.store.store import Store
+
+logger = Logger(service="hpcplane-functions")
+metrics = Metrics(namespace="hpcplane", service="hpcplane")
+
+# The SDK never retries a call to a provisioned cloud: a retry could make a twin, and the engine
+# retries in its own way. The timeouts let a call that starts at half time end before the deadline.
+_CLOUD_CALLS = Config(
+    retries={"total_max_attempts": 1, "mode": "standard"},
+    connect_timeout=5,
+    read_timeout=20,
+    max_pool_connections=16,
+)
+_CONTROL_CALLS = Config(
+    retries={"total_max_attempts": 5, "mode": "standard"},
+    connect_timeout=3,
+    read_timeout=5,
+    max_pool_connections=16,
+)
+_making_client = threading.Lock()
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(alias_generator=str.upper, frozen=True)
+
+    deployment: str
+    account_id: str
+    aws_region: str
+    partition: str
+    table_name: str
+    event_bus_name: str
+    queue_url: str
+    machine_arn_prefix: str
+    cloud_endpoint: str = ""
+    claim_grace_seconds: float
+    debounce_seconds: float
+
+
+@cache
+def settings() -> Settings:
+    return Settings.model_validate(dict(os.environ))
+
+
+@cache
+def _client(service: str, region: str, endpoint: str, config: Config) -> Any:
+    return boto3.client(service, region_name=region, endpoint_url=endpoint or None, config=config)
+
+
+def control_client(service: str) -> Any:
+    with _making_client:
+        return _client(service, settings().aws_region, "", _CONTROL_CALLS)
+
+
+def _cloud_client(service: str, region: str, account: str) -> Any:
+    with _making_client:
+        return _client(service, region, settings().cloud_endpoint, _CLOUD_CALLS)
+
+
+class _OnFirstUse:
+    """A control-plane client that costs a cold start nothing unless it is used."""
+
+    def __init__(self, service: str) -> None:
+        self._service = service
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(control_client(self._service), name)
+
+
+def _record_metric(name: str, value: float) -> None:
+    unit = MetricUnit.Seconds if name.endswith("Seconds") else MetricUnit.Count
+    metrics.add_dimension("deployment", settings().deployment)
+    metrics.add_metric(name, unit, float(value))
+    metrics.flush_metrics()
+
+
+def _services(context: LambdaContext) -> Services:
+    given = settings()
+    return Services(
+        store=Store(DynamoTable(_OnFirstUse("dynamodb"), given.table_name)),
+        deployment=Deployment(
+            name=given.deployment,
+            account=given.account_id,
+            region=given.aws_region,
+            partition=given.partition,
+            aws_client=_cloud_client,
+            settings=os.environ,
+        ),
+        executions=StepFunctions(_OnFirstUse("stepfunctions"), given.machine_arn_prefix),
+        bus=EventBridge(_OnFirstUse("events"), given.event_bus_name),
+        clock=time.time,
+        deadline=time.time() + context.get_remaining_time_in_millis() / 1000,
+        record_metric=_record_metric,
+        grace_seconds=given.claim_grace_seconds,
+        debounce_seconds=given.debounce_seconds,
+    )
+
+
+def entry_point(work: Callable[[Services, Json], Any]) -> Callable[[Json, LambdaContext], Any]:
+    """A Lambda handler whose log lines carry the event's cluster and key."""
+    copy_config_to_registered_loggers(logger, include={"hpcplane"})
+
+    @wraps(work)
+    def handler(event: Json, context: LambdaContext) -> Any:
+        logger.clear_state()
+        logger.append_keys(
+            function=context.function_name,
+            cluster=event.get("cluster"),
+            idempotency_key=event.get("key") or None,
+        )
+        try:
+            result = work(_services(context), event)
+        except Exception:
+            logger.exception("The function failed")
+            raise
+        if isinstance(result, dict) and "outcome" in result:
+            logger.info("%s: %s", event.get("stage", work.__name__), result["outcome"])
+        return result
+
+    return handler

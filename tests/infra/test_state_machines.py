@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from hpcplane.control.turns import MOST_TURNS
 from hpcplane.sandbox.bundle import shipped_template
 from tests.infra.stack import of_type, resolved
 
@@ -16,7 +17,6 @@ MACHINES = {
     name: json.loads((INFRA / properties["DefinitionUri"]).read_text())
     for name, properties in PROPERTIES.items()
 }
-MAX_TURNS = 250
 # History events of a state on AWS: entered and exited, and for a task scheduled, started, ended.
 EVENTS = {"Task": 5, "Parallel": 4, "Map": 4}
 
@@ -58,7 +58,7 @@ def longest_history(scope):
     total = 0
     for name, state in scope["States"].items():
         loops = any(name in reachable(scope, after) for after in successors(state))
-        total += EVENTS.get(state["Type"], 2) * (MAX_TURNS if loops else 1)
+        total += EVENTS.get(state["Type"], 2) * (MOST_TURNS if loops else 1)
         total += state.get("MaxConcurrency", 1) * sum(
             2 + longest_history(c) for c in children(state)
         )
@@ -129,4 +129,4 @@ def test_no_branch_or_item_can_fail_its_siblings(machine):
 @pytest.mark.parametrize("machine", ["provision", "teardown"])
 def test_history_fits_when_every_step_takes_every_turn(machine):
     retries = sum(3 * 4 * most_retries(task) for task in tasks(machine).values())
-    assert MAX_TURNS * 9 < longest_history(MACHINES[machine]) < 25_000 - retries
+    assert MOST_TURNS * 9 < longest_history(MACHINES[machine]) < 25_000 - retries

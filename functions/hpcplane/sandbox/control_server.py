@@ -30,6 +30,7 @@ from hpcplane.sandbox.processes import POLL_SECONDS, Service
 BUCKET = "hpcplane-artifacts"
 # The functions that a first request meets, in order. Three steps run side by side.
 WARM_WORKERS = ("Intake", "Begin", "Step", "Step", "Step", "Finish")
+TASKS_AT_ONCE = 8
 
 
 def cloud_endpoint() -> str:
@@ -103,6 +104,20 @@ def warm_functions() -> None:
     pool.shutdown(wait=False)
 
 
+def queue_tasks() -> None:
+    """Make state machines queue for functions. Throttled, they would use up their retries at the
+    sandbox's pace, and leave no room for intake."""
+    from ministack.services import stepfunctions
+
+    slots, call = threading.Semaphore(TASKS_AT_ONCE), stepfunctions._call_lambda
+
+    def call_in_turn(function: str, event: object) -> object:
+        with slots:
+            return call(function, event)
+
+    stepfunctions._call_lambda = call_in_turn
+
+
 def install(endpoint: str, parameters: dict[str, str]) -> None:
     try:
         sandbox = deploy(endpoint, parameters)
@@ -123,6 +138,7 @@ def main(arguments: list[str]) -> None:
     from ministack.services import eventbridge
 
     eventbridge._SCHEDULER_TICK_INTERVAL = 1  # At its own 10 s, a minute can last 80.
+    queue_tasks()
     config = Config()
     config.bind = [f"fd://{listener.detach()}"]
     config.keep_alive_timeout = 75

@@ -215,5 +215,5 @@ def _environment(directory: Path, time_scale: float) -> dict[str, str]:
         "LAMBDA_ACCOUNT_CONCURRENCY": "16",  # Each is a process of about 80 MB.
         "LAMBDA_WARM_TTL_SECONDS": "120",
         # Any shorter, and steps would spend their turns, and the CPU, on polling.
-        "SFN_WAIT_SCALE": str(max(time_scale, 0.1)),
+        "SFN_WAIT_SCALE": str(max(time_scale, 0.02)),
     }

@@ -77,11 +77,13 @@ class _Progress:
         done = f"{total - len(going)} of {total} requests done, " if total > 1 else ""
         self._spinner.update(text=text((f"{done}{elapsed}", "dim")))
         # What is taller than the screen cannot be redrawn.
-        room = max(1, (self._out.notes.height - 2) // max(1, len(going)) - 3)
+        listed = [(one, self._resources(one)) for one in going]
+        tables = max(1, sum(bool(resources) for _, resources in listed))
+        room = max(1, (self._out.notes.height - 3 - len(going)) // tables - 1)
         blocks: list[RenderableType] = [self._spinner]
-        for one in going:
+        for one, resources in listed:
             blocks.append(text(*_status(one)))
-            if resources := self._resources(one):
+            if resources:
                 blocks.append(Padding(_resource_rows(resources, room), (0, 0, 0, 2)))
         return Group(*blocks)
 

@@ -253,6 +253,7 @@ Resources:
         - !Ref TablePolicy
         - !Ref PublishPolicy
         - !Ref CloudReadPolicy
+        - !Ref CatalogPolicy
 
   StepFunction:
     Type: AWS::Serverless::Function
@@ -316,6 +317,7 @@ Resources:
         - !Ref ExecutionsPolicy
         - !Ref PublishPolicy
         - !Ref CloudReadPolicy
+        - !Ref CatalogPolicy
 
   # A lost tick needs no dead letter: the next one does its work.
   SweepFunction:
@@ -530,6 +532,19 @@ Resources:
 
   # ---- What the functions may do in the cloud. Clusters may be in any Region.
 
+  CatalogPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Resource: "*"
+            Action:
+              - ec2:DescribeAvailabilityZones
+              - ec2:DescribeInstanceTypeOfferings
+              - ec2:DescribeInstanceTypes
+
   CloudReadPolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:
@@ -545,9 +560,6 @@ Resources:
               - batch:ListJobs
               - batch:ListSchedulingPolicies
               - ec2:DescribeAddresses
-              - ec2:DescribeAvailabilityZones
-              - ec2:DescribeInstanceTypeOfferings
-              - ec2:DescribeInstanceTypes
               - ec2:DescribeInternetGateways
               - ec2:DescribeLaunchTemplateVersions
               - ec2:DescribeLaunchTemplates
@@ -768,7 +780,6 @@ Resources:
               - iam:DeleteRole
               - iam:DeleteRolePolicy
               - iam:DetachRolePolicy
-              - iam:ListInstanceProfilesForRole
               - iam:RemoveRoleFromInstanceProfile
               - iam:TagInstanceProfile
               - iam:TagRole
@@ -780,6 +791,10 @@ Resources:
               - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:instance-profile/hpcplane/*
             Condition:
               StringEquals: {"aws:ResourceTag/hpcplane:deployment": !Ref AWS::StackName}
+          - Sid: FindWhatHoldsARole
+            Effect: Allow
+            Action: iam:ListInstanceProfilesForRole
+            Resource: "*"
           - Sid: PassNodeRoles
             Effect: Allow
             Action: iam:PassRole

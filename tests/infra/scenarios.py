@@ -1,0 +1,194 @@
+"""Lives of clusters that between them reach every verb of every kind of resource."""
+
+import json
+
+from hpcplane.control.triggers import note_change
+from hpcplane.sandbox.cloud import ApiError
+from tests.end_to_end.site import example
+
+ALLOW = {"hpcplane:allow": "true"}
+
+
+def first_spec():
+    spec = example("create-cluster", "demo")["spec"]
+    spec["storage"]["shared"]["retain"] = False
+    spec["queues"]["spot"] = example("add-queue", "demo")["queue"]
+    return spec
+
+
+def ours(plane, type_):
+    return [item for item in plane.cloud.inventory() if item.type == type_ and item.tags]
+
+
+def lose_each_first_answer(plane):
+    """Sends every create down the path that looks for what it may have made."""
+    seen = set()
+
+    def lose(call, proceed):
+        answer = proceed()
+        if call.operation.startswith(("Create", "Allocate")) and call.operation not in seen:
+            seen.add(call.operation)
+            raise ApiError("InternalError", "The answer was lost.", 500)
+        return answer
+
+    plane.cloud.interceptors.append(lose)
+
+
+def changes(plane):
+    lose_each_first_answer(plane)
+    spec = first_spec()
+    plane.apply("demo", spec)
+    spec["labels"] = {"team": "physics"}
+    spec["queues"]["cpu"] |= {"max_nodes": 32, "fair_share": {"shares": {"physics": 3}}}
+    spec["queues"]["spot"]["instance_types"] = ["g4dn.2xlarge"]
+    assert plane.plan("demo", spec)
+    plane.apply("demo", spec)
+    plane.pass_time(900)
+
+    batch = plane.aws("batch")
+    container = {"image": "busybox", "vcpus": 1, "memory": 512}
+    batch.register_job_definition(
+        jobDefinitionName="j", type="container", containerProperties=container
+    )
+    batch.submit_job(jobName="j", jobQueue="demo_spot", jobDefinition="j")
+    plane.pass_time(600)
+    assert (
+        plane.submit({"action": "delete_cluster", "cluster": "demo"}).error.reason == "JOBS_RUNNING"
+    )
+    plane.succeed("delete_cluster", "demo", running_jobs="end")
+    plane.pass_time(3600)
+
+
+def meddling(plane):
+    plane.apply("demo", first_spec() | {"drift": {"mode": "repair"}})
+    plane.now += 60
+    ec2, iam, efs = (plane.aws(service) for service in ("ec2", "iam", "efs"))
+    vpc = ours(plane, "vpc")[0].id
+    ec2.modify_vpc_attribute(VpcId=vpc, EnableDnsHostnames={"Value": False})
+    for subnet in ours(plane, "subnet"):
+        flipped = {"Value": not subnet.data["MapPublicIpOnLaunch"]}
+        ec2.modify_subnet_attribute(SubnetId=subnet.id, MapPublicIpOnLaunch=flipped)
+    extra = [
+        {"IpProtocol": "tcp", "FromPort": 22, "ToPort": 22, "IpRanges": [{"CidrIp": "10.9.0.0/16"}]}
+    ]
+    for group in ours(plane, "security_group"):
+        ec2.authorize_security_group_ingress(GroupId=group.id, IpPermissions=extra)
+        if egress := group.data.get("IpPermissionsEgress"):
+            ec2.revoke_security_group_egress(GroupId=group.id, IpPermissions=egress)
+        ec2.authorize_security_group_egress(GroupId=group.id, IpPermissions=extra)
+    meddle_with_routes(plane, ec2)
+    for target in (item for item in plane.cloud.inventory() if item.type == "mount_target"):
+        groups = [group.id for group in ours(plane, "security_group")]
+        efs.modify_mount_target_security_groups(MountTargetId=target.id, SecurityGroups=groups)
+    role = ours(plane, "role")[0].id
+    trust = {
+        "Effect": "Allow",
+        "Principal": {"Service": "ecs.amazonaws.com"},
+        "Action": "sts:AssumeRole",
+    }
+    document = json.dumps({"Version": "2012-10-17", "Statement": [trust]})
+    iam.update_assume_role_policy(RoleName=role, PolicyDocument=document)
+    iam.delete_role_permissions_boundary(RoleName=role)
+    iam.attach_role_policy(RoleName=role, PolicyArn="arn:aws:iam::aws:policy/ReadOnlyAccess")
+
+    plane.invoke("trigger", lambda services, _: note_change(services, [vpc], "someone"), None)
+    plane.run()
+    plane.scheduled_drift()
+    assert plane.drift("demo").findings == []
+    plane.succeed("delete_cluster", "demo")
+
+
+def meddle_with_routes(plane, ec2):
+    gateway, tables = ours(plane, "internet_gateway")[0].id, ours(plane, "route_table")
+    for table, other in zip(tables, tables[1:] + tables[:1], strict=True):
+        route = {"RouteTableId": table.id, "GatewayId": gateway}
+        ec2.create_route(DestinationCidrBlock="192.0.2.0/24", **route)
+        ec2.replace_route(DestinationCidrBlock="0.0.0.0/0", **route)
+        for association in table.data["Associations"][:1]:
+            moved = association["RouteTableAssociationId"]
+            ec2.replace_route_table_association(AssociationId=moved, RouteTableId=other.id)
+    for endpoint in ours(plane, "vpc_endpoint"):
+        routed = endpoint.data["RouteTableIds"]
+        ec2.modify_vpc_endpoint(VpcEndpointId=endpoint.id, RemoveRouteTableIds=routed)
+
+
+def closed_and_public_networks(plane):
+    for internet in ("none", "public"):
+        plane.apply(internet, {"network": {"internet": internet}, "queues": {"q": {}}})
+        plane.succeed("delete_cluster", internet)
+
+
+def hand_made(plane):
+    """A user's own network, file system and queue: used, imported and let go."""
+    ec2, batch, iam = (plane.aws(service) for service in ("ec2", "batch", "iam"))
+    pairs = [{"Key": key, "Value": value} for key, value in ALLOW.items()]
+    file_system = plane.aws("efs").create_file_system(Encrypted=True, Tags=pairs)["FileSystemId"]
+    profile = iam.create_instance_profile(InstanceProfileName="own")["InstanceProfile"]["Arn"]
+    trust = {
+        "Effect": "Allow",
+        "Principal": {"Service": "ec2.amazonaws.com"},
+        "Action": "sts:AssumeRole",
+    }
+    document = json.dumps({"Version": "2012-10-17", "Statement": [trust]})
+    iam.create_role(RoleName="own", AssumeRolePolicyDocument=document)
+    vpc = ec2.create_vpc(CidrBlock="10.1.0.0/16")["Vpc"]["VpcId"]
+    plane.now += 60
+    iam.add_role_to_instance_profile(InstanceProfileName="own", RoleName="own")
+    ec2.modify_vpc_attribute(VpcId=vpc, EnableDnsHostnames={"Value": True})
+    place = {"VpcId": vpc, "CidrBlock": "10.1.0.0/20", "AvailabilityZone": "us-east-1a"}
+    subnet = ec2.create_subnet(**place)["Subnet"]["SubnetId"]
+    group = ec2.create_security_group(VpcId=vpc, GroupName="own", Description="own")["GroupId"]
+    plane.now += 60
+
+    network = {"existing": {"vpc_id": vpc, "subnet_ids": [subnet]}}
+    storage = {"home": {"existing_id": file_system, "mounts": [{"path": "/home"}]}}
+    plane.apply("guest", {"network": network, "storage": storage, "queues": {"q": {}}})
+    plane.succeed("delete_cluster", "guest")
+
+    compute = {
+        "type": "EC2",
+        "allocationStrategy": "BEST_FIT_PROGRESSIVE",
+        "minvCpus": 0,
+        "maxvCpus": 16,
+        "instanceTypes": ["c5.large"],
+        "instanceRole": profile,
+        "subnets": [subnet],
+        "securityGroupIds": [group],
+    }
+    batch.create_compute_environment(
+        computeEnvironmentName="own", type="MANAGED", computeResources=compute, tags=ALLOW
+    )
+    plane.now += 120
+    order = [{"order": 1, "computeEnvironment": "own"}]
+    batch.create_job_queue(
+        jobQueueName="own", priority=1, computeEnvironmentOrder=order, tags=ALLOW
+    )
+    plane.now += 120
+    plane.succeed("import_cluster", "adopted", source={"ids": ["own"]})
+    plane.succeed("update_queue", "adopted", name="own", queue={"max_vcpus": 32})
+    plane.succeed("delete_cluster", "adopted")
+
+
+def interruptions(plane):
+    create = {"action": "apply_cluster", "cluster": "demo", "spec": first_spec()}
+    stopped = plane.send(create)
+    plane.run(latest=plane.now + 30)
+    plane.stop_executions()
+    following = plane.send(create)
+    cancelled = plane.send(create)
+    plane.succeed("cancel_operation", "demo", target=cancelled.idempotency_key)
+    assert plane.wait(stopped.idempotency_key).state == "FAILED"
+    assert plane.wait(following.idempotency_key).state == "SUCCEEDED"
+    assert plane.submit(create | {"action": "create_cluster"}).error.reason == "ALREADY_EXISTS"
+    assert plane.submit("not JSON").state == "REJECTED"
+
+
+def expiry(plane):
+    spec = {"queues": {"q": {}}, "expiry": {"after": "1h"}}
+    assert plane.plan("brief", spec)
+    plane.apply("brief", spec)
+    plane.pass_time(2 * 3600)
+    assert plane.cluster("brief") is None
+
+
+SCENARIOS = (expiry, changes, meddling, closed_and_public_networks, hand_made, interruptions)

@@ -90,6 +90,7 @@ def test_validate_reports_the_errors_of_every_file(hpcplane, tmp_path):
     [
         ("", "USAGE", "hpcplane --help"),
         ("sumbit a.json", "USAGE", "Did you mean submit?"),
+        ("local up --fault bogus=1", "USAGE", "bogus"),
         ("get", "USAGE", "hpcplane get --help"),
         ("list --stack ''", "USAGE", "the name is empty"),
         ("list --timeout 1:30", "USAGE", "Add units"),

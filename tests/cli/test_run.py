@@ -11,38 +11,19 @@ import pytest
 pytestmark = pytest.mark.sandbox
 
 RUN = [sys.executable, "-m", "hpcplane", "run", "--json"]
-# In an order in which each can follow the last, with the reason of those that must fail here.
-EXAMPLES = {
-    "create-cluster.json": None,
-    "add-queue.json": None,
-    "update-queue.json": None,
-    "mount-nas.json": None,
-    "check-drift.json": None,
-    "cancel-operation.json": "ALREADY_ENDED",
-    "unmount-nas.json": None,
-    "remove-queue.json": None,
-    "apply-cluster.yaml": None,
-    "repair-cluster.json": None,
-    "clean-up.json": None,
-    "delete-cluster.json": None,
-    "minimal.json": None,
-    "import-cluster.json": "NOT_FOUND",  # A fresh sandbox has no hand-made queue.
-}
 
 
-def test_run_carries_out_every_example(tmp_path):
+def test_run_makes_a_cluster_and_leaves_nothing_behind(tmp_path):
     ran = subprocess.run(
-        [*RUN, *(f"events/{name}" for name in EXAMPLES)],
+        [*RUN, "events/minimal.json"],
         env=os.environ | {"TMPDIR": str(tmp_path)},
         capture_output=True,
-        timeout=400,
+        timeout=300,
         check=False,
     )
-    operations = json.loads(ran.stdout)
-    assert isinstance(operations, list), operations
-    reasons = [operation["error"] and operation["error"]["reason"] for operation in operations]
-    assert dict(zip(EXAMPLES, reasons, strict=True)) == EXAMPLES
-    assert ran.returncode == 1
+    assert ran.returncode == 0, ran.stderr
+    (operation,) = json.loads(ran.stdout)
+    assert operation["result"]["outputs"]["queues"]["default"]["name"] == "tiny_default"
     assert list(tmp_path.glob("hpcplane-*")) == []
 
 

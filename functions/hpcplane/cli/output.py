@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 # Text, or text and its style.
 Part = str | tuple[str, str]
 
+# The first column names the row, so it stays on one line if that leaves the others some room.
+_UNFOLDED_WIDTH = 44
+
 _STATE_STYLES = {
     **dict.fromkeys(("READY", "SUCCEEDED"), "green"),
     **dict.fromkeys(("FAILED", "REJECTED"), "red"),
@@ -39,8 +42,10 @@ def grid(headers: Sequence[str], rows: Iterable[Sequence[Part | None]]) -> "Tabl
     table = Table(box=None, pad_edge=False, header_style="dim", show_header=any(headers))
     for header in headers:
         table.add_column(header, overflow="fold")
-    for row in rows:
-        table.add_row(*(text(cell or "") for cell in row))
+    cells = [[text(cell or "") for cell in row] for row in rows]
+    for row in cells:
+        table.add_row(*row)
+    table.columns[0].no_wrap = all(row[0].cell_len <= _UNFOLDED_WIDTH for row in cells)
     return table
 
 

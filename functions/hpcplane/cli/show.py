@@ -36,7 +36,8 @@ def errors(write: Callable[..., None], found: Iterable[Error], indent: str = "")
 
 
 def title(operation: Operation) -> str:
-    return " ".join(filter(None, [operation.action or "request", operation.cluster]))
+    dry_run = "(dry run)" if "changes" in (operation.result or {}) and not operation.error else ""
+    return " ".join(filter(None, [operation.action or "request", operation.cluster, dry_run]))
 
 
 def operation(out: Output, shown: Operation) -> None:

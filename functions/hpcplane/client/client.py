@@ -119,8 +119,16 @@ class Client:
     def plan(self, *requests: AnyRequest) -> Plan:
         """What the requests would change, each on top of those before it."""
         operations = self.submit_all(as_dry_runs(check_all(requests).checked()))
+        # Each dry run is measured from what exists now, so a later one restates earlier changes.
+        changes: dict[tuple[str, str, str], Change] = {}
+        for operation in operations:
+            for change in map(Change.model_validate, (operation.result or {}).get("changes", [])):
+                identity = change.cluster, change.address, change.action
+                if identity in changes:
+                    change.destructive |= changes[identity].destructive
+                changes[identity] = change
         return Plan(
-            changes=[change for o in operations for change in (o.result or {}).get("changes", [])],
+            changes=sorted(changes.values(), key=lambda change: change.cluster),
             errors=[error_of(o) for o in operations if o.state != OperationState.SUCCEEDED],
         )
 

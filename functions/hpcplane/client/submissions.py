@@ -55,7 +55,8 @@ def with_keys(requests: Iterable[Request], key_prefix: str | None = None) -> lis
         content = request.digest()[-16:]
         seen[content] += 1
         derived = key_prefix and f"{key_prefix}/{content}-{seen[content]}"
-        fresh = f"{request.cluster}-{request.action.partition('_')[0]}-{secrets.token_hex(6)}"
+        verb = "plan" if request.dry_run else request.action.partition("_")[0]
+        fresh = f"{request.cluster}-{verb}-{secrets.token_hex(6)}"
         key = request.idempotency_key or derived or fresh
         keyed.append({**request.as_sent(), "idempotency_key": key})
     return check_all(keyed).checked()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from argparse import ArgumentTypeError
 from typing import TYPE_CHECKING
 
 from hpcplane.cli import show
@@ -31,7 +32,7 @@ def register(commands: Commands) -> None:
     parser = group.add(
         "faults", faults, "set the running sandbox's faults; with none, clear them", "local faults"
     )
-    parser.add_argument("faults", metavar="NAME=VALUE", nargs="*", help=_FAULT_HELP)
+    parser.add_argument("faults", metavar="NAME=VALUE", nargs="*", type=_fault, help=_FAULT_HELP)
 
 
 def add_faults(parser: Parser) -> None:
@@ -41,6 +42,7 @@ def add_faults(parser: Parser) -> None:
         metavar="NAME=VALUE",
         action="append",
         default=[],
+        type=_fault,
         help=f"{_FAULT_HELP}; may be repeated",
     )
 
@@ -83,6 +85,18 @@ def faults(context: Context) -> Exit:
     context.out.document({"faults": chosen})
     context.out.line(f"Faults: {', '.join(chosen) or 'none'}.")
     return Exit.OK
+
+
+def _fault(setting: str) -> str:
+    try:
+        from hpcplane.sandbox.cloud.server import parse_faults
+    except ImportError:
+        return setting  # The sandbox will say what to install.
+    try:
+        parse_faults([setting])
+    except ValueError as error:
+        raise ArgumentTypeError(str(error).rstrip(".")) from error
+    return setting
 
 
 def _described(sandbox: Sandbox | None) -> dict[str, str | None]:

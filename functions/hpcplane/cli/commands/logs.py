@@ -6,7 +6,7 @@ from hpcplane.cli.context import Context, Exit
 
 # The same on every line, or shown in their own place. --json has them all.
 _ROUTINE = ("time", "level", "message", "exception", "location", "service", "cold_start")
-_ROUTINE_PREFIXES = ("function_", "xray_", "timestamp", "idempotency_key", "cluster", "stack_trace")
+_ROUTINE_PREFIXES = ("function", "xray_", "timestamp", "idempotency_key", "cluster", "stack_trace")
 _LEVEL_STYLES = {"ERROR": "red", "CRITICAL": "red", "WARNING": "yellow"}
 
 

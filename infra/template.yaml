@@ -46,6 +46,30 @@ Parameters:
     MinValue: 5
     MaxValue: 43200
     Description: The queue's visibility timeout. At least IntakeTimeoutSeconds; AWS advises six times.
+  AlibabaRoleArn:
+    Type: String
+    Default: ""
+    Description: The RAM role that makes clusters on Alibaba Cloud. Empty turns that provider off.
+  AlibabaOidcProviderArn:
+    Type: String
+    Default: ""
+    Description: The RAM OIDC provider that trusts this account's identity tokens.
+  AlibabaKeySecretArn:
+    Type: String
+    Default: ""
+    Description: In place of federation, a secret with an access key that may assume the RAM role.
+  GoogleProject:
+    Type: String
+    Default: ""
+    Description: The project for clusters on Google Cloud. Empty turns that provider off.
+  GoogleWorkloadProvider:
+    Type: String
+    Default: ""
+    Description: The workload identity pool provider that trusts this account, as projects/N/locations/...
+  GoogleServiceAccount:
+    Type: String
+    Default: ""
+    Description: A service account to act as. Empty uses the federated identity itself.
   CloudEndpoint:
     Type: String
     Default: ""
@@ -76,6 +100,12 @@ Globals:
         # Machines are referred to by name, because they refer to the functions.
         MACHINE_ARN_PREFIX: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-
         NODE_BOUNDARY_ARN: !Ref NodeBoundary
+        ALIBABA_ROLE_ARN: !Ref AlibabaRoleArn
+        ALIBABA_OIDC_PROVIDER_ARN: !Ref AlibabaOidcProviderArn
+        ALIBABA_KEY_SECRET_ARN: !Ref AlibabaKeySecretArn
+        GOOGLE_PROJECT: !Ref GoogleProject
+        GOOGLE_WORKLOAD_PROVIDER: !Ref GoogleWorkloadProvider
+        GOOGLE_SERVICE_ACCOUNT: !Ref GoogleServiceAccount
         CLOUD_ENDPOINT: !Ref CloudEndpoint
         CLAIM_GRACE_SECONDS: !Ref ClaimGraceSeconds
         DEBOUNCE_SECONDS: "10"

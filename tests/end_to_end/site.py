@@ -18,6 +18,10 @@ from hpcplane.store.dynamodb import DynamoTable
 from hpcplane.store.store import Store
 
 EVENTS = Path(__file__).parents[2] / "events"
+ROOM = [
+    f"quotas.{name}=50"
+    for name in ("vpcs", "addresses", "internet_gateways", "nat_gateways_per_zone")
+]
 
 
 def example(name, cluster):

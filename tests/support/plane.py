@@ -16,11 +16,14 @@ from hpcplane.control.intake import receive
 from hpcplane.control.services import Services
 from hpcplane.control.sweep import sweep
 from hpcplane.engine.provider import Deployment
+from hpcplane.model.base import snake_case
 from hpcplane.model.status import Change, Drift
 from hpcplane.sandbox.cloud import StrictCloud
+from hpcplane.sandbox.local import IDENTITIES
 from hpcplane.store import views
 from hpcplane.store.store import Store
 from tests.support.memory_table import MemoryTable
+from tests.support.vendor_wire import endpoint_of
 from tests.support.workflows import MACHINES, InjectedError, Killed, TaskFailedError
 
 ACCOUNT = "123456789012"
@@ -29,6 +32,7 @@ STEP_ROLE_ARN = f"arn:aws:iam::{ACCOUNT}:role/test-step"
 START_TIME = 1_800_000_000.0
 FUNCTION_TIMEOUT = 60
 GRACE_SECONDS = 300
+STAND_IN_IDENTITIES = {snake_case(name).upper(): value for name, value in IDENTITIES.items()}
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,7 @@ class Plane:
         self.workers = workers
         boundary = f"arn:aws:iam::{ACCOUNT}:policy/test-node-boundary"
         self.settings = {"NODE_BOUNDARY_ARN": boundary, "STEP_ROLE_ARN": STEP_ROLE_ARN}
+        self.settings |= {"CLOUD_ENDPOINT": endpoint_of(self.cloud), **STAND_IN_IDENTITIES}
         self.settings |= settings or {}
         # Every call that a function made, to the cloud or to the control plane's own services.
         self.calls = []

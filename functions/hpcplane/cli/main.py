@@ -5,28 +5,17 @@ import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from pkgutil import iter_modules
 
 from hpcplane import __version__
+from hpcplane.cli import commands as command_modules
 from hpcplane.cli.arguments import Commands, Parser, add_shared_options
 from hpcplane.cli.context import Context, Exit
 from hpcplane.cli.output import Output
 
-# Modules of `hpcplane.cli.commands`, in the order of --help. Each has `register(commands)`, and
-# imports pydantic, boto3 and rich only once a command runs.
-COMMAND_MODULES = (
-    "run",
-    "local",
-    "validate",
-    "plan",
-    "submit",
-    "operations",
-    "clusters",
-    "drift",
-    "events",
-    "logs",
-    "dead_letters",
-    "schema",
-)
+# The modules of `hpcplane.cli.commands` that --help lists first. Each module has
+# `register(commands)`, and imports pydantic, boto3 and rich only once a command runs.
+_FIRST = ("run", "local", "validate", "plan", "submit", "operations", "clusters", "drift")
 
 
 def build_parser() -> Parser:
@@ -38,7 +27,8 @@ def build_parser() -> Parser:
     parser.add_argument("--version", action="version", version=f"hpcplane {__version__}")
     add_shared_options(parser)
     commands = Commands(parser)
-    for name in COMMAND_MODULES:
+    found = [module.name for module in iter_modules(command_modules.__path__)]
+    for name in dict.fromkeys([*_FIRST, *found]):
         import_module(f"hpcplane.cli.commands.{name}").register(commands)
     return parser
 

@@ -1,14 +1,16 @@
 """A provider: how one back end turns specs into blueprints, and the kinds that they use."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic
 
 from hpcplane.engine.blueprint import Blueprint
+from hpcplane.engine.jobs import JobRunner
 from hpcplane.engine.kind import CloudT, Kinds, Owner
 from hpcplane.model.base import Json
 from hpcplane.model.requests import ImportSource
+from hpcplane.model.search import Found, Search
 from hpcplane.model.spec import Spec
 
 
@@ -52,6 +54,8 @@ class Provider(ABC, Generic[CloudT]):
     # Dotted spec paths that cannot change while the cluster lives, besides provider, region
     # and scheduler type.
     fixed_fields: tuple[str, ...] = ()
+    # None where the service has no way to run jobs.
+    jobs: JobRunner[CloudT] | None = None
 
     @abstractmethod
     def connect(self, deployment: Deployment, spec: Spec) -> CloudT:
@@ -77,3 +81,7 @@ class Provider(ABC, Generic[CloudT]):
         """Describe existing resources for import, by reads alone. None if they are not ours
         to judge, so that the provider's next back end is asked. May raise RefusedError."""
         return None
+
+    def search(self, cloud: CloudT, search: Search) -> Iterable[Found]:
+        """Everything of the sort asked for, on every page, whoever made it. The caller filters."""
+        return ()

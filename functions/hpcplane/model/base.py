@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from ipaddress import IPv4Network
 from typing import Annotated, Any, TypeVar
 
 from pydantic import (
@@ -101,6 +102,24 @@ def _absolute_path(path: str) -> str:
     return "/" + "/".join(parts)
 
 
+def _network_range(text: str) -> str:
+    try:
+        network = IPv4Network(text, strict=False)
+    except ValueError:
+        raise ValueError("This is not an IPv4 range. Write it like 10.0.0.0/16") from None
+    if "/" not in text:
+        raise ValueError("The range has no prefix length. Write it like 10.0.0.0/16")
+    if text.partition("/")[0] != str(network.network_address):
+        raise ValueError(f"The range does not start at its first address. Write {network}")
+    return str(network)
+
+
+def without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("No program can be given a NUL character. Remove it")
+    return text
+
+
 _Options = TypeVar("_Options")
 
 # A Literal of lower-case words, accepted in any letter case.
@@ -113,3 +132,5 @@ Key = Annotated[str, Field(pattern=KEY_PATTERN)]
 Line = Annotated[str, Field(max_length=1024), AfterValidator(_one_line)]
 Identifier = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._:/@+=-]{0,254}$")]
 AbsolutePath = Annotated[Line, AfterValidator(_absolute_path)]
+Cidr = Annotated[str, AfterValidator(_network_range)]
+UserName = Annotated[str, Field(pattern=r"^[a-z_][a-z0-9._-]{0,31}$")]

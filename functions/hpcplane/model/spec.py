@@ -1,6 +1,5 @@
 """The spec: what a cluster should be. Rules that span fields are in `checks`."""
 
-from ipaddress import IPv4Network
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
@@ -9,6 +8,7 @@ from hpcplane.model import limits
 from hpcplane.model.base import (
     AbsolutePath,
     Choice,
+    Cidr,
     Count,
     Identifier,
     Input,
@@ -16,33 +16,37 @@ from hpcplane.model.base import (
     Name,
     NotBoolean,
     Positive,
+    UserName,
 )
+from hpcplane.model.jobs import Job, Pipeline, Trigger
+from hpcplane.model.nodes import Applications, Capacity, DataDisks, Disk, Login, Scripts
+from hpcplane.model.people import Access, Directory, User
 from hpcplane.model.times import Duration, Moment
+from hpcplane.model.vendors.alibaba import Alibaba, AlibabaQueue, AlibabaStorage
+from hpcplane.model.vendors.google import Google, GoogleQueue, GoogleStorage
 
-
-def _network_range(text: str) -> str:
-    try:
-        network = IPv4Network(text, strict=False)
-    except ValueError:
-        raise ValueError("This is not an IPv4 range. Write it like 10.0.0.0/16") from None
-    if "/" not in text:
-        raise ValueError("The range has no prefix length. Write it like 10.0.0.0/16")
-    if text.partition("/")[0] != str(network.network_address):
-        raise ValueError(f"The range does not start at its first address. Write {network}")
-    return str(network)
-
-
-Cidr = Annotated[str, AfterValidator(_network_range)]
 Region = Annotated[str, Field(pattern=r"^[a-z][a-z0-9-]{1,30}[a-z0-9]$")]
 ProviderName = Choice[Literal["aws", "alibaba", "google"]]
+SchedulerType = Literal[
+    "batch", "slurm", "lingjun", "pbs", "grid_engine", "lsf_plugin", "pbs_plugin"
+]
 RunningJobs = Choice[Literal["refuse", "drain", "end"]]
-Share = Annotated[int | float, Field(gt=0), NotBoolean]
+# 2.0 is stored as 2, so that the two are one request.
+Share = Annotated[
+    int | float, Field(gt=0), NotBoolean, AfterValidator(lambda n: int(n) if n == int(n) else n)
+]
 
 
 class Scheduler(Input):
-    type: Choice[Literal["batch", "slurm", "lingjun"]] | None = None
+    type: Choice[SchedulerType] | None = None
     """Default: batch on AWS, slurm elsewhere."""
     version: Identifier | None = None
+    accounting: bool | None = None
+    """Keep a record of jobs. Default: on where shares or jobs need it."""
+    idle_time: Duration | None = None
+    """How long a node stands idle before it is released."""
+    settings: dict[Identifier, Line] = Field(default={}, max_length=50)
+    """Passed on to the scheduler, as far as the service allows."""
 
 
 class IgnoreRule(Input):
@@ -102,17 +106,19 @@ class Mount(Input):
 
 
 class Storage(Input):
-    type: Choice[Literal["nfs", "lustre"]] = "nfs"
+    type: Choice[Literal["nfs", "lustre", "bucket"]] = "nfs"
     retain: bool = True
     """Keep the file system when the entry or the cluster is removed."""
     existing_id: Identifier | None = None
     """Mount this file system instead of making one. It is never deleted."""
+    server: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9.-]{0,252}$")] | None = None
+    """Mount this NFS server, by name or address, instead of making a file system."""
     size_gib: Count | None = None
+    s3_link: Line | None = None
+    """With lustre: an s3:// prefix whose objects appear as files."""
     mounts: list[Mount] = Field(default=[], max_length=limits.MOUNTS_PER_STORAGE)
-
-
-class Capacity(Input):
-    type: Choice[Literal["on_demand", "spot"]] = "on_demand"
+    alibaba: AlibabaStorage | None = None
+    google: GoogleStorage | None = None
 
 
 class FairShare(Input):
@@ -122,6 +128,8 @@ class FairShare(Input):
     """How far back use is counted."""
     compute_reservation: Annotated[int, Field(ge=0, le=99), NotBoolean] = 0
     """Holds (value/100)^(active shares) of the queue back for shares that are not active."""
+    default_share: Line | None = None
+    """The share of jobs that name none."""
 
 
 class Queue(Input):
@@ -132,9 +140,35 @@ class Queue(Input):
     """On Batch, times the vCPUs of the largest type. Default: the provider's choice."""
     max_vcpus: Positive | None = None
     """In place of max_nodes."""
+    initial_nodes: Count | None = None
+    """How many nodes start with the queue."""
+    scale_out: bool = True
+    """Add nodes when jobs wait."""
+    scale_in: bool = True
+    """Release idle nodes."""
     capacity: Capacity = Capacity()
     interconnect: Choice[Literal["standard", "rdma"]] = "standard"
     fair_share: FairShare | None = None
+    priority: Annotated[int, Field(ge=0, le=1000), NotBoolean] | None = None
+    """Higher is served first."""
+    zones: list[Identifier] = Field(default=[], max_length=6)
+    """Default: each of the network's zones that offers its types."""
+    subnet_ids: list[Identifier] = Field(default=[], max_length=16)
+    """Some of an existing network's subnets, in place of zones."""
+    image: Identifier | None = None
+    """The machine image. Default: the provider's choice."""
+    root_disk: Disk | None = None
+    data_disks: DataDisks = Field(default=[])
+    scratch: AbsolutePath | None = None
+    """Where the node's local NVMe disks are mounted."""
+    hyper_threading: bool = True
+    hostname_prefix: Identifier | None = None
+    hostname_suffix: Identifier | None = None
+    post_install: Scripts = Field(default=[])
+    """Run on each node, after the cluster's."""
+    applications: Applications = Field(default=[])
+    alibaba: AlibabaQueue | None = None
+    google: GoogleQueue | None = None
 
 
 class Spec(Input):
@@ -151,6 +185,23 @@ class Spec(Input):
     network: Network = Network()
     storage: dict[Name, Storage] = Field(default={}, max_length=limits.STORAGE_ENTRIES)
     queues: dict[Name, Queue] = Field(default={}, max_length=limits.QUEUES)
+    login: Login | None = None
+    """On Slurm. Default: the provider's choice."""
+    users: dict[UserName, User] = Field(default={}, max_length=limits.USERS)
+    directory: Directory | None = None
+    """An existing directory of users."""
+    post_install: Scripts = Field(default=[])
+    """Run on each node once its storage is mounted. A node whose script fails takes no jobs."""
+    applications: Applications = Field(default=[])
+    access: Access | None = None
+    """What jobs may reach."""
+    verify: bool = False
+    """Run a small job on each new queue that writes to each mount."""
+    job_templates: dict[Name, Job] = Field(default={}, max_length=limits.JOB_TEMPLATES)
+    pipelines: dict[Name, Pipeline] = Field(default={}, max_length=limits.PIPELINES)
+    triggers: dict[Name, Trigger] = Field(default={}, max_length=limits.TRIGGERS)
+    alibaba: Alibaba | None = None
+    google: Google | None = None
 
     @property
     def scheduler_type(self) -> str:

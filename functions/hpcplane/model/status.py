@@ -50,6 +50,7 @@ class Operation(Stored):
     error: Error | None = None
     context: dict[str, str] = Field(default_factory=dict)
     requested_by: str | None = None
+    dry_run: bool = False
     create_time: str
     end_time: str | None = None
 

@@ -24,6 +24,15 @@ REGION = "us-east-1"
 STACK = "hpcplane"
 # A NAT gateway's two minutes pass in 1.2 s.
 TIME_SCALE = 0.01
+# How long a job runs where no real scheduler runs it.
+JOB_SECONDS = 2
+# Template parameters that let the functions into the stand-ins of other clouds.
+IDENTITIES = {
+    "AlibabaRoleArn": "acs:ram::1234567890123456:role/hpcplane",
+    "AlibabaOidcProviderArn": "acs:ram::1234567890123456:oidc-provider/aws",
+    "GoogleProject": "sandbox",
+    "GoogleWorkloadProvider": "projects/1/locations/global/workloadIdentityPools/aws/providers/aws",
+}
 
 CLOUD, CONTROL = "cloud", "control"
 STATE_FILE = "sandbox.json"
@@ -162,8 +171,10 @@ def _start(
     environment = _environment(directory, time_scale)
     cloud, control = (processes.Service(directory, name) for name in (CLOUD, CONTROL))
     switches = ["--port=0", f"--time-scale={time_scale}", *(f"--fault={f}" for f in faults)]
+    switches.append(f"--job-seconds={JOB_SECONDS}")
     cloud.start("hpcplane.sandbox.cloud.server", switches, environment)
     parameters = {
+        **IDENTITIES,
         "DriftMinutes": drift_minutes,
         # Outlasts the 8 s, at AWS's pace, for which the strict cloud may hide a new resource.
         "ClaimGraceSeconds": math.ceil(2 + 10 * time_scale),

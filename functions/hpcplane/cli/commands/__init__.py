@@ -1,1 +1,1 @@
-"""One module for each command or group. `main.COMMAND_MODULES` lists them."""
+"""One module for each command or group, found by `main`."""

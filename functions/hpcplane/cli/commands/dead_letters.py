@@ -1,4 +1,4 @@
-"""`hpcplane dead-letters`: messages that the functions gave up on."""
+"""`hpcplane dead-letters`: requests and events that were given up on."""
 
 from __future__ import annotations
 
@@ -15,10 +15,12 @@ if TYPE_CHECKING:
 
 def register(commands: Commands) -> None:
     group = commands.group(
-        "dead-letters", "list or resend messages that were never taken in", "dead-letters list"
+        "dead-letters", "list, resend or discard what was never delivered", "dead-letters list"
     )
     group.add("list", list_letters, "show them, and leave them there", "dead-letters list")
-    group.add("redrive", redrive, "move them back to the request queue", "dead-letters redrive")
+    group.add("redrive", redrive, "send the requests among them again", "dead-letters redrive")
+    parser = group.add("discard", discard, "delete some for good", "dead-letters discard ID")
+    parser.add_argument("ids", metavar="ID", nargs="+", help="from `dead-letters list`")
 
 
 def list_letters(context: Context) -> Exit:
@@ -29,7 +31,10 @@ def list_letters(context: Context) -> Exit:
     more = f", of which SQS does not show {hidden} yet" if hidden else ""
     out.line(f"{show.count(found.total, 'dead letter')}{more}.")
     if found.total:
-        show.next_steps(out, {context.command("dead-letters redrive"): "send them again"})
+        steps = {context.command("dead-letters discard ID"): "delete one"}
+        if any(letter.is_request for letter in found.messages):
+            steps[context.command("dead-letters redrive")] = "send the requests again"
+        show.next_steps(out, steps)
     return Exit.OK
 
 
@@ -37,13 +42,29 @@ def redrive(context: Context) -> Exit:
     out, moved = context.out, context.client().redrive()
     out.document(moved)
     _table(out, moved)
-    out.line(f"Sent {show.count(len(moved), 'message')} back to the request queue.")
+    out.line(f"Sent {show.count(len(moved), 'request')} back to the request queue.")
+    return Exit.OK
+
+
+def discard(context: Context) -> Exit:
+    from hpcplane.client import dead_letters
+
+    out, deleted = context.out, dead_letters.discard(context.client().stack, context.options.ids)
+    out.document(deleted)
+    _table(out, deleted)
+    out.line(f"Deleted {show.count(len(deleted), 'dead letter')}.")
     return Exit.OK
 
 
 def _table(out: Output, letters: list[DeadLetter]) -> None:
     if letters:
         out.table(
-            ("SENT (UTC)", "ACTION", "CLUSTER", "KEY"),
-            ((show.moment(m.send_time), m.action, m.cluster, m.idempotency_key) for m in letters),
+            ("ID", "SENT (UTC)", "WHAT", "CLUSTER", "KEY", "CAUSE"),
+            map(_row, letters),
         )
+
+
+def _row(letter: DeadLetter) -> tuple[str | None, ...]:
+    what = letter.action if letter.is_request else letter.detail_type
+    sent = show.moment(letter.send_time)
+    return letter.message_id, sent, what, letter.cluster, letter.idempotency_key, letter.cause

@@ -1,12 +1,14 @@
 """The cloud as its users hold it: clients in, one choke point, an inventory out."""
 
 import importlib
+import pkgutil
 import random
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from hpcplane.sandbox.cloud import clients, registry
@@ -18,26 +20,10 @@ from hpcplane.sandbox.cloud.world import World
 
 DEFAULT_ACCOUNT = "123456789012"
 
-# Importing a module registers its operations.
-for _module in (
-    "ec2.catalog",
-    "ec2.endpoints",
-    "ec2.gateways",
-    "ec2.launch_templates",
-    "ec2.placement_groups",
-    "ec2.routes",
-    "ec2.security_groups",
-    "ec2.vpcs",
-    "batch.definitions",
-    "batch.environments",
-    "batch.jobs",
-    "batch.queues",
-    "efs",
-    "fsx",
-    "iam",
-    "tagging",
-):
-    importlib.import_module(f"{__package__}.{_module}")
+# Importing a module registers its operations or its stand-in.
+for _module in pkgutil.walk_packages([str(Path(__file__).parent)], f"{__package__}."):
+    if _module.name not in (__name__, f"{__package__}.server"):
+        importlib.import_module(_module.name)
 
 
 @dataclass(frozen=True)

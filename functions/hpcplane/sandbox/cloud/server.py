@@ -16,7 +16,7 @@ from werkzeug.exceptions import HTTPException
 from werkzeug.routing import Map, Rule
 from werkzeug.serving import make_server
 
-from hpcplane.sandbox.cloud import registry, wire
+from hpcplane.sandbox.cloud import registry, vendors, wire
 from hpcplane.sandbox.cloud.calls import ApiError, Json
 from hpcplane.sandbox.cloud.cloud import StrictCloud
 from hpcplane.sandbox.cloud.faults import Faults
@@ -58,12 +58,15 @@ class _App:
         request = Request(environ, populate_request=False)
         request.max_form_memory_size = None
         request.get_data()  # Keeps the body, which reading the form would use up.
-        answer = self._control if request.path.startswith("/_hpcplane/") else self._aws
-        return answer(request)(environ, start_response)
+        del self._cloud.calls[:-CALLS_KEPT]
+        if request.path.startswith("/_hpcplane/"):
+            response = self._control(request)
+        else:
+            response = vendors.answer(self._cloud, request) or self._aws(request)
+        return response(environ, start_response)
 
     def _aws(self, request: Request) -> Response:
         call = wire.address(request)
-        del self._cloud.calls[:-CALLS_KEPT]
         try:
             if registry.left_to_moto(call.service, call.operation):
                 response: Response = self._cloud.invoke(call, lambda _: self._ask_moto(request))

@@ -1,0 +1,45 @@
+"""Finding what a provider holds, whoever made it."""
+
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from pydantic import Field
+
+from hpcplane.model.base import Choice, Identifier, Input, Json, Line, Stored
+from hpcplane.model.spec import ProviderName, Region
+
+Sought = Literal["clusters", "networks", "subnets", "machine_types", "job_templates"]
+
+
+class Found(Stored):
+    id: str
+    name: str = ""
+    # In the service's own words.
+    status: str = ""
+    zones: list[str] = Field(default_factory=list)
+    network: str | None = None
+    # Set by the control plane.
+    backend: str = ""
+    # The rest of what the service says of it. Never a secret.
+    details: Json = Field(default_factory=dict)
+
+
+class Search(Input):
+    what: Choice[Sought]
+    provider: ProviderName = "aws"
+    region: Region | None = None
+    ids: list[Identifier] = Field(default=[], max_length=100)
+    name: Line | None = None
+    """A pattern in which `*` matches any text and `?` one character."""
+    status: Line | None = None
+    zone: Identifier | None = None
+    network: Identifier | None = None
+
+    def admits(self, found: Found) -> bool:
+        return (
+            (not self.ids or found.id in self.ids)
+            and (self.name is None or fnmatchcase(found.name, self.name))
+            and (self.status is None or found.status.lower() == self.status.lower())
+            and (self.zone is None or self.zone in found.zones)
+            and self.network in (None, found.network)
+        )

@@ -1,0 +1,1 @@
+"""The typed blocks for what only one provider has."""

@@ -1,0 +1,1 @@
+"""AWS Parallel Computing Service: clusters, compute node groups, queues and their instances."""

@@ -13,6 +13,7 @@ HANDLERS: dict[str, dict[str, Handler]] = {}
 _LEFT_TO_MOTO = {
     "ec2": ("Image", "KeyPair", "Snapshot", "Volume", "DescribeRegions", "CapacityReservation"),
     "iam": ("User", "AccessKey", "AccountAlias"),
+    "sts": ("",),  # All that has no rule.
 }
 
 

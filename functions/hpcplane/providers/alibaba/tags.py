@@ -1,0 +1,59 @@
+"""Ownership tags and labels. The scheme is the one used on AWS; only the calls differ."""
+
+from typing import Any
+
+from hpcplane.engine.kind import Observed, Target
+from hpcplane.providers.alibaba.cloud import Alibaba
+from hpcplane.providers.aws.tags import (
+    ALLOW,
+    DEPLOYMENT,
+    UID,
+    Tags,
+    creation_tags,
+    desired_tags,
+    identity_tags,
+    made_for,
+    managed_tags,
+    tag_changes,
+    tag_list,
+    tagged,
+)
+
+__all__ = [
+    "ALLOW",
+    "DEPLOYMENT",
+    "UID",
+    "Tags",
+    "creation_tags",
+    "desired_tags",
+    "identity_tags",
+    "made_for",
+    "managed_tags",
+    "retag",
+    "tag_changes",
+    "tag_list",
+    "tag_map",
+    "tagged",
+]
+
+
+def tag_map(tags: Any) -> Tags:
+    """Tags in any of the APIs' spellings: a list or `{"Tag": list}`, of Key or of TagKey."""
+    listed = tags.get("Tag") if isinstance(tags, dict) else tags
+    return {
+        tag.get("Key") or tag["TagKey"]: tag.get("Value") or tag.get("TagValue") or ""
+        for tag in listed or ()
+    }
+
+
+def retag(
+    cloud: Alibaba, product: str, resource_type: str, target: Target, observed: Observed
+) -> None:
+    """Bring the `tags` property to the target's. Removes first, for there is room for only 20."""
+    to_set, to_remove = tag_changes(target, observed.properties)
+    which: dict[str, Any] = {"ResourceType": resource_type, "ResourceId": [observed.id]}
+    if to_remove:
+        untag = "UnTagResources" if product == "vpc" else "UntagResources"
+        cloud.call(product, untag, TagKey=to_remove, **which)
+    if to_set:
+        cloud.call(product, "TagResources", Tag=tag_list(to_set), **which)

@@ -1,0 +1,111 @@
+"""What Alibaba's APIs share: ids, paging, client tokens and tags."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from hpcplane.sandbox.cloud.alibaba.wire import action
+from hpcplane.sandbox.cloud.calls import ApiError, Json, omit
+from hpcplane.sandbox.cloud.world import Region, Resource
+
+_MOST_TAGS = 20
+# By product and the API's ResourceType: the type under which we keep such resources.
+_TAGGABLE: dict[tuple[str, str], str] = {}
+
+
+def new_id(region: Region, prefix: str) -> str:
+    return f"{prefix}-bp1{region.world.random.getrandbits(72):018x}"
+
+
+def now(region: Region) -> str:
+    return region.timestamp.strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def existing(region: Region, kind: str, key: str | None, code: str, status: int = 404) -> Resource:
+    if resource := region.get(kind, key or ""):
+        return resource
+    raise ApiError(code, f"The specified resource {key} does not exist.", status)
+
+
+def settle(region: Region, resource: Resource, seconds: float, **changes: Any) -> None:
+    """Change its fields later, unless something else has changed those meanwhile."""
+    before = {name: resource.data.get(name) for name in changes}
+
+    def change() -> None:
+        if all(resource.data.get(name) == value for name, value in before.items()):
+            resource.data.update(changes)
+
+    region.after(seconds, change)
+
+
+def once(region: Region, name: str, fields: Json, make: Callable[[], Json]) -> Json:
+    token = fields.get("ClientToken")
+    if token is not None and (len(token) > 64 or not token.isascii()):  # [sdk]
+        raise ApiError("InvalidClientToken.ValueNotSupported", "The ClientToken is not valid.")
+    params = omit(fields, "ClientToken")
+    return dict(region.once(name, token, params, "IdempotentParameterMismatch", make))
+
+
+def numbered_page(
+    region: Region, items: list[Any], fields: Json, *, most: int = 50, least: int = 1
+) -> tuple[list[Any], Json]:
+    """One page, and its PageNumber, PageSize and TotalCount. [sdk] The default size is 10."""
+    number, size = int(fields.get("PageNumber", 1)), int(fields.get("PageSize", 10))
+    if number < 1 or not least <= size <= most:
+        raise ApiError("InvalidParameter", f"PageSize must be from {least} to {most}.")
+    size = min(size, region.world.faults.page_size or size)
+    counts = {"PageNumber": number, "PageSize": size, "TotalCount": len(items)}
+    return items[(number - 1) * size : number * size], counts
+
+
+def matching(region: Region, kind: str, fields: Json, *names: str) -> list[Resource]:
+    """Those that have the request's value of each of `names`, and all of its `Tag`s."""
+    wanted = {name: fields[name] for name in names if name in fields}
+    return [each for each in region.all(kind, **wanted) if has_tags(each, fields.get("Tag", ()))]
+
+
+def has_tags(resource: Resource, wanted: Iterable[Json]) -> bool:
+    return all(
+        tag["Key"] in resource.tags and tag.get("Value") in (None, resource.tags[tag["Key"]])
+        for tag in wanted
+    )
+
+
+def checked_tags(given: Iterable[Json], held: dict[str, str] | None = None) -> dict[str, str]:
+    """[sdk] Up to 20 tags of 128 characters, with no reserved prefix and no web address."""
+    tags = {**(held or {}), **{tag.get("Key", ""): tag.get("Value", "") for tag in given}}
+    if len(tags) > _MOST_TAGS:
+        raise ApiError("NumberExceed.Tags", f"A resource can have {_MOST_TAGS} tags.")
+    for key, value in tags.items():
+        reserved = key.startswith(("aliyun", "acs:")) or value.startswith("acs:")
+        address = any(scheme in key + value for scheme in ("http://", "https://"))
+        if not key or reserved or address or max(len(key), len(value)) > 128:
+            raise ApiError("InvalidTagKey.Malformed", f"The tag {key} is not valid.")
+    return tags
+
+
+def listed_tags(resource: Resource, key: str = "Key", value: str = "Value") -> list[Json]:
+    return [{key: name, value: text} for name, text in resource.tags.items()]
+
+
+def taggable(product: str, resource_type: str, kind: str) -> None:
+    """Let the product's TagResources and UntagResources reach resources of this kind."""
+    _TAGGABLE[product, resource_type] = kind
+    required = ("ResourceType", "ResourceId")
+
+    def named(region: Region, fields: Json) -> list[Resource]:
+        if (found := _TAGGABLE.get((product, fields["ResourceType"]))) is None:
+            raise ApiError("InvalidResourceType.NotFound", "The ResourceType is not valid.")
+        code = "InvalidResourceId.NotFound"
+        return [existing(region, found, key, code) for key in fields["ResourceId"]]
+
+    @action(product, "TagResources", required=(*required, "Tag"))
+    def tag(region: Region, fields: Json) -> Json:
+        for resource in named(region, fields):
+            resource.tags = checked_tags(fields["Tag"], resource.tags)
+        return {}
+
+    @action(product, "UnTagResources" if product == "vpc" else "UntagResources", required=required)
+    def untag(region: Region, fields: Json) -> Json:
+        for resource in named(region, fields):
+            resource.tags = omit(resource.tags, *fields.get("TagKey", ()))
+        return {}

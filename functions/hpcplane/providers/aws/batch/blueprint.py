@@ -1,25 +1,23 @@
 """The resources that a Batch cluster is made of."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from hpcplane.engine.blueprint import Blueprint, Computed, Ref, Resource, Stage
+from hpcplane.engine.blueprint import Blueprint, Ref, Resource, Stage
 from hpcplane.engine.kind import Kind, Owner
 from hpcplane.engine.provider import Design
 from hpcplane.model.backends.aws_batch import weight_factor
 from hpcplane.model.base import Json
 from hpcplane.model.spec import FairShare
-from hpcplane.providers.aws import tags
+from hpcplane.providers.aws import nodes, tags
 from hpcplane.providers.aws.batch.compute_environment import UNSET, ComputeEnvironment
 from hpcplane.providers.aws.batch.job_queue import JobQueue
 from hpcplane.providers.aws.batch.scheduling_policy import SchedulingPolicy
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.network import NetworkParts, network_parts
-from hpcplane.providers.aws.nodes import boot, identity
+from hpcplane.providers.aws.nodes import identity
 from hpcplane.providers.aws.nodes.launch_template import (
     VERSION,
     LaunchTemplate,
-    template_properties,
 )
 from hpcplane.providers.aws.storage import StorageParts, storage_parts
 
@@ -159,12 +157,13 @@ class _QueueParts:
         return _PURCHASES[self.design.spec.queues[self.name].capacity.type]
 
     def _add_template(self) -> Json:
-        user_data: Any = ""
-        if mounts := self.design.spec.mounts_of(self.name):
-            rows = boot.mount_rows(mounts, self.storage.file_systems)
-            user_data = Computed(boot.user_data, (AGENT, self.design.choices["efs_domain"], rows))
-        properties = template_properties(
-            root_device=_ROOT_DEVICE, user_data=user_data, instance_tags=self._instance_tags()
+        node = nodes.Node.compute(self.design.spec, self.name)
+        properties = nodes.template_properties(
+            node,
+            {},
+            root_device=_ROOT_DEVICE,
+            user_data=nodes.user_data(node, self.storage.sources, agent=AGENT),
+            instance_tags=self._instance_tags(),
         )
         template = self._add("launch_template", LaunchTemplate, properties)
         return {"launchTemplateId": template, "version": VERSION}

@@ -16,11 +16,10 @@ from hpcplane.model.errors import Error, Reason, RefusedError, invalid
 from hpcplane.model.spec import Queue, Spec
 from hpcplane.providers.aws import tags
 from hpcplane.providers.aws.batch import sizing
-from hpcplane.providers.aws.batch.blueprint import AGENT, job_queue_name
+from hpcplane.providers.aws.batch.blueprint import job_queue_name
 from hpcplane.providers.aws.batch.job_queue import JobQueue
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.network import choose_network
-from hpcplane.providers.aws.nodes import boot
 from hpcplane.providers.aws.nodes.identity import choose_boundary
 from hpcplane.providers.aws.storage import choose_storage
 
@@ -129,14 +128,6 @@ def _check_mounts(spec: Spec, queue: str, chosen: Json, efs_domain: str) -> Iter
             f"spec.storage.{mounts[0][0]}.mounts",
             f"The imported queue {queue} has a launch template or image of its own, to which "
             "mounts cannot be added. Give each mount a `queues` list that leaves it out.",
-        )
-    ids = {name: s.existing_id or _LONGEST_FILE_SYSTEM_ID for name, s in spec.storage.items()}
-    size = len(boot.user_data(AGENT, efs_domain, boot.mount_rows(mounts, ids)))
-    if size > boot.USER_DATA_BYTES:
-        yield invalid(
-            f"spec.queues.{queue}",
-            f"Its {len(mounts)} mounts make {size} bytes of user data, and EC2 takes "
-            f"{boot.USER_DATA_BYTES}. Give it fewer mounts, or shorter paths and options.",
         )
 
 

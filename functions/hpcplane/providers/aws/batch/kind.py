@@ -9,7 +9,7 @@ from hpcplane.engine.kind import Created, JobHolder, Kind, Observed, Owner, Phas
 from hpcplane.model.base import Json
 from hpcplane.providers.aws import tags
 from hpcplane.providers.aws.cloud import Aws
-from hpcplane.providers.aws.nodes.names import generated_name, require_ours
+from hpcplane.providers.aws.names import generated_name, require_ours
 
 NEXT_TOKEN = ("nextToken", "nextToken")
 # Batch has one error code, so its errors are told apart by their words.

@@ -8,7 +8,7 @@ from hpcplane.engine.kind import Created, Kind, Observed, Owner, Tagged, Target
 from hpcplane.model.base import Json
 from hpcplane.providers.aws import tags
 from hpcplane.providers.aws.cloud import Aws
-from hpcplane.providers.aws.nodes.names import generated_name, require_ours
+from hpcplane.providers.aws.names import generated_name, require_ours
 
 PATH = "/hpcplane/"
 MISSING = ("NoSuchEntity",)

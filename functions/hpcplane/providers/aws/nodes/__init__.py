@@ -1,1 +1,68 @@
-"""What nodes are made from, whichever scheduler starts them."""
+"""What nodes are made from, whichever scheduler starts them.
+
+A back end describes a node with `Node.compute(spec, queue)` or `Node.login(spec)`. Then:
+
+In `choose`, where each may raise RefusedError and each result is JSON to store
+    look_up_instance_types(aws, names)         what EC2 says of types and families
+    choose_hardware(aws, node, types)          checks hyper-threading, EFA, scratch and the
+                                               reservation; see `hardware` for what it gives
+    choose_image(aws, node, architecture, default_parameter=)
+                                               the node's image, else that of an SSM parameter
+    choose_boundary(aws)                       the permissions boundary of every role
+    check_sizes(blueprint)                     errors for user data or policies that are too long
+
+In `blueprint`
+    identity_resources(design, boundary, actions, statements=, path=)
+                                               the node role at ROLE, its profile at PROFILE. It
+                                               may read the spec's scripts and use Session Manager
+    interconnect_parts(design, network, queue, hardware)
+                                               a queue's security groups and placement group
+    user_data(node, storage.sources, agent=, files=, commands=)
+                                               disks, mounts, `Command`s, applications and scripts,
+                                               in that order, before the systemd `agent` may start
+    template_properties(node, hardware, root_device=, user_data=, instance_tags=, ...)
+                                               the properties of a `LaunchTemplate` but for `tags`.
+                                               Pin its VERSION. Nodes have no key pair
+
+A back end lists `KINDS` among its own. The offline rules are in `model.backends.aws_common`.
+"""
+
+from hpcplane.engine.kind import Kind
+from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.iam.instance_profile import InstanceProfile
+from hpcplane.providers.aws.iam.role import Role
+from hpcplane.providers.aws.nodes.boot import Command, File, user_data
+from hpcplane.providers.aws.nodes.hardware import choose_hardware
+from hpcplane.providers.aws.nodes.identity import PROFILE, ROLE, choose_boundary, identity_resources
+from hpcplane.providers.aws.nodes.images import choose_image
+from hpcplane.providers.aws.nodes.instance_types import InstanceType, look_up_instance_types
+from hpcplane.providers.aws.nodes.interconnect import InterconnectParts, interconnect_parts
+from hpcplane.providers.aws.nodes.launch_template import VERSION, LaunchTemplate
+from hpcplane.providers.aws.nodes.node import Node
+from hpcplane.providers.aws.nodes.placement_group import PlacementGroup
+from hpcplane.providers.aws.nodes.sizes import check_sizes
+from hpcplane.providers.aws.nodes.template import template_properties
+
+__all__ = [
+    "KINDS",
+    "PROFILE",
+    "ROLE",
+    "VERSION",
+    "Command",
+    "File",
+    "InstanceType",
+    "InterconnectParts",
+    "LaunchTemplate",
+    "Node",
+    "check_sizes",
+    "choose_boundary",
+    "choose_hardware",
+    "choose_image",
+    "identity_resources",
+    "interconnect_parts",
+    "look_up_instance_types",
+    "template_properties",
+    "user_data",
+]
+
+KINDS: list[Kind[Aws]] = [Role(), InstanceProfile(), LaunchTemplate(), PlacementGroup()]

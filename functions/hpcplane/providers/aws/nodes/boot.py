@@ -1,50 +1,97 @@
-"""User data that mounts a node's storage before its scheduler's agent may start.
+"""User data that prepares a node before its scheduler's agent may start.
 
-Users' text goes into a table that a fixed script reads, and never into the script. Any change
-to the output, `mount.sh` included, replaces the nodes of every cluster that has a mount.
+Users' text goes into a table that fixed programs read, and never into a program. A node gets only
+the programs that it needs. Any change to one replaces the nodes of every queue that has it.
 """
 
 import json
 import re
-from collections.abc import Mapping, Sequence
-from importlib.resources import files
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files as package_files
 from typing import Any
 
+from hpcplane.engine.blueprint import Computed
 from hpcplane.model.spec import Mount
+from hpcplane.providers.aws.nodes.node import Node
 
-USER_DATA_BYTES = 16 * 1024
-SCRIPT = "/usr/local/sbin/hpcplane-mount"
-TABLE = "/etc/hpcplane/mounts.tsv"
+PROGRAMS = "/usr/local/sbin"
+TABLE = "/etc/hpcplane/steps.tsv"
+LOG = "/var/log/hpcplane-boot.log"
+# cloud-init keeps this folder per instance, so an image made from a node starts afresh.
+STATE = "/var/lib/cloud/instance/hpcplane"
 
-# What the EFS guide recommends. The kernel lets a later option override an earlier one.
-_NFS_OPTIONS = "nfsvers=4.1,rsize=1048576,wsize=1048576,hard,timeo=600,retrans=2,noresvport"
+_OWN = ("boot", "packages", "disk", "scratch", "efa", "mount", "script")
 _BOUNDARY = "==HPCPLANE=="
+# What the EFS and FSx guides recommend. Other servers often insist on a reserved port, and
+# choose the version themselves.
+_EFS_OPTIONS = "nfsvers=4.1,rsize=1048576,wsize=1048576,hard,timeo=600,retrans=2,noresvport"
+_SERVER_OPTIONS = "hard,timeo=600,retrans=2"
+_LUSTRE_OPTIONS = "relatime,flock"
+_EFS_SOURCE = re.compile(r"fs-\w+\.efs\.")
 
 
-def mount_rows(mounts: Sequence[tuple[str, Mount]], file_systems: Mapping[str, Any]) -> list[Any]:
-    """File system, folder, path and options of each mount. A file system may be a reference."""
-    return [
-        [file_systems[storage], mount.remote_path, mount.path, _options(mount)]
-        for storage, mount in mounts
-    ]
+@dataclass(frozen=True)
+class File:
+    path: str
+    # Text, or a Ref or Computed that gives text.
+    content: Any
+    permissions: str = "0644"
 
 
-def user_data(agent: str, efs_domain: str, rows: Sequence[Sequence[str]]) -> str:
-    """A MIME archive for cloud-init. `agent` is the systemd service that takes jobs."""
-    # The model lets no tab or line break into these fields.
-    table = "".join("\t".join([f"{id_}.{efs_domain}", *rest]) + "\n" for id_, *rest in rows)
+@dataclass(frozen=True)
+class Command:
+    # Says in the log, and in the message of a failure, what was being done.
+    title: str
+    # The program and its arguments, which no shell reads. A word may be a Ref or Computed, and
+    # has no tab or line break: put such text in a File. `hpcplane-packages NAME VERSION ...`,
+    # where a version may be empty, installs packages.
+    words: Sequence[Any]
+    # Otherwise it runs until it has succeeded once.
+    every_boot: bool = False
+
+
+def user_data(
+    node: Node,
+    sources: Mapping[str, Any],
+    *,
+    agent: str,
+    files: Sequence[File] = (),
+    commands: Sequence[Command] = (),
+) -> Computed:
+    """A MIME archive for cloud-init. `agent` is the systemd service that takes jobs, and
+    `sources` says where each storage entry is mounted from."""
+    steps = [*_device_steps(node), *_mount_steps(node, sources), *commands, *_software_steps(node)]
+    rows = [["always" if s.every_boot else "once", s.title, *s.words] for s in steps]
+    extra = [[file.path, file.permissions, file.content] for file in files]
+    return Computed(render, (agent, rows, extra))
+
+
+def render(agent: str, rows: Sequence[Sequence[str]], extra: Sequence[Sequence[str]]) -> str:
+    if any(re.search(r"[\t\n\0]", word) for row in rows for word in row):
+        raise ValueError("A boot command has a tab or a line break")
+    boot = [f"{PROGRAMS}/hpcplane-boot", TABLE, STATE, LOG]
     # A command of the agent's own unit runs on every boot, and its failure stops the start.
-    gate = f"[Service]\nExecStartPre={SCRIPT} {TABLE}\nTimeoutStartSec=infinity\n"
-    script = files(__package__).joinpath("mount.sh").read_text(encoding="ascii")
+    gate = f"[Service]\nExecStartPre={' '.join(boot)}\nTimeoutStartSec=infinity\n"
+    used = {"hpcplane-boot", "hpcplane-packages", *(row[2] for row in rows)}
+    written = [
+        (f"/etc/systemd/system/{agent}.service.d/hpcplane.conf", "0644", gate),
+        (TABLE, "0600", "".join("\t".join(row) + "\n" for row in rows)),
+        *(
+            (f"{PROGRAMS}/hpcplane-{n}", "0755", _program(n))
+            for n in _OWN
+            if f"hpcplane-{n}" in used
+        ),
+        *extra,
+    ]
     config = {
         # The scheduler adds parts of its own to the archive.
         "merge_how": "list(append)+dict(no_replace,recurse_list)+str()",
         "write_files": [
-            {"path": f"/etc/systemd/system/{agent}.service.d/hpcplane.conf", "content": gate},
-            {"path": TABLE, "content": table},
-            {"path": SCRIPT, "permissions": "0755", "content": script},
+            {"path": path, "permissions": mode, "content": text} for path, mode, text in written
         ],
-        "runcmd": [["systemctl", "daemon-reload"], [SCRIPT, TABLE]],
+        "runcmd": [["systemctl", "daemon-reload"], boot],
     }
     return (
         f'MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary="{_BOUNDARY}"\n\n'
@@ -53,11 +100,54 @@ def user_data(agent: str, efs_domain: str, rows: Sequence[Sequence[str]]) -> str
     )
 
 
-def _options(mount: Mount) -> str:
-    return ",".join(filter(None, [_NFS_OPTIONS, mount.options, "ro" if mount.read_only else ""]))
+def mount_options(type_: str, source: str, given: str, read_only: bool) -> str:
+    """The kernel lets a later option override an earlier one."""
+    nfs = _EFS_OPTIONS if _EFS_SOURCE.match(source) else _SERVER_OPTIONS
+    usual = _LUSTRE_OPTIONS if type_ == "lustre" else nfs
+    return ",".join(filter(None, [usual, given, "ro" if read_only else ""]))
+
+
+def _device_steps(node: Node) -> Iterator[Command]:
+    if node.rdma:
+        yield Command("Loading EFA", ["hpcplane-efa", "/dev/infiniband/uverbs0"], every_boot=True)
+
+
+def _mount_steps(node: Node, sources: Mapping[str, Any]) -> Iterator[Command]:
+    by_path = {
+        disk.path: ["hpcplane-disk", device, disk.path]
+        for device, disk in node.devices.items()
+        if disk.path
+    }
+    if node.scratch:
+        by_path[node.scratch] = ["hpcplane-scratch", node.scratch]
+    by_path |= {m.path: _mount_words(type_, sources[name], m) for name, type_, m in node.mounts}
+    # Outer paths come before those inside them.
+    for path in sorted(by_path):
+        yield Command(f"Mounting {path}", by_path[path], every_boot=True)
+
+
+def _mount_words(type_: str, source: Any, mount: Mount) -> list[Any]:
+    options = Computed(mount_options, (type_, source, mount.options or "", mount.read_only))
+    return ["hpcplane-mount", type_, source, mount.remote_path, mount.path, options]
+
+
+def _software_steps(node: Node) -> Iterator[Command]:
+    if node.applications:
+        pairs = (word for each in node.applications for word in (each.name, each.version or ""))
+        yield Command("Installing applications", ["hpcplane-packages", *pairs])
+    for number, script in enumerate(node.scripts, 1):
+        words = ["hpcplane-script", script.url, script.sha256 or "", *script.arguments]
+        yield Command(f"Script {number} ({script.url.partition('?')[0]})", words)
+
+
+@cache
+def _program(name: str) -> str:
+    """Without its comments and indentation: user data is small."""
+    text = package_files(__package__).joinpath(f"programs/{name}.sh").read_text(encoding="ascii")
+    return re.sub(r"(?m)^ *# .*\n|^ +", "", text)
 
 
 def _ascii_yaml(value: object) -> str:
     """JSON is YAML, but for its surrogate pairs, which YAML would not join."""
-    text = json.dumps(value, indent=1, ensure_ascii=False)
+    text = json.dumps(value, ensure_ascii=False)
     return re.sub(r"[^\x00-\x7f]", lambda found: f"\\U{ord(found[0]):08x}", text)

@@ -9,11 +9,21 @@ from hpcplane.model.errors import Reason, RefusedError
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.iam.entity import PATH
 from hpcplane.providers.aws.iam.instance_profile import InstanceProfile
-from hpcplane.providers.aws.iam.role import Role
+from hpcplane.providers.aws.iam.policies import allow, literal, partition_of, role_resource
 from hpcplane.providers.aws.tags import desired_tags
 
 ROLE = "cluster.node_role"
 PROFILE = "cluster.instance_profile"
+
+_S3 = "s3://"
+# Nodes have no key pair. This is how an administrator gets a shell on one.
+_SESSION_MANAGER = (
+    "ssm:UpdateInstanceInformation",
+    "ssmmessages:CreateControlChannel",
+    "ssmmessages:CreateDataChannel",
+    "ssmmessages:OpenControlChannel",
+    "ssmmessages:OpenDataChannel",
+)
 
 
 def choose_boundary(aws: Aws) -> str:
@@ -27,21 +37,28 @@ def choose_boundary(aws: Aws) -> str:
     )
 
 
-def identity_resources(design: Design, boundary: str, actions: Sequence[str]) -> list[Resource]:
-    role = {
-        "path": PATH,
-        "boundary": boundary,
-        "trust": _allow(Principal={"Service": "ec2.amazonaws.com"}, Action="sts:AssumeRole"),
-        "policies": {"node": _allow(Action=list(actions), Resource="*")},
-        "attached": [],
-        "tags": desired_tags(design, ROLE),
-    }
-    profile = {"path": PATH, "role": Ref(ROLE), "tags": desired_tags(design, PROFILE)}
+def identity_resources(
+    design: Design,
+    boundary: str,
+    actions: Sequence[str],
+    *,
+    statements: Sequence[Json] = (),
+    path: str = PATH,
+) -> list[Resource]:
+    """`actions` are allowed on every resource. `path` is that of the role and of the profile."""
+    every = [allow([*actions, *_SESSION_MANAGER], ["*"]), *statements]
+    spec = design.spec
+    scripts = [
+        *spec.post_install,
+        *(s for queue in spec.queues.values() for s in queue.post_install),
+    ]
+    if keys := sorted({s.url.removeprefix(_S3) for s in scripts if s.url.startswith(_S3)}):
+        arns = [f"arn:{partition_of(boundary)}:s3:::{literal(key)}" for key in keys]
+        every.append(allow(["s3:GetObject"], arns))
+    profile = {"path": path, "role": Ref(ROLE), "tags": desired_tags(design, PROFILE)}
     return [
-        Resource(ROLE, Role.name, Stage.CLUSTER, role),
+        role_resource(
+            design, ROLE, boundary, trusted="ec2.amazonaws.com", statements=every, path=path
+        ),
         Resource(PROFILE, InstanceProfile.name, Stage.CLUSTER, profile),
     ]
-
-
-def _allow(**statement: object) -> Json:
-    return {"Version": "2012-10-17", "Statement": [{"Effect": "Allow", **statement}]}

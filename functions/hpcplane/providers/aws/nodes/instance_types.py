@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from hpcplane.model.base import Json
 from hpcplane.providers.aws.cloud import Aws
-
-_FILTER_VALUES = 200  # The most that EC2 takes in one call.
+from hpcplane.providers.aws.ec2 import FILTER_VALUES
 
 
 @dataclass(frozen=True)
@@ -18,6 +17,15 @@ class InstanceType:
     nvidia: bool
     # The zones that offer it.
     zones: frozenset[str]
+    cores: int
+    memory_mib: int
+    gpus: int
+    # The indexes of the network cards that take an EFA interface.
+    efa_cards: tuple[int, ...]
+    local_nvme: bool
+    spot: bool
+    # It can be started with one thread on each core.
+    single_threading: bool
 
     @property
     def family(self) -> str:
@@ -40,19 +48,37 @@ def look_up_instance_types(aws: Aws, names: Collection[str]) -> list[InstanceTyp
         LocationType="availability-zone",
     ):
         zones[offering["InstanceType"]].add(offering["Location"])
-    return [
-        InstanceType(
-            name=name,
-            # Old x86_64 types list i386 too, which sorts first.
-            architecture=max(found["ProcessorInfo"]["SupportedArchitectures"]),
-            vcpus=found["VCpuInfo"]["DefaultVCpus"],
-            nvidia=any(
-                gpu["Manufacturer"] == "NVIDIA" for gpu in found.get("GpuInfo", {}).get("Gpus", [])
-            ),
-            zones=frozenset(zones[name]),
-        )
-        for name, found in sorted(described.items())
-    ]
+    return [_read(found, zones[name]) for name, found in sorted(described.items())]
+
+
+def _read(found: Json, zones: Collection[str]) -> InstanceType:
+    cpu, gpus = found["VCpuInfo"], found.get("GpuInfo", {}).get("Gpus", [])
+    return InstanceType(
+        name=found["InstanceType"],
+        # Old x86_64 types list i386 too, which sorts first.
+        architecture=max(found["ProcessorInfo"]["SupportedArchitectures"]),
+        vcpus=cpu["DefaultVCpus"],
+        nvidia=any(gpu["Manufacturer"] == "NVIDIA" for gpu in gpus),
+        zones=frozenset(zones),
+        cores=cpu.get("DefaultCores", cpu["DefaultVCpus"]),
+        memory_mib=found["MemoryInfo"]["SizeInMiB"],
+        gpus=sum(gpu.get("Count", 0) for gpu in gpus if gpu["Manufacturer"] == "NVIDIA"),
+        efa_cards=_efa_cards(found.get("NetworkInfo", {})),
+        local_nvme=found.get("InstanceStorageInfo", {}).get("NvmeSupport", "unsupported")
+        != "unsupported",
+        spot="spot" in found.get("SupportedUsageClasses", ()),
+        single_threading=1 in cpu.get("ValidThreadsPerCore", ()),
+    )
+
+
+def _efa_cards(network: Json) -> tuple[int, ...]:
+    if not network.get("EfaSupported"):
+        return ()
+    cards = network.get("MaximumNetworkCards", 1)
+    count = min(cards, network.get("EfaInfo", {}).get("MaximumEfaInterfaces", 1))
+    # Where one card takes no EFA, as on p6-b300, it is the first.
+    first = int(cards == count + 1)
+    return tuple(range(first, first + count))
 
 
 def _describe(
@@ -60,6 +86,6 @@ def _describe(
 ) -> Iterator[Json]:
     # A filter passes over unknown names, where a list of types would fail on the first.
     ordered = sorted(names)
-    for start in range(0, len(ordered), _FILTER_VALUES):
-        filters = [{"Name": "instance-type", "Values": ordered[start : start + _FILTER_VALUES]}]
+    for start in range(0, len(ordered), FILTER_VALUES):
+        filters = [{"Name": "instance-type", "Values": ordered[start : start + FILTER_VALUES]}]
         yield from aws.pages("ec2", operation, items, Filters=filters, **parameters)

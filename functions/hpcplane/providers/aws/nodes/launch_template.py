@@ -9,7 +9,7 @@ from hpcplane.engine.kind import Created, Observed, Phase, Target
 from hpcplane.model.base import Json
 from hpcplane.providers.aws import ec2, tags
 from hpcplane.providers.aws.cloud import Aws
-from hpcplane.providers.aws.nodes.names import generated_name
+from hpcplane.providers.aws.names import generated_name
 
 VERSION = "1"
 
@@ -17,23 +17,26 @@ _NAME_LIMIT = 128
 _ABSENT = ("InvalidLaunchTemplateId.NotFound",)
 _TAGGED = ("instance", "volume")
 
-
-def template_properties(*, root_device: str, user_data: object, instance_tags: tags.Tags) -> Json:
-    """The properties, besides tags, of a template for nodes."""
-    return {
-        "root_volume": {"DeviceName": root_device, "Encrypted": True, "VolumeType": "gp3"},
-        # The second hop lets containers on a bridge network reach their credentials.
-        "metadata": {"HttpTokens": "required", "HttpPutResponseHopLimit": 2},
-        # A node that cannot mount powers itself off.
-        "on_shutdown": "terminate",
-        "user_data": user_data,
-        "instance_tags": instance_tags,
-    }
+# Our properties that are fields of the template's data as they stand. An empty one is not set.
+_FIELDS = {
+    "image": "ImageId",
+    "disks": "BlockDeviceMappings",
+    "metadata": "MetadataOptions",
+    "on_shutdown": "InstanceInitiatedShutdownBehavior",
+    "cpu": "CpuOptions",
+    "interfaces": "NetworkInterfaces",
+    "security_groups": "SecurityGroupIds",
+    "placement": "Placement",
+    "market": "InstanceMarketOptions",
+    "reservation": "CapacityReservationSpecification",
+}
 
 
 class LaunchTemplate(ec2.Ec2Kind):
     name = "aws.launch_template"
-    replace_on = frozenset({"root_volume", "metadata", "on_shutdown", "user_data", "instance_tags"})
+    replace_on = frozenset({*_FIELDS, "user_data", "instance_tags"})
+    # Nobody can change a version, so it is enough to see that ours is still there.
+    write_only = replace_on
     resource_type = "launch-template"
     describe_operation = "describe_launch_templates"
     items_field, id_field = "LaunchTemplates", "LaunchTemplateId"
@@ -60,8 +63,8 @@ class LaunchTemplate(ec2.Ec2Kind):
             LaunchTemplateId=observed.id,
             Versions=[VERSION],
         )
-        if versions := answer.get("LaunchTemplateVersions"):
-            return replace(observed, properties=_properties(versions[0]["LaunchTemplateData"]))
+        if answer.get("LaunchTemplateVersions"):
+            return observed
         if str(item["DefaultVersionNumber"]) == VERSION:  # A default cannot be deleted.
             raise NotYetError(f"Version {VERSION} of {observed.id} cannot be seen yet.")
         message = f"Its version {VERSION} was deleted. Repair the cluster to replace it."
@@ -90,27 +93,9 @@ class LaunchTemplate(ec2.Ec2Kind):
 
 
 def _template_data(properties: Json) -> Json:
-    volume = dict(properties["root_volume"])
+    data = {theirs: properties[ours] for ours, theirs in _FIELDS.items() if properties[ours]}
     instance_tags = tags.tag_list(properties["instance_tags"])
-    data = {
-        "BlockDeviceMappings": [{"DeviceName": volume.pop("DeviceName"), "Ebs": volume}],
-        "MetadataOptions": properties["metadata"],
-        "InstanceInitiatedShutdownBehavior": properties["on_shutdown"],
-        "TagSpecifications": [{"ResourceType": type_, "Tags": instance_tags} for type_ in _TAGGED],
-    }
+    data["TagSpecifications"] = [{"ResourceType": kind, "Tags": instance_tags} for kind in _TAGGED]
     if properties["user_data"]:
         data["UserData"] = base64.b64encode(properties["user_data"].encode()).decode()
     return data
-
-
-def _properties(data: Json) -> Json:
-    root = data["BlockDeviceMappings"][0]
-    metadata = data["MetadataOptions"]
-    return {
-        "root_volume": {"DeviceName": root["DeviceName"]}
-        | {key: root["Ebs"].get(key) for key in ("Encrypted", "VolumeType")},
-        "metadata": {key: metadata.get(key) for key in ("HttpTokens", "HttpPutResponseHopLimit")},
-        "on_shutdown": data.get("InstanceInitiatedShutdownBehavior"),
-        "user_data": base64.b64decode(data.get("UserData", "")).decode(),
-        "instance_tags": tags.tag_map(data["TagSpecifications"][0]["Tags"]),
-    }

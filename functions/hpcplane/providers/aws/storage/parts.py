@@ -1,8 +1,9 @@
 """Storage's part of a blueprint."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from hpcplane.engine.blueprint import Ref, Resource, Stage
+from hpcplane.engine.blueprint import Computed, Ref, Resource, Stage
 from hpcplane.engine.provider import Design
 from hpcplane.model.base import Json
 from hpcplane.providers.aws.network.parts import Drafts, NetworkParts
@@ -14,8 +15,8 @@ from hpcplane.providers.aws.storage.mount_target import MountTarget
 @dataclass(frozen=True)
 class StorageParts:
     resources: list[Resource]
-    # The file system's id, by storage name.
-    file_systems: dict[str, Ref]
+    # What a node mounts, up to the folder, by storage name.
+    sources: dict[str, Any]
     # Addresses that must be ready before a node can mount it, by storage name.
     ready: dict[str, tuple[str, ...]]
     outputs: Json
@@ -23,7 +24,7 @@ class StorageParts:
 
 def storage_parts(design: Design, network: NetworkParts) -> StorageParts:
     drafts = Drafts(design, Stage.STORAGE)
-    file_systems, ready, outputs = {}, {}, {}
+    sources, ready, outputs = {}, {}, {}
     for name, storage in design.spec.storage.items():
         chosen = design.choices["storage"][name]
         address = f"storage.{name}.file_system"
@@ -31,11 +32,11 @@ def storage_parts(design: Design, network: NetworkParts) -> StorageParts:
             file_system = drafts.use(address, FileSystem, chosen["existing_id"])
         else:
             file_system = drafts.add(address, FileSystem, retain=storage.retain, encrypted=True)
-        file_systems[name] = file_system
+        sources[name] = Computed(efs_source, (file_system, design.spec.region))
         ready[name] = _mount_targets(drafts, network, name, file_system)
         mounts = [mount.path for mount in storage.mounts]
         outputs[name] = {"file_system_id": file_system, "mounts": mounts}
-    return StorageParts(drafts.resources, file_systems, ready, outputs)
+    return StorageParts(drafts.resources, sources, ready, outputs)
 
 
 def _mount_targets(
@@ -57,3 +58,7 @@ def _mount_targets(
         }
         drafts.resources.append(Resource(address, MountTarget.name, Stage.STORAGE, properties))
     return (file_system.address, *addresses.values())
+
+
+def efs_source(id_: str, region: str) -> str:
+    return f"{id_}.efs.{region}.amazonaws.com{'.cn' if region.startswith('cn-') else ''}:"

@@ -1,0 +1,61 @@
+"""Policy documents, and the resource of a role that holds one."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from hpcplane.engine.blueprint import Resource, Stage
+from hpcplane.engine.provider import Design
+from hpcplane.model.base import Json
+from hpcplane.providers.aws.iam.entity import PATH
+from hpcplane.providers.aws.iam.role import Role
+from hpcplane.providers.aws.tags import desired_tags
+
+
+def allow(actions: Sequence[str], resources: Sequence[Any], **more: Any) -> Json:
+    return {
+        "Effect": "Allow",
+        "Action": _one_or_all(actions),
+        "Resource": _one_or_all(resources),
+    } | more
+
+
+def literal(text: str) -> str:
+    """Users' text in an ARN or a condition, with no wildcard or variable in it."""
+    return re.sub(r"[*?$]", r"${\g<0>}", text)
+
+
+def partition_of(boundary: str) -> str:
+    return boundary.split(":")[1]
+
+
+def role_resource(
+    design: Design,
+    address: str,
+    boundary: str,
+    *,
+    trusted: str,
+    statements: Sequence[Json],
+    path: str = PATH,
+) -> Resource:
+    """`trusted` is the service that may assume it. IAM takes no policy without a statement."""
+    trust = {"Effect": "Allow", "Principal": {"Service": trusted}, "Action": "sts:AssumeRole"}
+    name = address.rpartition(".")[2].removesuffix("_role")
+    properties = {
+        "path": path,
+        "boundary": boundary,
+        "trust": _document([trust]),
+        "policies": {name: _document(statements)} if statements else {},
+        "attached": [],
+        "tags": desired_tags(design, address),
+    }
+    return Resource(address, Role.name, Stage.CLUSTER, properties)
+
+
+def _document(statements: Sequence[Json]) -> Json:
+    return {"Version": "2012-10-17", "Statement": list(statements)}
+
+
+def _one_or_all(values: Sequence[Any]) -> Any:
+    """IAM may give a list of one back as its only item."""
+    return values[0] if len(values) == 1 else list(values)

@@ -1,0 +1,69 @@
+"""What a spec says of one sort of node."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from hpcplane.model.nodes import Application, Capacity, DataDisk, Disk, Login, Script
+from hpcplane.model.spec import Mount, Queue, Spec
+
+_DATA_DEVICES = "fghijklmnopqrstu"
+
+
+@dataclass(frozen=True)
+class Node:
+    role: str
+    # Where the spec describes it, for errors.
+    path: str
+    image: str | None
+    root_disk: Disk | None
+    data_disks: Sequence[DataDisk]
+    # The storage entry's name and type, and the mount.
+    mounts: Sequence[tuple[str, str, Mount]]
+    applications: Sequence[Application]
+    scripts: Sequence[Script]
+    scratch: str | None = None
+    capacity: Capacity = field(default_factory=Capacity)
+    hyper_threading: bool = True
+    rdma: bool = False
+    public_address: bool = False
+
+    @classmethod
+    def compute(cls, spec: Spec, name: str) -> "Node":
+        queue = spec.queues[name]
+        return cls(
+            path=f"spec.queues.{name}",
+            scratch=queue.scratch,
+            capacity=queue.capacity,
+            hyper_threading=queue.hyper_threading,
+            rdma=queue.interconnect == "rdma",
+            **_shared(spec, "compute", name, queue),
+        )
+
+    @classmethod
+    def login(cls, spec: Spec) -> "Node":
+        login = spec.login or Login()
+        shared = _shared(spec, "login", None, login)
+        return cls(path="spec.login", public_address=login.public_address, **shared)
+
+    @property
+    def devices(self) -> dict[str, DataDisk]:
+        """The data disks, by the name under which they are attached."""
+        letters = zip(_DATA_DEVICES, self.data_disks, strict=False)
+        return {f"/dev/sd{letter}": disk for letter, disk in letters}
+
+
+def _shared(spec: Spec, role: str, queue: str | None, machine: Queue | Login) -> dict[str, Any]:
+    applications, scripts = list(spec.applications), list(spec.post_install)
+    if isinstance(machine, Queue):
+        applications += machine.applications
+        scripts += machine.post_install
+    return {
+        "role": role,
+        "image": machine.image,
+        "root_disk": machine.root_disk,
+        "data_disks": machine.data_disks,
+        "mounts": [(name, spec.storage[name].type, m) for name, m in spec.mounts_of(queue, role)],
+        "applications": [each for each in applications if role in (each.roles or [role])],
+        "scripts": [each for each in scripts if role in (each.roles or [role])],
+    }

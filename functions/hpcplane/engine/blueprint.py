@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 from graphlib import TopologicalSorter
 from typing import Any
 
@@ -59,9 +60,9 @@ class Resource:
     # Left in the cloud when the address is retired.
     retain: bool = False
 
-    @property
-    def dependencies(self) -> set[str]:
-        return {ref.address for ref in references(self.properties)} | set(self.after)
+    @cached_property
+    def dependencies(self) -> frozenset[str]:
+        return frozenset(ref.address for ref in references(self.properties)).union(self.after)
 
 
 @dataclass
@@ -88,6 +89,8 @@ class Blueprint:
 
 
 def references(value: Any) -> Iterator[Ref]:
+    if isinstance(value, str):  # The commonest case, and the test for a Mapping is slow.
+        return
     if isinstance(value, Ref):
         yield value
     elif isinstance(value, Computed):

@@ -3,7 +3,7 @@
 from hpcplane.engine.blueprint import Resource, resolve
 from hpcplane.engine.diff import Decision, decide, with_ignored_kept
 from hpcplane.engine.faults import DeniedError
-from hpcplane.engine.kind import Observed, Phase
+from hpcplane.engine.kind import JobHolder, Observed, Phase, Target
 from hpcplane.engine.retire import mark_retiring, remove
 from hpcplane.engine.work import Deferred, Done, Outcome, Wait, Work
 from hpcplane.model.errors import Reason
@@ -185,6 +185,8 @@ class Ensure:
             self.holdings.ignore, address, self.desired, incarnation.applied, observed.properties
         )
         target = self.holdings.target(address, incarnation, wanted)
+        if held_up := self._make_room(incarnation, target, observed):
+            return held_up
         with self.work.claimed(incarnation):
             kept = self.kind.update(self.holdings.cloud, target, observed, decision.changed)
             incarnation.attributes |= kept or {}
@@ -192,6 +194,23 @@ class Ensure:
             incarnation.applied = {**incarnation.applied, **written}
             incarnation.attempted = [{**tried, **written} for tried in incarnation.attempted]
         return None
+
+    def _make_room(
+        self, incarnation: Incarnation, target: Target, observed: Observed
+    ) -> Outcome | None:
+        """None once the update would take no machine from a job."""
+        kind, cloud = self.kind, self.holdings.cloud
+        if not isinstance(kind, JobHolder):
+            return None
+        displaces = kind.displaces_jobs(observed.properties, target.properties)
+        if not (displaces and (jobs := kind.active_jobs(cloud, target, observed))):
+            return None
+        if not self.work.run.end_jobs:
+            self.work.judge(deferred=True)
+            return Deferred()
+        with self.work.claimed(incarnation):
+            kind.end_jobs(cloud, target, observed)
+        return Wait(5, f"{jobs} jobs to end")
 
     def _converged(self, incarnation: Incarnation, observed: Observed) -> Done:
         incarnation.state, incarnation.was_ready = ResourceState.READY, True

@@ -39,6 +39,7 @@ class Target:
     # an imported object or a twin has a name of its own.
     id: str | None = None
     # Everything that `create`, `update` and `observe` have reported about it so far.
+    # What `update` and `delete` put here is saved even if they raise.
     attributes: Json = field(default_factory=dict)
     # Properties that we gave it before, which tell our old labels from other people's tags.
     earlier: tuple[Json, ...] = ()
@@ -176,6 +177,13 @@ class JobHolder(Kind[CloudT]):
     @abstractmethod
     def drain(self, cloud: CloudT, target: Target, observed: Observed) -> None:
         """Stop taking jobs. Those that it holds still run."""
+
+    def displaces_jobs(self, before: Json, after: Json) -> bool:
+        """Whether this update takes machines from jobs, and so follows `running_jobs`.
+
+        `active_jobs` and `end_jobs` then get the new properties, and keep to the jobs hit.
+        """
+        return False
 
     def end_jobs(self, cloud: CloudT, target: Target, observed: Observed) -> None:
         """End some or all of its jobs. Called until none is left, if it takes submissions."""

@@ -9,6 +9,7 @@ from hpcplane.engine.diff import Difference, decide, differences
 from hpcplane.engine.ensure import replacement_loses_data
 from hpcplane.engine.holdings import Holdings
 from hpcplane.engine.kind import JobHolder, Kind, Observed, Phase
+from hpcplane.model.base import Json
 from hpcplane.model.resources import Incarnation
 from hpcplane.model.status import Change, FieldChange, ResourceState
 
@@ -23,6 +24,8 @@ class Planned:
     loses_data: bool = False
     # It takes a queue from whatever jobs are in it.
     closes_queue: bool = False
+    # For an update, what the resource will be.
+    properties: Json | None = None
 
 
 def plan(
@@ -82,7 +85,11 @@ def _plan_wanted(
             Difference("retain", "retain", "changed", resource.retain, incarnation.retain)
         )
     if fields_changed or not incarnation.was_ready:
-        return Planned(_change(holdings, address, kind, "update", fields_changed))
+        change = _change(holdings, address, kind, "update", fields_changed)
+        change.destructive = isinstance(kind, JobHolder) and kind.displaces_jobs(
+            incarnation.applied, desired
+        )
+        return Planned(change, closes_queue=change.destructive, properties=desired)
     return None
 
 

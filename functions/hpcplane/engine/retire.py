@@ -41,7 +41,9 @@ def remove(work: Work, incarnation: Incarnation) -> Outcome:
             return work.pending(incarnation, observed, "deleting")
         if incarnation.retain or _holds_data_in_use(work, incarnation):
             return _gone(work, incarnation, retained=True)
-        if earlier is not None and (observed == earlier or observed.phase is Phase.PENDING):
+        if earlier is not None and observed.phase is Phase.PENDING:
+            return work.pending(incarnation, observed, "deleting")
+        if observed == earlier:
             break
         earlier = observed
         if waiting := _next_step(work, incarnation, observed):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from hpcplane.engine.holdings import Holdings
 from hpcplane.engine.kind import JobHolder, Observed, Phase, Target
 from hpcplane.engine.work import Run, Work
+from hpcplane.model.base import Json
 from hpcplane.model.resources import Incarnation, ResourceRecord
 from hpcplane.model.status import ResourceState
 
@@ -39,14 +40,19 @@ def observe_all(holdings: Holdings, addresses: Collection[str]) -> dict[str, Obs
     return observations
 
 
-def count_jobs(holdings: Holdings, address: str, incarnation: Incarnation) -> int:
+def count_jobs(
+    holdings: Holdings, address: str, incarnation: Incarnation, properties: Json | None = None
+) -> int:
+    """The jobs that it holds or, given the properties of an update, those that this would hit."""
     kind = holdings.kinds[incarnation.kind]
     if not (isinstance(kind, JobHolder) and incarnation.id and incarnation.owned):
         return 0
     observed = holdings.observe(address, incarnation)
     if observed is None or observed.phase is Phase.DELETING:
         return 0
-    return kind.active_jobs(holdings.cloud, holdings.target(address, incarnation), observed)
+    return kind.active_jobs(
+        holdings.cloud, holdings.target(address, incarnation, properties), observed
+    )
 
 
 def find_twins(holdings: Holdings) -> Iterator[Stray]:

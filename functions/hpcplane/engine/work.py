@@ -176,6 +176,7 @@ class Work:
         """Sleep through most of the usual time, then poll at a small fraction of the time spent."""
         age = self.run.clock() - incarnation.write_time if incarnation.write_time else 0
         usual = self.kind(incarnation).typical_seconds
-        head_start = 0 if incarnation.was_ready else 0.6 * usual - age
+        creating = not (incarnation.was_ready or incarnation.retired_by)
+        head_start = 0.6 * usual - age if creating else 0
         seconds = max(head_start, 0.06 * age, 0.04 * usual, 1)
         return Wait(seconds, f"{doing}: {observed.message}" if observed.message else doing)

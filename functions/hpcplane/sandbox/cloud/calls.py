@@ -19,6 +19,8 @@ class Call:
 
     @property
     def writes(self) -> bool:
+        if self.operation == "SendCommand":  # Our document for reads holds a fixed script.
+            return not self.params.get("DocumentName", "").startswith("hpcplane-slurm-read-")
         return not self.operation.startswith(_READING_VERBS)
 
 

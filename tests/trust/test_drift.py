@@ -1,0 +1,92 @@
+"""The drift matrix: each managed property changed, and each resource deleted, behind our back."""
+
+import pytest
+
+from hpcplane.model.backends import backends
+from hpcplane.providers import load_provider
+from tests.backends import meddling, scenarios
+from tests.trust.forking import in_child
+from tests.trust.life import CLUSTER, Life
+
+REMOVE = "remove"
+
+
+def of_backend(backend):
+    return [scenario for scenario in scenarios() if scenario.backend == backend]
+
+
+def label(backend):
+    return "+".join(dict.fromkeys([backend, *(scenario.name for scenario in of_backend(backend))]))
+
+
+def ways_to_meddle(kind, incarnation):
+    """By property, with REMOVE for the whole. Text where the cloud offers no way."""
+    known = meddling()[kind.name]
+    managed = incarnation.applied.keys() - kind.write_only
+    unexplained = managed - known.change.keys() - kind.replace_on
+    assert not unexplained, f"{kind.name} has no meddling for {unexplained}"
+    return {REMOVE: known.remove} | {name: known.change[name] for name in managed & {*known.change}}
+
+
+def found_and_mended(life, address, incarnation, name, meddle):
+    """False if this meddling does not apply to this resource."""
+    plane = life.plane
+    if meddle(plane, incarnation) is False:
+        return False
+    plane.now += 900
+    findings = plane.drift(CLUSTER).findings
+    assert "unknown" not in {finding.kind for finding in findings}, findings
+    here = [finding for finding in findings if finding.address == address]
+    if name == REMOVE:
+        assert [(f.kind, f.field) for f in here if not f.field] == [("missing", None)], findings
+    else:
+        assert name in {(finding.field or "").partition(".")[0] for finding in here}, findings
+    repair = plane.submit({"action": "repair_cluster", "cluster": CLUSTER})
+    if reason := meddling()[incarnation.kind].refused.get(name):
+        assert repair.state == "FAILED"
+        assert reason in {error.reason for error in repair.error.all()}, repair.error
+    else:
+        assert repair.state == "SUCCEEDED", repair.error
+        life.settle()
+        life.check("create")
+        assert plane.drift(CLUSTER).findings == []
+    return True
+
+
+@pytest.mark.parametrize("backend", backends(), ids=label)
+def test_each_change_is_found_and_repaired_or_refused(backend):
+    kinds = load_provider(backend).kinds
+    seen, tried, untried, failures = set(), set(), set(), []
+    for scenario in of_backend(backend):
+        life = Life(scenario)
+        life.live_through("create")
+        assert life.plane.drift(CLUSTER).findings == []
+        for address, record in sorted(life.records().items()):
+            held = record.current
+            seen.add(held.kind)
+            ways = ways_to_meddle(kinds[held.kind], held) if held.owned else {}
+            for name, meddle in sorted(ways.items()):
+                # Each resource is removed; each property is changed on one resource of its kind.
+                case = (address if name == REMOVE else held.kind, name)
+                if isinstance(meddle, str) or case in tried:
+                    continue
+                arguments = (life, address, held, name, meddle)
+                try:
+                    applied = in_child(lambda arguments=arguments: found_and_mended(*arguments))
+                except AssertionError as failure:
+                    failures.append(f"{scenario.name}: {address}: {name}: {failure}"[:2500])
+                    applied = True
+                if applied:
+                    tried |= {case, (held.kind, name, "applied")}
+                else:
+                    untried.add((held.kind, name, "applied"))
+    assert not failures, "\n".join(failures)
+    assert untried - tried <= elsewhere(backend), "this meddling applied to no resource"
+    assert kinds.keys() - seen <= {kind for kind, _, _ in elsewhere(backend)}, "in no scenario"
+
+
+def elsewhere(backend):
+    """The meddling with kinds that a back end earlier in the list has too, and answers for."""
+    earlier = list(backends())[: list(backends()).index(backend)]
+    shared = {kind for name in earlier for kind in load_provider(name).kinds} & meddling().keys()
+    return {(k, name, "applied") for k in shared for name in (REMOVE, *meddling()[k].change)}

@@ -116,7 +116,7 @@ class Ensure:
             incarnation.id, incarnation.attributes = created.id, created.attributes
         return None
 
-    def _missing(self, incarnation: Incarnation) -> None:
+    def _missing(self, incarnation: Incarnation) -> Outcome | None:
         self.work.believe_absent(incarnation)
         if not incarnation.owned:
             raise DeniedError(
@@ -131,6 +131,7 @@ class Ensure:
                 reason=Reason.STORAGE_LOST,
             )
         self.work.forget(incarnation)
+        return None
 
     def _refuse_if_unfit(
         self, incarnation: Incarnation, observed: Observed, decision: Decision
@@ -152,7 +153,7 @@ class Ensure:
             return
         raise DeniedError(f"{cause} {remedy}", reason=Reason.RESOURCE_FAILED)
 
-    def _replace(self, incarnation: Incarnation, *, spoiled: bool) -> None:
+    def _replace(self, incarnation: Incarnation, *, spoiled: bool) -> Outcome | None:
         if not spoiled and not self.work.run.delete_data and self._empties(incarnation):
             raise DeniedError(
                 f"The spec asks to replace {incarnation.id}, which holds data. "
@@ -161,6 +162,7 @@ class Ensure:
             )
         mark_retiring(self.work, spoiled=spoiled)
         self.work.save()
+        return None
 
     def _empties(self, incarnation: Incarnation) -> bool:
         return replacement_loses_data(

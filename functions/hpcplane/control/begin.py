@@ -79,6 +79,8 @@ def _prepare_records(services: Services, proposal: Proposal, head: LaneHead, key
         for address, record in holdings.records.items():
             record.revision = stored[address].revision if address in stored else None
             ledger.save(record)
+    for address in proposal.amended:
+        ledger.save(holdings.records[address])
     # A wish to keep data counts at once, even if the operation fails before it gets that far.
     for address, resource in proposal.blueprint.resources.items():
         current = holdings.current(address)

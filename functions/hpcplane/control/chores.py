@@ -19,6 +19,7 @@ from hpcplane.model.base import Json, epoch_seconds
 from hpcplane.model.events import CLUSTER_EXPIRY_WARNING
 from hpcplane.model.parsing import load_request
 from hpcplane.model.status import ClusterState
+from hpcplane.model.times import parse_duration
 from hpcplane.store.items import Chore, ChoreName, ClusterItem, Tombstone
 
 # How long after a create went unanswered, or a cluster was deleted, late arrivals are looked for.
@@ -73,6 +74,9 @@ def _expire(services: Services, chore: Chore) -> None:
     expiry, expires = cluster.spec.expiry, expire_time(cluster)
     if expiry is None or expires is None:
         return _reschedule(services, chore, None)
+    warn_time = epoch_seconds(expires) - parse_duration(expiry.warn_before)
+    if now < warn_time:  # An operation that is still running has put it off.
+        return _reschedule(services, chore, warn_time)
     if chore.data.get("warned_of") != expires:
         chore.data["warned_of"], chore.due_time = expires, max(epoch_seconds(expires), now)
         detail = {"cluster_uid": cluster.uid, "expire_time": expires}

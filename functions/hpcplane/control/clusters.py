@@ -34,12 +34,17 @@ def holdings_of(services: Services, cluster: ClusterItem, cloud: Any = None) -> 
     )
 
 
-def outputs_of(holdings: Holdings, outputs: Json) -> Json:
-    """The outputs, without those that refer to something that is not ready."""
+def outputs_of(holdings: Holdings, outputs: Json, *, nested: bool = False) -> Json:
+    """The outputs, without those that refer to something that is not ready.
+
+    A section such as `queues` stays even if it is left empty, and an entry in it does not.
+    """
     known: Json = {}
     for name, value in outputs.items():
         if all(holdings.look_up(ref) is not UNKNOWN for ref in references(value)):
             known[name] = resolve(value, holdings.look_up)
         elif isinstance(value, dict):
-            known[name] = outputs_of(holdings, value)
+            part = outputs_of(holdings, value, nested=True)
+            if part or not nested:
+                known[name] = part
     return known

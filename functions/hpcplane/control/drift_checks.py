@@ -48,22 +48,40 @@ def subject_of(services: Services, name: str) -> Subject | None:
 
 
 def inspect_all(services: Services, subjects: Iterable[Subject]) -> dict[str, Inspection]:
-    """By uid. Clusters in one place share their reads, and one place's fault spares the rest."""
+    """By uid. Clusters in one place share their reads, and one's fault spares the rest."""
     places = defaultdict(list)
-    for subject in subjects:
-        cluster = subject.cluster
-        places[cluster.backend, load_provider(cluster.backend).place(cluster.spec)].append(cluster)
     inspections: dict[str, Inspection] = {}
-    for (backend, _), clusters in places.items():
+    for cluster in (subject.cluster for subject in subjects):
         try:
-            cloud = load_provider(backend).connect(services.deployment, clusters[0].spec)
-            fleet = [holdings_of(services, cluster, cloud) for cluster in clusters]
-            inspections |= inspect(fleet, services.clock())
+            place = load_provider(cluster.backend).place(cluster.spec)
         except Exception as error:
-            logger.exception("Could not check %s", [cluster.cluster for cluster in clusters])
-            unknown = Finding(address="*", kind="unknown", actual=type(error).__name__)
-            inspections |= {cluster.uid: Inspection([unknown], True) for cluster in clusters}
+            inspections[cluster.uid] = _unchecked(cluster, error)
+        else:
+            places[cluster.backend, place].append(cluster)
+    for clusters in places.values():
+        inspections |= _inspect_together(services, clusters)
     return inspections
+
+
+def _inspect_together(services: Services, clusters: list[ClusterItem]) -> dict[str, Inspection]:
+    first = clusters[0]
+    try:
+        cloud = load_provider(first.backend).connect(services.deployment, first.spec)
+        fleet = [holdings_of(services, cluster, cloud) for cluster in clusters]
+        return inspect(fleet, services.clock())
+    except Exception as error:
+        if len(clusters) == 1:
+            return {first.uid: _unchecked(first, error)}
+    # One of them may have spoilt it for all.
+    middle = len(clusters) // 2
+    found = _inspect_together(services, clusters[:middle])
+    return found | _inspect_together(services, clusters[middle:])
+
+
+def _unchecked(cluster: ClusterItem, error: Exception) -> Inspection:
+    logger.error("Could not check the cluster", exc_info=error, extra={"cluster": cluster.cluster})
+    unknown = Finding(address="*", kind="unknown", actual=type(error).__name__)
+    return Inspection([unknown], worth_retrying=True)
 
 
 def record(
@@ -72,7 +90,7 @@ def record(
     inspection: Inspection,
     principals: Mapping[str, str] | None = None,
 ) -> Drift | None:
-    """Store a check's result. None if it is discarded: an operation or another check came between."""
+    """Store a check's result. None if an operation or another check came between."""
     cluster, now = subject.cluster, services.clock()
     blank = Drift(drifted=False, check_time=timestamp(now), findings=[])
     item = subject.previous or DriftItem(cluster=cluster.cluster, uid=cluster.uid, drift=blank)

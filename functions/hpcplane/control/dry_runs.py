@@ -1,34 +1,101 @@
-"""A dry run: the changes that a request would make, by the planner that Begin uses."""
+"""A dry run: the changes that a request would make, by the planner that Begin uses.
+
+With `assume` they are the changes of all the requests together, measured from what exists now.
+"""
+
+from dataclasses import dataclass, field
 
 from hpcplane.control.ending import Ending
 from hpcplane.control.guards import objections
-from hpcplane.control.proposal import propose, subject_of
+from hpcplane.control.proposal import Proposal, propose, subject_of
 from hpcplane.control.services import Services
 from hpcplane.engine.adopt import adopt
-from hpcplane.engine.plan import plan, visible_changes
+from hpcplane.engine.plan import Planned, plan, visible_changes
 from hpcplane.engine.survey import observe_all
 from hpcplane.model import requests
 from hpcplane.model.errors import combine
 from hpcplane.model.parsing import load_request
-from hpcplane.model.status import ClusterState, Operation
+from hpcplane.model.resources import ResourceRecord
+from hpcplane.model.status import Change, ClusterState, Operation
+from hpcplane.store.items import ClusterItem
 from hpcplane.store.ledger import TableLedger
+
+_REMOVALS = ("delete", "retain")
+
+
+@dataclass
+class _Assumed:
+    """How the assumed requests would leave the cluster."""
+
+    cluster: ClusterItem | None
+    records: dict[str, ResourceRecord] | None = None
+    # That of a cluster taken as deleted. A successor with it is not refused for the names it holds.
+    uid: str | None = None
+    scope: set[str] = field(default_factory=set)
+    # Removals and destructive replacements, which no later request takes back.
+    removed: list[Change] = field(default_factory=list)
+    replaced: dict[str, Change] = field(default_factory=dict)
+
+    def carry_out(self, proposal: Proposal) -> None:
+        self.cluster, self.records = proposal.cluster, proposal.holdings.records
+        self.cluster.state, self.cluster.unfinished = ClusterState.READY, []
+        self.scope |= proposal.scope
+        for address, step in proposal.planned.items():
+            if step.change.action in _REMOVALS:
+                self.removed.append(step.change)
+                del self.records[address]
+            elif step.change.destructive:
+                self.replaced[address] = step.change
+        if self.cluster.deleting:
+            self.uid = self.cluster.uid
+            self.cluster, self.records, self.scope = None, {}, set()
 
 
 def dry_run(services: Services, operation: Operation, request: requests.Request) -> Ending:
     """Writes nothing. Raises as `propose` does."""
-    cluster = subject_of(services, request)
+    assumed = _Assumed(subject_of(services, request))
     for earlier in map(load_request, request.assume):
-        cluster = propose(services, operation, earlier, cluster).cluster
-        cluster.state, cluster.unfinished = ClusterState.READY, []
-        if cluster.deleting:
-            cluster = None
-    proposal = propose(services, operation, request, cluster)
-    holdings, blueprint = proposal.holdings, proposal.blueprint
+        assumed.carry_out(_propose(services, operation, earlier, assumed))
+    proposal = _propose(services, operation, request, assumed)
+    planned = _observed_plan(services, proposal, proposal.scope | assumed.scope)
+    changes = [
+        *assumed.removed,
+        *(change for address, change in assumed.replaced.items() if not _loses(planned, address)),
+        *visible_changes(planned, proposal.blueprint),
+    ]
+    result = {"changes": [change.model_dump(mode="json") for change in changes]}
+    # It need not ask again for what an earlier request has done.
+    proposal.planned = {
+        address: step
+        for address, step in planned.items()
+        if address in proposal.scope
+        and not (address in assumed.replaced and step.change.action == "replace")
+    }
+    errors = objections(request, proposal)
+    return Ending.failed(combine(errors), result) if errors else Ending.succeeded(result)
+
+
+def _loses(planned: dict[str, Planned], address: str) -> bool:
+    return address in planned and planned[address].change.destructive
+
+
+def _propose(
+    services: Services, operation: Operation, request: requests.Request, assumed: _Assumed
+) -> Proposal:
+    proposal = propose(
+        services, operation, request, assumed.cluster, records=assumed.records, uid=assumed.uid
+    )
     if proposal.adopted:
         head = services.store.head(request.cluster)
         ledger = TableLedger(services.store, proposal.cluster, head, {}, services.clock)
-        adopt(holdings, blueprint, proposal.adopted, ledger, operation.idempotency_key or "")
-    seen = observe_all(holdings, proposal.scope & blueprint.resources.keys())
+        key = operation.idempotency_key or ""
+        adopt(proposal.holdings, proposal.blueprint, proposal.adopted, ledger, key)
+    return proposal
+
+
+def _observed_plan(services: Services, proposal: Proposal, scope: set[str]) -> dict[str, Planned]:
+    holdings, blueprint = proposal.holdings, proposal.blueprint
+    seen = observe_all(holdings, scope & blueprint.resources.keys())
     now = services.clock()
     # An absence that cannot be believed yet is left to the record.
     believed = {
@@ -37,8 +104,4 @@ def dry_run(services: Services, operation: Operation, request: requests.Request)
         if observed or ((current := holdings.current(address)) and now >= current.settle_time)
     }
     planned = plan(holdings, blueprint, believed)
-    proposal.planned = {a: step for a, step in planned.items() if a in proposal.scope}
-    changes = visible_changes(proposal.planned, blueprint)
-    result = {"changes": [change.model_dump(mode="json") for change in changes]}
-    errors = objections(request, proposal)
-    return Ending.failed(combine(errors), result) if errors else Ending.succeeded(result)
+    return {address: step for address, step in planned.items() if address in scope}

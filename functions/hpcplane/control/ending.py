@@ -124,9 +124,7 @@ def _unfinished(item: OperationItem, cluster: ClusterItem, records: Records) -> 
     for address in item.unwanted:
         if (record := records.get(address)) and (record.current or record.failure):
             unfinished.add(address)
-    # What failed only to be removed is finished once a later clean-up has removed it.
-    gone = {a for a, r in records.items() if not (any(r.live()) or r.failure or r.deferred)}
-    return sorted(unfinished - (gone - set(item.wanted)))
+    return sorted(unfinished)
 
 
 def _schedule_tidy(
@@ -137,8 +135,8 @@ def _schedule_tidy(
     records: Records,
 ) -> None:
     chore = services.store.chore(cluster, "tidy")
-    state = item.operation.state
-    if state == OperationState.CANCELLED:
+    removing = cluster.deleting or any(records[a].retiring for a in item.unwanted if a in records)
+    if item.operation.state == OperationState.CANCELLED and removing:
         # Whoever cancelled does not want the sweep to carry on with the removal.
         transaction.delete(chore)
     elif cluster.deleting or any(map(needs_tidying, records.values())):
@@ -180,11 +178,13 @@ def _result(item: OperationItem, cluster: ClusterItem, records: Records) -> Json
 
 def _report(services: Services, operation: Operation) -> None:
     where = {"cluster": operation.cluster, "idempotency_key": operation.idempotency_key}
-    if operation.state == OperationState.FAILED and operation.error:
+    # A plan that says "this would be refused" has done its work, and must raise no alarm.
+    counted = None if operation.dry_run else operation.state
+    if counted == OperationState.FAILED and operation.error:
         services.record_metric("OperationsFailed", 1)
         extra = {**where, "reason": operation.error.reason}
         logger.error("Failed: %s", operation.error.message, extra=extra)
         return
-    if operation.state == OperationState.SUCCEEDED:
+    if counted == OperationState.SUCCEEDED:
         services.record_metric("OperationsSucceeded", 1)
     logger.info("Ended as %s", operation.state, extra=where)

@@ -8,7 +8,7 @@ from hpcplane.engine.survey import count_jobs
 from hpcplane.model import requests
 from hpcplane.model.errors import Error, Reason
 
-# These put right what is there. Whatever they say, they end no job and destroy no data.
+# These put right what is there. Whatever they say, they end no job.
 _MENDING = (requests.RepairCluster, requests.CleanUp)
 
 

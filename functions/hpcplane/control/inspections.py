@@ -46,24 +46,30 @@ def _list_fleet(services: Services, event: Json) -> Json:
 
 def _check_batch(services: Services, event: Json) -> Json:
     turn = turns.Turn.after(event["step"], "batch", services.clock())
-    subjects = []
+    subjects, again = [], []
     for name in event["step"].get("again", event["clusters"]):
         try:
             subject = drift_checks.subject_of(services, name)
         except Exception:
             logger.exception("Could not read the cluster", extra={"cluster": name})
+            again.append(name)
             continue
         if subject and not subject.cluster.deleting and subject.cluster.spec.drift.mode != "ignore":
             subjects.append(subject)
     inspections = drift_checks.inspect_all(services, subjects)
-    again = []
     for subject in subjects:
-        inspection = inspections[subject.cluster.uid]
+        name, inspection = subject.cluster.cluster, inspections[subject.cluster.uid]
         if inspection.worth_retrying and turn.number <= _RETRIES:
-            again.append(subject.cluster.cluster)
-        else:
+            again.append(name)
+            continue
+        try:
             drift_checks.record(services, subject, inspection)
-    return {**turn.wait(5 * turn.number), "again": again} if again else turns.DONE
+        except Exception:
+            logger.exception("Could not store the check", extra={"cluster": name})
+            again.append(name)
+    if again and turn.number <= _RETRIES:
+        return {**turn.wait(5 * turn.number), "again": again}
+    return turns.DONE
 
 
 def _check_now(

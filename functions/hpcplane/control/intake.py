@@ -44,6 +44,7 @@ def admit(services: Services, request: Request, sender: str | None) -> Operation
         state=OperationState.QUEUED,
         context=request.context,
         requested_by=sender,
+        dry_run=request.dry_run,
         create_time=timestamp(services.clock()),
     )
     item = _store_once(services, request, operation)
@@ -115,6 +116,7 @@ def _unreadable(services: Services, body: str, document: Any, sender: str | None
         state=OperationState.REJECTED,
         context={k: v for k, v in entries if _is_short_text(k) and _is_short_text(v)},
         requested_by=sender,
+        dry_run=envelope_field(document, "dry_run") is True,
         create_time=timestamp(services.clock()),
     )
 

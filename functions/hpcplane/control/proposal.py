@@ -16,8 +16,9 @@ from hpcplane.model import edits, requests
 from hpcplane.model.backends import backend_of, backends
 from hpcplane.model.base import Json, epoch_seconds, timestamp
 from hpcplane.model.errors import Reason, RefusedError, invalid
+from hpcplane.model.resources import ResourceRecord
 from hpcplane.model.spec import Spec
-from hpcplane.model.status import ClusterState, Operation
+from hpcplane.model.status import ClusterState, Operation, ResourceState
 from hpcplane.providers import load_provider
 from hpcplane.store.items import ClusterItem
 
@@ -33,6 +34,8 @@ class Proposal:
     planned: dict[str, Planned]
     # For an import, the object to adopt at each address.
     adopted: dict[str, str] = field(default_factory=dict)
+    # The addresses whose records were changed in `holdings`, and which Begin must store.
+    amended: list[str] = field(default_factory=list)
 
 
 def subject_of(services: Services, request: requests.Request) -> ClusterItem | None:
@@ -42,29 +45,69 @@ def subject_of(services: Services, request: requests.Request) -> ClusterItem | N
 
 
 def propose(
-    services: Services, operation: Operation, request: requests.Request, before: ClusterItem | None
+    services: Services,
+    operation: Operation,
+    request: requests.Request,
+    before: ClusterItem | None,
+    *,
+    records: dict[str, ResourceRecord] | None = None,
+    uid: str | None = None,
 ) -> Proposal:
-    """Raises RefusedError with what is wrong, and CloudError if a read fails."""
+    """Raises RefusedError with what is wrong, and CloudError if a read fails.
+
+    For dry runs: `records` take the place of the stored ones, and a new cluster gets `uid`.
+    """
     check_expectations(request, before)
     adopted: dict[str, str] = {}
+    owner = _new_owner(services, operation, uid)
     if before is not None:
         cluster = _edited(services, request, before)
     elif isinstance(request, requests.WholeSpec):
-        cluster = _created(services, operation, request.spec)
+        cluster = _created(services, owner, request.spec)
     elif isinstance(request, requests.ImportCluster):
-        cluster, adopted = _imported(services, operation, request.source)
+        cluster, adopted = _imported(services, owner, request.source)
     else:
         raise not_found(request.cluster)
     blueprint, holdings = blueprint_of(services, cluster), holdings_of(services, cluster)
+    if records is not None:
+        holdings.records = records
+    amended = _amend_records(holdings, blueprint)
     planned = plan(holdings, blueprint)
     if entry := edits.entry_named(request):
         scope = scope_of_edit(holdings, blueprint_of(services, before), blueprint, planned, entry)
     elif isinstance(request, requests.CleanUp) and not cluster.deleting:
         scope = {address for address, record in holdings.records.items() if record.deferred}
+        # What failed only to be removed is finished once this has removed it.
+        unwanted = set(cluster.unfinished) - blueprint.resources.keys()
+        scope |= {address for address in unwanted if not holdings.current(address)}
     else:
         scope = {*blueprint.resources, *holdings.records, *cluster.unfinished}
     in_scope = {address: step for address, step in planned.items() if address in scope}
-    return Proposal(before, cluster, blueprint, holdings, scope, in_scope, adopted)
+    return Proposal(before, cluster, blueprint, holdings, scope, in_scope, adopted, amended)
+
+
+def _amend_records(holdings: Holdings, blueprint: Blueprint) -> list[str]:
+    """Make the changes that count at once, even if the operation fails before it gets that far."""
+    amended = []
+    for address, record in holdings.records.items():
+        resource = blueprint.resources.get(address)
+        if resource is None and record.deferred:
+            record.deferred = False  # The successor that waited for its turn is no longer wanted.
+            amended.append(address)
+        elif resource and _take_back_storage(holdings, record):
+            amended.append(address)
+    return amended
+
+
+def _take_back_storage(holdings: Holdings, record: ResourceRecord) -> bool:
+    """Storage that is wanted again must not stay on the list for the next clean-up."""
+    for old in reversed([] if record.current else record.retiring):
+        intact = old.was_ready and not old.spoiled and old.state != ResourceState.DELETING
+        if intact and holdings.kinds[old.kind].holds_data:
+            record.retiring.remove(old)
+            record.current, old.state, old.retired_by = old, ResourceState.UPDATING, None
+            return True
+    return False
 
 
 def not_found(cluster: str) -> RefusedError:
@@ -83,11 +126,12 @@ def check_expectations(request: requests.Request, cluster: ClusterItem | None) -
         raise RefusedError.because(Reason.GENERATION_MISMATCH, message, "expected_generation")
 
 
-def _new_owner(services: Services, operation: Operation) -> Owner:
+def _new_owner(services: Services, operation: Operation, uid: str | None) -> Owner:
     # Derived, so that Begin arrives at the same uid when it runs twice.
     name = services.deployment.name
     seed = f"{name}\n{operation.idempotency_key}\n{operation.create_time}"
-    return Owner(name, operation.cluster or "", hashlib.sha256(seed.encode()).hexdigest()[:12])
+    derived = hashlib.sha256(seed.encode()).hexdigest()[:12]
+    return Owner(name, operation.cluster or "", uid or derived)
 
 
 def _new_cluster(services: Services, owner: Owner, spec: Spec, choices: Json) -> ClusterItem:
@@ -106,18 +150,18 @@ def _new_cluster(services: Services, owner: Owner, spec: Spec, choices: Json) ->
     )
 
 
-def _created(services: Services, operation: Operation, spec: Spec) -> ClusterItem:
+def _created(services: Services, owner: Owner, spec: Spec) -> ClusterItem:
     spec = edits.completed(spec, None, services.deployment.region)
     _check_expiry(services, spec, None)
-    owner, provider = _new_owner(services, operation), load_provider(backend_of(spec).name)
+    provider = load_provider(backend_of(spec).name)
     choices = provider.choose(provider.connect(services.deployment, spec), owner, spec, None)
     return _new_cluster(services, owner, spec, choices)
 
 
 def _imported(
-    services: Services, operation: Operation, source: requests.ImportSource
+    services: Services, owner: Owner, source: requests.ImportSource
 ) -> tuple[ClusterItem, dict[str, str]]:
-    owner, region = _new_owner(services, operation), source.region or services.deployment.region
+    region = source.region or services.deployment.region
     source = source.model_copy(update={"region": region})
     for backend in backends().values():
         if backend.provider != source.provider:
@@ -140,7 +184,7 @@ def _edited(services: Services, request: requests.Request, before: ClusterItem) 
     elif not isinstance(request, requests.CleanUp):
         _check_state(request, before)
         cluster.deleting = False
-        if spec := _edited_spec(request, before):
+        if spec := _edited_spec(services, request, before):
             cluster.spec = edits.completed(spec, before.spec, services.deployment.region)
             cluster.choices = _choices(services, cluster.spec, before)
             cluster.generation += before.deleting or not edits.same_spec(cluster.spec, before.spec)
@@ -165,11 +209,15 @@ def _check_state(request: requests.Request, before: ClusterItem) -> None:
         raise RefusedError.because(Reason.ALREADY_EXISTS, message, "cluster")
 
 
-def _edited_spec(request: requests.Request, before: ClusterItem) -> Spec | None:
+def _edited_spec(services: Services, request: requests.Request, before: ClusterItem) -> Spec | None:
     if isinstance(request, requests.WholeSpec):
         return request.spec
     if entry := edits.entry_named(request):
         resuming = entry in map(entry_of, before.unfinished)
+        if before.draining and isinstance(request, requests.RemoveQueue):
+            # A queue that was removed and still drains can be removed again, to end its jobs.
+            records = services.store.records(before.cluster, before.uid).values()
+            resuming |= any(entry_of(r.address) == entry and r.retiring for r in records)
         return edits.edit_entry(before.spec, request, resuming=resuming)
     return None
 

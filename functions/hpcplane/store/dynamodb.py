@@ -40,6 +40,8 @@ class DynamoTable:
         )
 
     def listed(self, listing: str, after: str = "", until: str = "") -> Iterator[Row]:
+        if after >= (until or "~"):
+            return iter(())  # DynamoDB refuses bounds that are the wrong way round.
         # Listing keys are printable ASCII, so these bounds lie outside all of them.
         rows = self._rows(
             IndexName=INDEX,

@@ -1,0 +1,22 @@
+"""One plan out of the dry runs of several requests."""
+
+from collections.abc import Sequence
+
+from hpcplane.model.base import Json
+from hpcplane.model.status import Change, Operation
+
+
+def net_changes(dry_runs: Sequence[Json], operations: Sequence[Operation]) -> list[Change]:
+    """A dry run's result covers the requests that it assumes, so theirs are left out."""
+    answered = [(sent, o.result) for sent, o in zip(dry_runs, operations, strict=True) if o.result]
+    changes: list[Change] = []
+    for position, (sent, result) in enumerate(answered):
+        assumed = [_bare(one) for later, _ in answered[position + 1 :] for one in later["assume"]]
+        if _bare(sent) not in assumed:
+            found = map(Change.model_validate, result.get("changes", []))
+            changes += [change for change in found if change not in changes]
+    return sorted(changes, key=lambda change: change.cluster)
+
+
+def _bare(request: Json) -> Json:
+    return {name: value for name, value in request.items() if name not in ("dry_run", "assume")}

@@ -101,6 +101,8 @@ class Kind(ABC, Generic[CloudT]):
     # Two incarnations cannot coexist, so the old one goes before the new one is made.
     exclusive: ClassVar[bool] = False
     holds_data: ClassVar[bool] = False
+    # It goes with the cluster resource that it uses, so a teardown need not delete it first.
+    is_part: ClassVar[bool] = False
     # Objects of this kind in one cluster are written one after another, never side by side.
     one_at_a_time: ClassVar[bool] = False
     # How long a create usually takes, which paces polling, and when to give up on a step.

@@ -1,5 +1,6 @@
 """Taking incarnations out of the cloud, without ending jobs or losing retained data."""
 
+from hpcplane.engine.blueprint import entry_of
 from hpcplane.engine.kind import JobHolder, Observed, Phase
 from hpcplane.engine.work import Deferred, Done, Outcome, Wait, Work
 from hpcplane.model.resources import Incarnation
@@ -76,10 +77,21 @@ def _next_step(work: Work, incarnation: Incarnation, observed: Observed) -> Outc
                 with work.claimed(incarnation):
                     kind.end_jobs(cloud, target, observed)
             return Wait(5, f"{jobs} jobs to end")
+    if kind.is_part and _whole_is_going(work, incarnation):
+        return _gone(work, incarnation)
     incarnation.state = ResourceState.DELETING
     with work.claimed(incarnation):
         incarnation.delete_accepted |= kind.delete(cloud, target, observed)
     return None
+
+
+def _whole_is_going(work: Work, part: Incarnation) -> bool:
+    wholes = [
+        whole
+        for record, whole in work.holdings.live()
+        if entry_of(record.address) == "cluster" and record.handle(whole) in part.uses
+    ]
+    return not work.run.blueprint.resources and bool(wholes) and all(w.owned for w in wholes)
 
 
 def _may_end_jobs(work: Work, kind: JobHolder[object]) -> bool:

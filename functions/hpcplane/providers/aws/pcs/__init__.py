@@ -1,0 +1,1 @@
+"""Slurm clusters on AWS Parallel Computing Service."""

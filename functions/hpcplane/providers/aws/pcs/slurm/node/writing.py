@@ -1,0 +1,176 @@
+"""Changes to Slurm. Each may run twice, at once or on two nodes, and may be cut short anywhere.
+
+On the node this follows `reading.py` in one program, which is why it only pretends to import it.
+"""
+
+import contextlib
+import fcntl
+import json
+import os
+import pwd
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from hpcplane.providers.aws.pcs.slurm.node.reading import (
+        RECEIPTS,
+        RefusedError,
+        accounts,
+        associations,
+        has_accounting,
+        ids_named,
+        job_name,
+        partition_of,
+        receipt,
+        rows,
+        run,
+        setting,
+    )
+
+IMAGE_USERS = ("ec2-user", "ubuntu", "rocky")
+FIRST_ORDINARY_UID = 1000
+
+
+@contextlib.contextmanager
+def alone(name: str) -> "Iterator[None]":
+    os.makedirs(RECEIPTS, mode=0o700, exist_ok=True)
+    with open(f"{RECEIPTS}/.{name}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def submit(request: Any) -> Any:
+    """Jobs go in held, and only the oldest of a name is released, whichever node sent it."""
+    name = job_name(request)
+    with alone(name[-1]):
+        kept = receipt(name)
+        if kept:
+            return {"id": str(kept["id"])}
+        who = _job_user(request["user"])
+        command = _sbatch(request, who)
+        ids = ids_named(name)
+        if not ids:
+            if request["asked_elsewhere"] and not has_accounting():
+                return {"id": None}
+            _make_room(request, who)
+            # Held jobs are not checked against the nodes.
+            run("sbatch", "--test-only", *command[2:], user=who.pw_name, feed=request["script"])
+            mine = int(run(*command, user=who.pw_name, feed=request["script"]).split(";")[0])
+            ids = sorted({mine, *ids_named(name)})
+        for twin in ids[1:]:
+            run("scancel", "--quiet", str(twin))
+        _release(name, str(ids[0]), request["priority"])
+        with open(f"{RECEIPTS}/{name}", "w") as file:
+            json.dump({"id": ids[0], "user": who.pw_name, "line": " ".join(command)}, file)
+        return {"id": str(ids[0])}
+
+
+def _job_user(name: "str | None") -> Any:
+    for candidate in [name] if name else IMAGE_USERS:
+        with contextlib.suppress(KeyError):
+            who = pwd.getpwnam(candidate)
+            if who.pw_uid < FIRST_ORDINARY_UID:
+                raise RefusedError(f"Jobs do not run as {candidate}, a system account.")
+            return who
+    if name:
+        raise RefusedError(f"The login node has no user {name}. Add them to the spec's users.")
+    raise RefusedError(f"The image has none of {', '.join(IMAGE_USERS)}. Give the job a user.")
+
+
+def _sbatch(request: Any, who: Any) -> "list[str]":
+    home = who.pw_dir.replace("%", "%%")
+    command = ["sbatch", "--hold", "--parsable", f"--job-name={request['name']}"]
+    command += [*request["options"], f"--chdir={request['directory'] or who.pw_dir}"]
+    command += [f"--account={request['account']}"] if request["account"] else []
+    for option in ("output", "error"):
+        if request[option]:
+            command.append(f"--{option}={os.path.join(home, request[option])}")
+    return [*command, "--comment=hpcplane"]
+
+
+def _make_room(request: Any, who: Any) -> None:
+    """The user's home, the folders for output, and the user's place in the share."""
+    if not os.path.lexists(who.pw_dir):  # Shared homes hide the one that the image came with.
+        run("install", "-d", "-m", "700", "-o", str(who.pw_uid), "-g", str(who.pw_gid), who.pw_dir)
+    for pattern in filter(None, (request["output"], request["error"])):
+        folder = os.path.join(who.pw_dir, os.path.dirname(pattern).replace("%%", "%"))
+        run("mkdir", "-p", "--", folder, user=who.pw_name)
+    if request["enrol"] and has_accounting():
+        with alone("accounts"):
+            weights, users = associations()
+            account, mine = request["account"] or "root", users.get(who.pw_name, [])
+            if account in weights and account not in mine and (request["account"] or not mine):
+                _change("add", "user", f"name={who.pw_name}", f"account={account}")
+
+
+def _release(name: str, id_: str, priority: int) -> None:
+    held = rows("squeue", "-ah", "-t", "PENDING", f"--name={name}", "-o", "%F|%r")
+    if [id_, "JobHeldUser"] in held:
+        if priority:  # Only an administrator may make a job less nice.
+            run("scontrol", "update", f"JobId={id_}", f"Nice={-priority}")
+        run("scontrol", "release", id_)
+
+
+def cancel(request: Any) -> Any:
+    with alone(job_name(request)[-1]):
+        run("scancel", "--quiet", f"--name={job_name(request)}")
+    return {}
+
+
+def clear(request: Any) -> Any:
+    run("scancel", "--quiet", partition_of(request))
+    return {}
+
+
+def _change(verb: str, entity: str, name: str, *rest: str) -> None:
+    run("sacctmgr", "-i", verb, entity, name, f"cluster={setting('ClusterName')}", *rest)
+
+
+def converge(request: Any) -> Any:
+    """Make the accounts and users asked about as wanted, and answer as `accounts` does."""
+    with alone("accounts"):
+        try:
+            _converge(request)
+        except RefusedError as error:
+            return {**accounts(request), "problem": str(error)}
+        return accounts(request)
+
+
+def _converge(request: Any) -> None:
+    wanted, members = request["weights"], request["members"]
+    weights, users = associations()
+    for name, weight in wanted.items():
+        if name not in weights:
+            _change("add", "account", f"name={name}", f"fairshare={weight}")
+        elif weights[name] != weight:
+            _change("modify", "account", f"name={name}", "set", f"fairshare={weight}")
+    ours = set(request["accounts"])
+    dropped = (ours - set(wanted)) & set(weights)
+    for user in sorted({*users, *members}):
+        has = users.get(user, [])
+        kept = [a for a in has if a not in (ours if user in request["users"] else dropped)]
+        _move(user, has, list(dict.fromkeys([*members.get(user, []), *kept])))
+    for name in sorted(dropped):
+        _change("delete", "account", f"name={name}")
+
+
+def _move(user: str, has: "list[str]", wants: "list[str]") -> None:
+    for account in wants:
+        if account not in has:
+            _change("add", "user", f"name={user}", f"account={account}")
+    if wants and has and wants[0] != has[0]:
+        _change("modify", "user", f"name={user}", "set", f"defaultaccount={wants[0]}")
+    leaving = [account for account in has if account not in wants]
+    if leaving:
+        # Slurm would end or hold these jobs.
+        for account, owner in rows("squeue", "-ah", "-o", "%a|%u"):
+            if owner == user and account in leaving:
+                raise RefusedError(
+                    f"{user} has unfinished jobs in the share {account}. Send the request "
+                    "again under a new key when they have ended."
+                )
+        _change("delete", "user", f"name={user}", f"account={','.join(leaving)}")
+
+
+CHANGES = {verb.__name__: verb for verb in (submit, cancel, clear, converge)}

@@ -1,0 +1,173 @@
+"""Jobs on a PCS cluster, through sbatch and its relatives on a login node."""
+
+from collections.abc import Iterator
+
+from hpcplane.engine.faults import DeniedError
+from hpcplane.engine.jobs import JobReport, JobRunner, Submission
+from hpcplane.engine.provider import Design
+from hpcplane.model.arrays import parse_array
+from hpcplane.model.backends.aws_pcs_jobs import check_job
+from hpcplane.model.base import Json
+from hpcplane.model.errors import Error, Reason, invalid
+from hpcplane.model.jobs import Job
+from hpcplane.model.sizes import parse_mib
+from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.pcs.slurm import partitions, programs, reports, sbatch
+from hpcplane.providers.aws.pcs.slurm.commands import UnansweredError, collect, login_node, waiting
+from hpcplane.providers.aws.pcs.slurm.node.reading import pack
+
+LOGIN_GROUP = "cluster.login_group"
+# After so many looks a command is taken for lost, as when SSM has forgotten its node.
+_MOST_LOOKS = 90
+
+
+class SlurmRunner(JobRunner[Aws]):
+    # The node submits nothing if Slurm knows a job of that name: see node/writing.py.
+    repeatable_submit = True
+
+    def check(self, design: Design, job: Job) -> Iterator[Error]:
+        errors = list(check_job(design.spec, job))
+        yield from errors
+        if job.queue in design.choices["queues"]:
+            yield from _check_fit(job, design.choices["queues"][job.queue])
+        request = {} if errors else sbatch.submit_request(design.spec, job, "job-0", "queue")
+        if len(pack(request)) > programs.LONGEST_REQUEST:
+            yield invalid(
+                "environment",
+                "The command and environment are too large for SSM. Move some into a file.",
+            )
+
+    def submit(self, cloud: Aws, submission: Submission) -> str:
+        request = sbatch.submit_request(
+            submission.design.spec, submission.job, _name(submission), _partition(submission)
+        )
+        if (id_ := _ask(cloud, submission, request)["id"]) is None:
+            raise DeniedError(
+                "The login node was lost during the submission, and without accounting Slurm "
+                "cannot say whether the job ran. Look at its output before you send it again.",
+                reason=Reason.OUTCOME_UNKNOWN,
+            )
+        return str(id_)
+
+    def find(self, cloud: Aws, submission: Submission) -> str | None:
+        _settle(cloud, submission, "submit")
+        id_: str | None = _ask(cloud, submission, {"verb": "find"})["id"]
+        return id_
+
+    def observe(self, cloud: Aws, submission: Submission) -> JobReport | None:
+        answer = _ask(cloud, submission, {"verb": "status", "id": submission.id})
+        return reports.report(submission.job, answer, submission.notes)
+
+    def cancel(self, cloud: Aws, submission: Submission) -> None:
+        _settle(cloud, submission, "submit")
+        _ask(cloud, submission, {"verb": "cancel"})
+        submission.notes.pop("status", None)
+
+    def logs(self, cloud: Aws, submission: Submission, index: int | None) -> str:
+        if index is None:
+            index = parse_array(submission.job.array or "0")[0][0]
+        request = {"verb": "logs", "id": submission.id, "index": index}
+        files = _ask(cloud, submission, request, f"logs {index}")["files"]
+        if not files:
+            raise DeniedError(
+                f"Slurm no longer knows where job {submission.id} wrote. By default that is "
+                f"~/{sbatch.FOLDER} on the cluster.",
+                reason=Reason.NOT_FOUND,
+            )
+        texts = [
+            f"[{path} cannot be read on the login node: the job has not started, or that "
+            "folder is not on shared storage.]\n"
+            if problem
+            else text
+            for path, text, problem in files
+        ]
+        if len(files) == 1:
+            return str(texts[0])
+        return "\n".join(f"==> {f[0]} <==\n{text}" for f, text in zip(files, texts, strict=True))
+
+    def share_use(self, cloud: Aws, design: Design, outputs: Json, queue: str) -> Json | None:
+        fair_share = design.spec.queues[queue].fair_share
+        group_id = _login_group_in(outputs)
+        if fair_share is None or group_id is None:
+            return None
+        cpus = partitions.cpus_by_account(cloud, group_id, outputs["queues"][queue]["name"])
+        return {share: cpus.get(share.lower(), 0) for share in fair_share.shares}
+
+
+def _login_group_in(outputs: Json) -> str | None:
+    group_id: str | None = outputs.get("login", {}).get("node_group_id")
+    return group_id
+
+
+def _check_fit(job: Job, queue: Json) -> Iterator[Error]:
+    if job.nodes > queue["max_nodes"]:
+        yield invalid(
+            "nodes",
+            f"Queue {job.queue} has at most {queue['max_nodes']} nodes. "
+            "Ask for fewer, or raise its max_nodes.",
+        )
+    shapes = queue["shapes"]
+    for path, field, asked, unit in (
+        ("gpus", "gpus", job.gpus, "GPUs"),
+        ("threads" if job.threads > 1 else "tasks", "vcpus", job.tasks * job.threads, "CPUs"),
+        ("memory", "memory_mib", parse_mib(job.memory) if job.memory else 0, "MiB"),
+    ):
+        if asked > (most := max(shape[field] for shape in shapes)):
+            yield invalid(
+                path,
+                f"The job needs {asked} {unit} on a node, and those of queue {job.queue} that "
+                f"could run it have at most {most}. Ask for less, or use larger instance types.",
+            )
+        else:
+            shapes = [shape for shape in shapes if shape[field] >= asked]
+
+
+def _name(submission: Submission) -> str:
+    return f"{submission.name}-{submission.token}"
+
+
+def _partition(submission: Submission) -> str:
+    """Remembered, since a job may outlast its queue's place in the outputs."""
+    if queue := submission.outputs.get("queues", {}).get(submission.job.queue):
+        submission.notes["partition"] = queue["name"]
+    return str(submission.notes.get("partition", submission.job.queue))
+
+
+def _ask(cloud: Aws, submission: Submission, request: Json, slot: str = "") -> Json:
+    """Send the request, or collect the answer to the one that `notes` says was sent."""
+    notes, verb = submission.notes, request["verb"]
+    slot = slot or verb
+    if sent := notes.get(slot):
+        try:
+            answer = collect(cloud, sent["node"], sent["command"])
+        except (UnansweredError, DeniedError):
+            del notes[slot]
+            raise
+        sent["looks"] += 1
+        if answer is not None or sent["looks"] > _MOST_LOOKS:
+            del notes[slot]
+        if answer is None:
+            raise waiting(sent["node"])
+        return answer
+    if LOGIN_GROUP not in submission.resource_ids:
+        message = "The cluster has no login node. Send repair_cluster."
+        raise DeniedError(message, reason=Reason.NOT_FOUND)
+    node = login_node(cloud, submission.resource_ids[LOGIN_GROUP])
+    request = {**request, "name": _name(submission)}
+    if verb == "submit":
+        request["asked_elsewhere"] = notes.setdefault("first_node", node.id) != node.id
+    comment = partitions.comment(_partition(submission), f"{verb} {submission.token}")
+    notes[slot] = {"node": node.id, "command": node.send(request, comment), "looks": 0}
+    raise waiting(node.id)
+
+
+def _settle(cloud: Aws, submission: Submission, slot: str) -> None:
+    """Wait for a command that the next would otherwise overtake."""
+    if slot in submission.notes:
+        try:
+            _ask(cloud, submission, {"verb": slot})
+        except (UnansweredError, DeniedError):
+            return
+
+
+RUNNER = SlurmRunner()

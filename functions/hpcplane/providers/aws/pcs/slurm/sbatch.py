@@ -1,0 +1,120 @@
+"""A job template as sbatch's options and a script. Users' text is only ever quoted in it."""
+
+import re
+from urllib.parse import urlsplit
+
+from hpcplane.model.base import Json
+from hpcplane.model.jobs import Job
+from hpcplane.model.sizes import parse_mib
+from hpcplane.model.spec import Spec
+from hpcplane.model.times import parse_duration
+
+# Under the user's home.
+FOLDER = "hpcplane-jobs"
+
+_UNPACK = {
+    (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst"): "tar -xf",
+    (".zip",): "unzip -oq",
+}
+
+
+def submit_request(spec: Spec, job: Job, name: str, partition: str) -> Json:
+    label = name.rpartition("-")[0]
+    default_output = f"{FOLDER}/{label}-%j{'_%a' if job.array else ''}.out"
+    return {
+        "verb": "submit",
+        "name": name,
+        "user": job.user,
+        "account": _account(spec, job),
+        "enrol": job.user not in spec.users or not share_of(spec, job),
+        "priority": job.priority or 0,
+        "options": _options(job, partition),
+        "directory": job.working_directory,
+        "output": _file_pattern(job.stdout or default_output, job),
+        "error": job.stderr and _file_pattern(job.stderr, job),
+        "script": _script(job, name),
+    }
+
+
+def share_of(spec: Spec, job: Job) -> str | None:
+    user, queue = spec.users.get(job.user or ""), spec.queues.get(job.queue or "")
+    default = queue.fair_share.default_share if queue and queue.fair_share else None
+    return job.share or (user.share if user else None) or default
+
+
+def _account(spec: Spec, job: Job) -> str | None:
+    if share := share_of(spec, job):
+        return share.lower()
+    # Otherwise Slurm would charge the share of their first job.
+    shared = any(queue.fair_share for queue in spec.queues.values())
+    return "root" if shared and job.user not in spec.users else None
+
+
+def _options(job: Job, partition: str) -> list[str]:
+    options = {
+        "partition": partition,
+        "nodes": job.nodes,
+        "ntasks": job.nodes * job.tasks,
+        "ntasks-per-node": job.tasks,
+        "cpus-per-task": job.threads,
+        "gres": job.gpus and f"gpu:{job.gpus}",
+        "mem": job.memory and f"{parse_mib(job.memory)}M",
+        "time": job.wall_time and -(-parse_duration(job.wall_time) // 60),
+        "array": job.array,
+        # A rerun, or an array with one file for all its indexes, loses nothing.
+        "open-mode": "append" if job.rerunnable or job.array else None,
+    }
+    given = [f"--{name}={value}" for name, value in options.items() if value]
+    return [*given, "--requeue" if job.rerunnable else "--no-requeue", "--ignore-pbs"]
+
+
+def _file_pattern(path: str, job: Job) -> str:
+    """Ours has %j, %a and %%. Slurm has more, and its %j differs for each index."""
+    meaning = {"%j": "%A", "%a": "%a"} if job.array else {"%j": "%j", "%a": "0"}
+    return re.sub(r"%[%ja]?", lambda found: meaning.get(found[0], "%%"), path)
+
+
+def _script(job: Job, name: str) -> str:
+    # A login shell, so that `module` and the like work as they do over SSH.
+    lines = ["#!/bin/bash -l"]
+    if job.working_directory or job.package:
+        folder = _quoted(job.working_directory) if job.working_directory else f"~/{FOLDER}/{name}"
+        # Slurm itself would carry on in /tmp.
+        lines.append(f"mkdir -p -- {folder} && cd -- {folder} || exit")
+    if job.package:
+        lines.append(_fetch(job.package, name))
+    if job.array:
+        lines.append("export HPCPLANE_ARRAY_INDEX=$SLURM_ARRAY_TASK_ID")
+    threads = dict.fromkeys(("OMP_NUM_THREADS", "SRUN_CPUS_PER_TASK"), str(job.threads))
+    lines += [f"export {k}={_quoted(v)} || exit" for k, v in (threads | job.environment).items()]
+    command = (
+        job.command if isinstance(job.command, list) else ["/bin/bash", "-c", "--", job.command]
+    )
+    lines.append("exec -- " + " ".join(_quoted(word or "") for word in command))
+    return "\n".join(lines) + "\n"
+
+
+def package_file(address: str) -> str:
+    path = address if address.startswith("s3://") else urlsplit(address).path
+    return path.rpartition("/")[2]
+
+
+def _fetch(address: str, name: str) -> str:
+    """The first index to arrive fetches and unpacks it, and the others wait."""
+    file = package_file(address)
+    source, target = _quoted(address), _quoted(f"./{file}")
+    if address.startswith("s3://"):
+        steps = f"aws s3 cp --only-show-errors {source} {target}"
+    else:
+        steps = f"curl -fsSLg --proto =https --retry 3 -o {target} {source}"
+    for endings, tool in _UNPACK.items():
+        if file.endswith(endings):
+            steps += f" && {tool} {target}"
+    mark = f".{name}.package"
+    return f"( flock 9 && {{ test -s {mark} || {{ {steps} && echo >&9; }}; }} ) 9>>{mark} || exit"
+
+
+def _quoted(text: str) -> str:
+    """On one line: sbatch refuses a script with CRLF, and reads lines as directives."""
+    escaped = re.sub(r"[\x00-\x1f\x7f\\']", lambda found: f"\\x{ord(found[0]):02x}", text)
+    return f"$'{escaped}'"

@@ -1,15 +1,81 @@
 """What only E-HPC and Alibaba's NAS have."""
 
-from hpcplane.model.base import Input
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from hpcplane.model.base import Choice, Identifier, Input, NotBoolean, UserName
+from hpcplane.model.nodes import Capacity, DataDisks, Disk
+from hpcplane.model.times import Duration
+from hpcplane.model.vendors.secrets import SecretName
+
+
+class Subscription(Input):
+    months: Annotated[int, Field(ge=1, le=60), NotBoolean] = 1
+    """1 to 9, 12, 24, 36, 48 or 60."""
+    auto_renew: bool = False
+
+
+class Manager(Input):
+    instance_type: Identifier | None = None
+    """Default: one with 4 vCPUs that the zone offers."""
+    image: Identifier | None = None
+    """Default: a system image that E-HPC supports with the scheduler."""
+    root_disk: Disk | None = None
+    data_disks: DataDisks = Field(default=[])
+    hyper_threading: bool = True
+    subscription: Subscription | None = None
+    """Pay in advance. Default: pay as you go."""
+
+
+class ManagerService(Input):
+    type: Identifier = "nis"
+    version: Identifier = "1.0"
 
 
 class Ehpc(Input):
-    pass
+    existing_cluster_id: Identifier | None = None
+    """Keep the queues in this cluster, which is never changed or deleted."""
+    category: Choice[Literal["standard", "serverless"]] = "standard"
+    mode: Choice[Literal["integrated", "hybrid", "custom"]] = "integrated"
+    manager: Manager = Manager()
+    dns: ManagerService = ManagerService()
+    directory_service: ManagerService = ManagerService()
+    key_pair: Identifier | None = None
+    """The ECS key pair of root. Default: a new one, whose private half is discarded."""
+    password_secret: SecretName | None = None
+    """In place of key_pair: the secret that holds root's password."""
+    user_password_secrets: dict[UserName, SecretName] = Field(default={}, max_length=100)
+    """For jobs that name a user: the secret that holds that user's password."""
+    client_version: Identifier | None = None
+    """Default: the latest when the cluster is made."""
+    max_nodes: Annotated[int, Field(ge=0, le=5000), NotBoolean] = 5000
+    """In all queues together."""
+    max_vcpus: Annotated[int, Field(ge=0, le=100_000), NotBoolean] = 100_000
+    """In all queues together."""
+    scale_out: bool = True
+    """False stops every queue from growing."""
+    scale_in: bool = True
+    """False stops every queue from shrinking."""
+    grow_interval: Duration = "2m"
+    """How often E-HPC looks whether to add nodes."""
+
+
+class NodeConfiguration(Input):
+    instance_type: Identifier
+    image: Identifier | None = None
+    root_disk: Disk | None = None
+    data_disks: DataDisks = Field(default=[])
+    capacity: Capacity = Capacity()
+    hyper_threading: bool = True
 
 
 class EhpcQueue(Input):
-    pass
+    nodes: list[NodeConfiguration] = Field(default=[], max_length=10)
+    """In place of instance_types, where the types differ in more. Earlier ones are preferred."""
+    max_nodes_per_cycle: Annotated[int, Field(ge=1, le=99), NotBoolean] | None = None
+    """The most nodes to add at a time."""
 
 
 class Nas(Input):
-    pass
+    storage_type: Choice[Literal["capacity", "performance", "premium"]] = "capacity"

@@ -109,3 +109,19 @@ def taggable(product: str, resource_type: str, kind: str) -> None:
         for resource in named(region, fields):
             resource.tags = omit(resource.tags, *fields.get("TagKey", ()))
         return {}
+
+
+def zones_of(region: Region) -> list[str]:
+    """[docs] cn-hangzhou-k, but ap-southeast-1a."""
+    if region.name[-1].isdigit():
+        return [f"{region.name}{letter}" for letter in "abc"]
+    return [f"{region.name}-{letter}" for letter in "abchijk"]
+
+
+def refuse_if_used(region: Region, resource: Resource) -> None:
+    """Whatever sits in a VPC, vSwitch or security group lists its id in `notes["uses"]`."""
+    for kind in region.resources:
+        if any(resource.id in other.notes.get("uses", ()) for other in region.all(kind)):
+            noun = "".join(word.title() for word in kind.split("_")[1:])
+            code = f"DependencyViolation.{noun.replace('Vswitch', 'VSwitch')}"
+            raise ApiError(code, f"{resource.id} is still used by a resource of type {kind}.")

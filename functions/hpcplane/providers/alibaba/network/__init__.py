@@ -1,0 +1,26 @@
+"""A cluster's VPC, vSwitches and security group, new or existing, and its way out."""
+
+from hpcplane.engine.kind import Kind
+from hpcplane.providers.alibaba.cloud import Alibaba
+from hpcplane.providers.alibaba.network.choices import choose_network
+from hpcplane.providers.alibaba.network.gateway import Address, NatGateway, SnatEntry
+from hpcplane.providers.alibaba.network.parts import NetworkParts, gateway_parts, network_parts
+from hpcplane.providers.alibaba.network.search import search_network
+from hpcplane.providers.alibaba.network.security_group import SecurityGroup
+from hpcplane.providers.alibaba.network.vpc import Vpc, VSwitch
+
+__all__ = [
+    "FIXED_FIELDS",
+    "GATEWAY_KINDS",
+    "KINDS",
+    "NetworkParts",
+    "choose_network",
+    "gateway_parts",
+    "network_parts",
+    "search_network",
+]
+
+FIXED_FIELDS = ("network.cidr", "network.existing")
+KINDS: list[Kind[Alibaba]] = [Vpc(), VSwitch(), SecurityGroup()]
+# For back ends that add `gateway_parts` to their blueprint.
+GATEWAY_KINDS: list[Kind[Alibaba]] = [NatGateway(), Address(), SnatEntry()]

@@ -1,0 +1,111 @@
+"""The network's part of a blueprint. It is made from `design.choices["network"]`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from hpcplane.engine.blueprint import Ref, Resource, Stage
+from hpcplane.engine.kind import Kind
+from hpcplane.engine.provider import Design
+from hpcplane.model.base import Json
+from hpcplane.providers.alibaba import tags
+from hpcplane.providers.alibaba.cloud import Alibaba
+from hpcplane.providers.alibaba.kind import TaggedKind
+from hpcplane.providers.alibaba.network.gateway import Address, NatGateway, SnatEntry
+from hpcplane.providers.alibaba.network.security_group import SecurityGroup
+from hpcplane.providers.alibaba.network.vpc import Vpc, VSwitch
+
+
+@dataclass
+class Drafts:
+    """Collects the resources of one stage."""
+
+    design: Design
+    stage: Stage
+    resources: list[Resource] = field(default_factory=list)
+
+    def add(
+        self,
+        address: str,
+        kind: type[Kind[Alibaba]],
+        /,
+        *,
+        after: Sequence[str] = (),
+        retain: bool = False,
+        **properties: Any,
+    ) -> Ref:
+        if issubclass(kind, TaggedKind):
+            properties["tags"] = tags.desired_tags(self.design, address)
+        self.resources.append(
+            Resource(address, kind.name, self.stage, properties, tuple(after), retain=retain)
+        )
+        return Ref(address)
+
+    def use(self, address: str, kind: type[Kind[Alibaba]], id_: str, /, **properties: Any) -> Ref:
+        """Someone else's."""
+        self.resources.append(Resource(address, kind.name, self.stage, properties, existing_id=id_))
+        return Ref(address)
+
+
+@dataclass(frozen=True)
+class NetworkParts:
+    resources: list[Resource]
+    vpc: Ref
+    # By zone, the home zone first. Only an existing network has several in one zone.
+    vswitches: dict[str, list[Ref]]
+    security_group: Ref
+    outputs: Json
+
+    @property
+    def home_vswitch(self) -> Ref:
+        return next(iter(self.vswitches.values()))[0]
+
+
+def vswitch_address(zone_or_id: str) -> str:
+    return f"network.vswitches.{zone_or_id}"
+
+
+def network_parts(design: Design, ingress: Sequence[Json] = ()) -> NetworkParts:
+    """`ingress` holds `security_group.rule`s for a group of our own."""
+    drafts, chosen = Drafts(design, Stage.NETWORK), design.choices["network"]
+    existing = design.spec.network.existing
+    vswitches: dict[str, list[Ref]] = {zone: [] for zone in chosen["zones"]}
+    if existing:
+        vpc = drafts.use("network.vpc", Vpc, existing.vpc_id)
+        for id_ in existing.subnet_ids:
+            vswitch = drafts.use(vswitch_address(id_), VSwitch, id_)
+            vswitches[chosen["vswitches"][id_]].append(vswitch)
+    else:
+        vpc = drafts.add("network.vpc", Vpc, cidr=chosen["cidr"])
+        for zone, held in vswitches.items():
+            cidr = chosen["ranges"][zone]
+            held.append(drafts.add(vswitch_address(zone), VSwitch, vpc=vpc, zone=zone, cidr=cidr))
+    if existing and existing.security_group_ids:
+        group = drafts.use("network.security_group", SecurityGroup, existing.security_group_ids[0])
+    else:
+        group = drafts.add("network.security_group", SecurityGroup, vpc=vpc, ingress=list(ingress))
+    outputs = {
+        "vpc_id": vpc,
+        "subnet_ids": [ref for held in vswitches.values() for ref in held],
+        "security_group_ids": [group],
+    }
+    return NetworkParts(drafts.resources, vpc, vswitches, group, outputs)
+
+
+def gateway_parts(design: Design, network: NetworkParts) -> list[Resource]:
+    """What `internet: nat` stands for."""
+    if design.spec.network.existing or design.spec.network.internet != "nat":
+        return []
+    drafts = Drafts(design, Stage.GATEWAYS)
+    gateway = drafts.add(
+        "network.nat_gateway", NatGateway, vpc=network.vpc, vswitch=network.home_vswitch
+    )
+    address = drafts.add("network.nat_address", Address, gateway=gateway)
+    drafts.add(
+        "network.snat_entry",
+        SnatEntry,
+        table=Ref(gateway.address, "snat_table"),
+        source=design.choices["network"]["cidr"],
+        address=Ref(address.address, "address"),
+    )
+    return drafts.resources

@@ -1,0 +1,87 @@
+"""ECS security groups and their inbound rules."""
+
+import re
+
+from hpcplane.sandbox.cloud.alibaba import common, vpc
+from hpcplane.sandbox.cloud.alibaba.wire import action, require
+from hpcplane.sandbox.cloud.calls import ApiError, Json, pick
+from hpcplane.sandbox.cloud.world import Region, Resource
+
+GROUP = "alibaba_security_group"
+_RULE = ("IpProtocol", "PortRange", "SourceCidrIp")
+
+common.taggable("ecs", "securitygroup", GROUP)
+
+
+def group_named(region: Region, key: str | None) -> Resource:
+    return common.existing(region, GROUP, key, "InvalidSecurityGroupId.NotFound")
+
+
+def allow(region: Region, group: Resource, permission: Json) -> None:
+    """[sdk] A rule that is there already is accepted, and not added again."""
+    require(permission, *_RULE)
+    if not re.fullmatch(r"\d+/\d+|-1/-1", permission["PortRange"]):
+        raise ApiError("InvalidIpProtocol.Malformed", "The PortRange is not valid.")
+    rule = pick(permission, *_RULE) | {"IpProtocol": permission["IpProtocol"].upper()}
+    rule |= {"Policy": permission.get("Policy", "accept").title(), "Direction": "ingress"}
+    if not any(rule.items() <= held.items() for held in group.notes["rules"]):
+        group.notes["rules"].append({**rule, "SecurityGroupRuleId": common.new_id(region, "sgr")})
+
+
+@action("ecs", "CreateSecurityGroup", required=["RegionId", "VpcId"])
+def create_security_group(region: Region, fields: Json) -> Json:
+    def make() -> Json:
+        network = vpc.available(region, vpc.VPC, fields["VpcId"])
+        key = common.new_id(region, "sg")
+        data = pick(fields, "VpcId", "SecurityGroupName", "SecurityGroupType", "Description")
+        tags = common.checked_tags(fields.get("Tag", ()))
+        notes = {"uses": [network.id], "rules": []}
+        region.add(Resource(GROUP, key, {"SecurityGroupId": key, **data}, tags, notes))
+        return {"SecurityGroupId": key}
+
+    return common.once(region, "CreateSecurityGroup", fields, make)
+
+
+@action("ecs", "DescribeSecurityGroups", required=["RegionId"])
+def describe_security_groups(region: Region, fields: Json) -> Json:
+    found = [
+        {**group.data, "Tags": {"Tag": common.listed_tags(group, "TagKey", "TagValue")}}
+        for group in common.matching(region, GROUP, fields, "SecurityGroupId", "VpcId")
+    ]
+    page = region.page(found, fields, "SecurityGroups", usual=10)
+    return {**page, "SecurityGroups": {"SecurityGroup": page["SecurityGroups"]}}
+
+
+@action("ecs", "DescribeSecurityGroupAttribute", required=["RegionId", "SecurityGroupId"])
+def describe_security_group(region: Region, fields: Json) -> Json:
+    group = group_named(region, fields["SecurityGroupId"])
+    page = region.page(group.notes["rules"], fields, "Permissions", usual=500)
+    rules = {"Permissions": {"Permission": page["Permissions"]}}
+    return {**page, **rules, **pick(group.data, "SecurityGroupId", "VpcId")}
+
+
+@action("ecs", "AuthorizeSecurityGroup", required=["RegionId", "SecurityGroupId"])
+def authorize(region: Region, fields: Json) -> Json:
+    group = group_named(region, fields["SecurityGroupId"])
+    for permission in fields.get("Permissions") or [fields]:
+        allow(region, group, permission)
+    return {}
+
+
+@action("ecs", "RevokeSecurityGroup", required=["SecurityGroupId", "SecurityGroupRuleId"])
+def revoke(region: Region, fields: Json) -> Json:
+    group = group_named(region, fields["SecurityGroupId"])
+    named = set(fields["SecurityGroupRuleId"])
+    kept = [rule for rule in group.notes["rules"] if rule["SecurityGroupRuleId"] not in named]
+    if len(kept) + len(named) != len(group.notes["rules"]):  # [sdk]
+        raise ApiError("InvalidSecurityGroupRuleId.NotFound", "The rule does not exist.", 404)
+    group.notes["rules"] = kept
+    return {}
+
+
+@action("ecs", "DeleteSecurityGroup", required=["RegionId", "SecurityGroupId"])
+def delete_security_group(region: Region, fields: Json) -> Json:
+    group = group_named(region, fields["SecurityGroupId"])
+    common.refuse_if_used(region, group)
+    region.remove(group)
+    return {}

@@ -1,17 +1,24 @@
-"""Offline rules for the network, storage and labels, which hold on every AWS back end."""
+"""Offline rules for the network, storage, labels and nodes, which hold on every AWS back end."""
 
 import re
 import unicodedata
 from collections.abc import Iterator
 from ipaddress import IPv4Network
 
+from hpcplane.model.backends import aws_nodes
 from hpcplane.model.errors import Error, invalid
-from hpcplane.model.spec import ExistingNetwork, Spec
+from hpcplane.model.spec import ExistingNetwork, Spec, Storage
 
 FIELDS = frozenset(
     {"labels", "network.cidr", "network.zones", "network.internet", "network.existing"}
     | {f"storage.*.{field}" for field in ("type", "retain", "existing_id", "size_gib", "mounts")}
+    | {"storage.*.server", "storage.*.s3_link"}
 )
+# For a back end that makes its nodes with `providers.aws.nodes`.
+NODE_FIELDS = aws_nodes.NODE_FIELDS
+
+SMALLEST_LUSTRE_GIB = 1200
+_LUSTRE_STEP_GIB = 2400
 
 # The range is cut into 2**4 blocks. AWS allows nothing above a /16 or below a /28.
 BLOCK_BITS = 4
@@ -38,6 +45,7 @@ def check(spec: Spec) -> Iterator[Error]:
         yield from _check_cidr(IPv4Network(spec.network.cidr))
         yield from _check_zones(spec.network.zones, spec.region)
     yield from _check_storage(spec)
+    yield from aws_nodes.check(spec)
 
 
 def _check_cidr(cidr: IPv4Network) -> Iterator[Error]:
@@ -89,8 +97,11 @@ def _check_storage(spec: Spec) -> Iterator[Error]:
     mounted_by: dict[str, str] = {}
     for name, storage in spec.storage.items():
         path = f"spec.storage.{name}"
-        if storage.type != "nfs":
-            yield invalid(f"{path}.type", f"{storage.type} is not supported on AWS. Use nfs.")
+        if storage.type == "bucket":
+            message = "A bucket cannot be mounted on AWS. Use lustre with s3_link, or access.s3."
+            yield invalid(f"{path}.type", message)
+        elif storage.server:
+            yield from _check_server(storage, spec, path)
         elif storage.existing_id:
             yield from _check_id(storage.existing_id, "fs", f"{path}.existing_id")
             if (first := mounted_by.setdefault(storage.existing_id, name)) != name:
@@ -99,7 +110,36 @@ def _check_storage(spec: Spec) -> Iterator[Error]:
                     f"Storage {first} has this file system too. List all its mounts in one entry.",
                 )
         elif storage.size_gib is not None:
-            yield invalid(f"{path}.size_gib", "EFS grows as it is filled. Remove size_gib.")
+            yield from _check_size(storage.type, storage.size_gib, f"{path}.size_gib")
+        if storage.s3_link is not None:
+            if storage.type != "lustre" or storage.existing_id:
+                message = "Only a Lustre file system that we make can be linked. Remove s3_link."
+                yield invalid(f"{path}.s3_link", message)
+            elif not aws_nodes.S3_PREFIX.fullmatch(storage.s3_link):
+                message = "This is not an S3 prefix. Write it like s3://bucket/folder/."
+                yield invalid(f"{path}.s3_link", message)
+
+
+def _check_size(type_: str, size: int, path: str) -> Iterator[Error]:
+    if type_ == "nfs":
+        yield invalid(path, "EFS grows as it is filled. Remove size_gib.")
+    elif size != SMALLEST_LUSTRE_GIB and (size == 0 or size % _LUSTRE_STEP_GIB):
+        rounded = -(-size // _LUSTRE_STEP_GIB) * _LUSTRE_STEP_GIB
+        yield invalid(
+            path,
+            f"FSx for Lustre has {SMALLEST_LUSTRE_GIB} GiB or a multiple of {_LUSTRE_STEP_GIB}. "
+            f"The next size is {rounded if size > SMALLEST_LUSTRE_GIB else SMALLEST_LUSTRE_GIB}.",
+        )
+
+
+def _check_server(storage: Storage, spec: Spec, path: str) -> Iterator[Error]:
+    for field in ("type", "retain", "existing_id", "size_gib"):
+        if getattr(storage, field) != Storage.model_fields[field].default:
+            message = f"`server` names an NFS server, which is used as it is. Remove {field}."
+            yield invalid(f"{path}.{field}", message)
+    if spec.network.internet == "none":
+        message = "Nodes can reach no server from a closed network. Use network.existing."
+        yield invalid(f"{path}.server", message)
 
 
 def _check_labels(labels: dict[str, str]) -> Iterator[Error]:

@@ -22,6 +22,7 @@ NOT_YET = frozenset(
     | {"InvalidGatewayID.NotFound", "InvalidAllocationID.NotFound", "InvalidVpcId.NotFound"}
     | {"NatGatewayNotFound", "InvalidNatGatewayID.NotFound", "InvalidVpcEndpointId.NotFound"}
     | {"InvalidVpcEndpoint.NotFound", "InvalidLaunchTemplateId.NotFound", "InvalidID"}
+    | {"InvalidPlacementGroup.Unknown", "InvalidPlacementGroupId.NotFound"}
     | {"DependencyViolation", "IncorrectState", "InvalidState"}
 )
 

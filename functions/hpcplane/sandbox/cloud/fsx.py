@@ -222,6 +222,14 @@ def describe_data_repository_associations(region: Region, params: Json) -> Json:
     return region.page([_shown(each) for each in found], params, "Associations", usual=25)
 
 
+@operation("fsx", "UpdateDataRepositoryAssociation")
+def update_data_repository_association(region: Region, params: Json) -> Json:
+    link = _find(region, params["AssociationId"], _LINK)
+    _check(link.data["Lifecycle"] in ("AVAILABLE", "MISCONFIGURED"), f"{link.id} is busy.")
+    link.data["S3"] = link.data.get("S3", {}) | params.get("S3", {})
+    return {"Association": _shown(link)}
+
+
 @operation("fsx", "DeleteDataRepositoryAssociation")
 def delete_data_repository_association(region: Region, params: Json) -> Json:
     link = _find(region, params["AssociationId"], _LINK)

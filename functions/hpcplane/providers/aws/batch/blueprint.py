@@ -1,55 +1,32 @@
 """The resources that a Batch cluster is made of."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from hpcplane.engine.blueprint import Blueprint, Ref, Resource, Stage
 from hpcplane.engine.kind import Kind, Owner
 from hpcplane.engine.provider import Design
-from hpcplane.model.backends.aws_batch import weight_factor
+from hpcplane.model.backends.aws_batch import idle_minutes, weight_factor
 from hpcplane.model.base import Json
-from hpcplane.model.spec import FairShare
+from hpcplane.model.spec import FairShare, Queue, Spec
 from hpcplane.providers.aws import nodes, tags
+from hpcplane.providers.aws.batch import roles
 from hpcplane.providers.aws.batch.compute_environment import UNSET, ComputeEnvironment
 from hpcplane.providers.aws.batch.job_queue import JobQueue
 from hpcplane.providers.aws.batch.scheduling_policy import SchedulingPolicy
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.network import NetworkParts, network_parts
-from hpcplane.providers.aws.nodes import identity
-from hpcplane.providers.aws.nodes.launch_template import (
-    VERSION,
-    LaunchTemplate,
-)
 from hpcplane.providers.aws.storage import StorageParts, storage_parts
 
 AGENT = "ecs"
+# Nextflow gives its containers the folder two levels above the program.
+AWS_CLI_FOLDER = "/opt/aws-cli"
 
 # What a node must reach to join its ECS cluster, pull from ECR and write its jobs' logs.
 _ENDPOINTS = ("ecs", "ecs-agent", "ecs-telemetry", "ecr.api", "ecr.dkr", "logs")
-NODE_ACTIONS = (
-    "ec2:DescribeTags",
-    "ecr:BatchCheckLayerAvailability",
-    "ecr:BatchGetImage",
-    "ecr:GetAuthorizationToken",
-    "ecr:GetDownloadUrlForLayer",
-    "ecs:DeregisterContainerInstance",
-    "ecs:DiscoverPollEndpoint",
-    "ecs:ListTagsForResource",
-    "ecs:Poll",
-    "ecs:RegisterContainerInstance",
-    "ecs:StartTelemetrySession",
-    "ecs:SubmitAttachmentStateChanges",
-    "ecs:SubmitContainerStateChange",
-    "ecs:SubmitTaskStateChange",
-    "ecs:TagResource",
-    "ecs:UpdateContainerInstancesState",
-    "logs:CreateLogStream",
-    "logs:PutLogEvents",
-)
 _ROOT_DEVICE = "/dev/xvda"  # In the ECS-optimized Amazon Linux images.
-_PURCHASES = {
-    "on_demand": {"type": "EC2", "allocation_strategy": "BEST_FIT_PROGRESSIVE"},
-    "spot": {"type": "SPOT", "allocation_strategy": "SPOT_PRICE_CAPACITY_OPTIMIZED"},
-}
+_ON_DEMAND = {"type": "EC2", "allocation_strategy": "BEST_FIT_PROGRESSIVE"}
+_SPOT = {"type": "SPOT", "allocation_strategy": "SPOT_PRICE_CAPACITY_OPTIMIZED"}
 
 
 def job_queue_name(owner: Owner, queue: str) -> str:
@@ -57,23 +34,37 @@ def job_queue_name(owner: Owner, queue: str) -> str:
 
 
 def blueprint(design: Design) -> Blueprint:
-    network = network_parts(design, endpoints=_ENDPOINTS)
+    spec, chosen = design.spec, design.choices["queues"]
+    submitting = ["batch"] if spec.access and spec.access.submit_jobs else []
+    network = network_parts(design, endpoints=[*_ENDPOINTS, *submitting])
     storage = storage_parts(design, network)
     resources = [*network.resources, *storage.resources]
     outputs: Json = {"queues": {}, "network": network.outputs, "storage": storage.outputs}
-    chosen = design.choices["queues"]
-    # Imported queues bring their own role.
+    # Imported queues bring their own role and their own nodes.
     if not chosen or not all("imported" in queue for queue in chosen.values()):
-        boundary = design.choices["node_boundary"]
-        resources += identity.identity_resources(design, boundary, NODE_ACTIONS)
+        resources += roles.node_identity(design)
         outputs["roles"] = {
-            "node": Ref(identity.ROLE, "arn"),
-            "instance_profile": Ref(identity.PROFILE, "arn"),
+            "node": Ref(nodes.ROLE, "arn"),
+            "instance_profile": Ref(nodes.PROFILE, "arn"),
         }
-    for name in design.spec.queues:
+        if _aws_cli(spec):
+            outputs["aws_cli_path"] = f"{AWS_CLI_FOLDER}/bin/aws"
+    if spec.access:
+        resources.append(roles.job_role(design, spec.access))
+        outputs.setdefault("roles", {})["job"] = Ref(roles.JOB_ROLE, "arn")
+    for name in spec.queues:
         queue = _QueueParts(design, network, storage, name, resources)
         outputs["queues"][name] = queue.add_all()
     return Blueprint.of(resources, outputs)
+
+
+def _aws_cli(spec: Spec) -> list[nodes.Command]:
+    """A failed download keeps a node out of service only where jobs are likely to need it."""
+    if spec.network.internet == "none":
+        return []
+    needed = spec.access and spec.access.s3 and not spec.network.existing
+    words = ["hpcplane-aws-cli", AWS_CLI_FOLDER, "required" if needed else "optional"]
+    return [nodes.Command("Installing the AWS CLI", words)]
 
 
 @dataclass(frozen=True)
@@ -89,17 +80,27 @@ class _QueueParts:
         chosen: Json = self.design.choices["queues"][self.name]
         return chosen
 
+    @property
+    def queue(self) -> Queue:
+        return self.design.spec.queues[self.name]
+
+    @cached_property
+    def node(self) -> nodes.Node:
+        return nodes.Node.compute(self.design.spec, self.name)
+
     def add_all(self) -> Json:
         """Add the queue's resources, and return its outputs."""
-        fair_share = self.design.spec.queues[self.name].fair_share
+        fair_share = self.queue.fair_share
         properties = {
             "name": job_queue_name(self.design.owner, self.name),
             "state": "ENABLED",
             "priority": 1,
-            "environments": [self._add_environment()],
+            "environments": self._add_environments(),
             "scheduling_policy": self._add_policy(fair_share) if fair_share else None,
             **self.chosen.get("imported", {}).get("job_queue", {}),
         }
+        if self.queue.priority is not None:
+            properties["priority"] = self.queue.priority
         queue = self._add("job_queue", JobQueue, properties)
         return {"name": Ref(queue.address, "name"), "arn": queue}
 
@@ -119,25 +120,38 @@ class _QueueParts:
         }
         return self._add("scheduling_policy", SchedulingPolicy, properties)
 
-    def _add_environment(self) -> Ref:
+    def _add_environments(self) -> list[Ref]:
         settings = self._imported_settings() if "imported" in self.chosen else self._own_settings()
         settings |= {key: self.chosen[key] for key in ("instance_types", "min_vcpus", "max_vcpus")}
-        mounted = {storage for storage, _ in self.design.spec.mounts_of(self.name)}
-        ready = [address for storage in sorted(mounted) for address in self.storage.ready[storage]]
-        after = (*self.network.egress, *ready)
-        properties = settings | {"state": "ENABLED"}
-        return self._add("compute_environment", ComputeEnvironment, properties, after)
+        settings["state"] = "ENABLED"
+        if minutes := idle_minutes(self.design.spec):
+            settings["scale_down_minutes"] = minutes
+        mounted = sorted({storage for storage, _, _ in self.node.mounts})
+        after = (*self.network.egress, *(at for name in mounted for at in self.storage.ready[name]))
+        environments = [self._add("compute_environment", ComputeEnvironment, settings, after)]
+        if self.queue.capacity.on_demand_fallback:
+            fallback = _bought_as(settings, _ON_DEMAND) | {"min_vcpus": 0}
+            environments.append(
+                self._add("fallback_environment", ComputeEnvironment, fallback, after)
+            )
+        return environments
 
     def _own_settings(self) -> Json:
-        by_zone = self.network.subnets
+        fabric = nodes.interconnect_parts(
+            self.design, self.network, self.name, self.chosen["hardware"]
+        )
+        self.resources.extend(fabric.resources)
+        # With EFA the groups belong to the template's interfaces, and may not be given twice.
+        on_interfaces = fabric.security_groups if self.node.rdma else []
         return {
             **UNSET,
             **self._purchase(),
-            "subnets": [subnet for zone in self.chosen["zones"] for subnet in by_zone[zone]],
-            "security_groups": self.network.node_groups,
-            "instance_profile": Ref(identity.PROFILE, "arn"),
-            "launch_template": self._add_template(),
-            "images": dict.fromkeys(self.chosen["image_types"], ""),
+            "subnets": nodes.queue_subnets(self.network, self.queue, self.chosen["zones"]),
+            "security_groups": [] if on_interfaces else fabric.security_groups,
+            "placement_group": fabric.placement_group,
+            "instance_profile": Ref(nodes.PROFILE, "arn"),
+            "launch_template": self._add_template(on_interfaces),
+            "images": dict.fromkeys(self.chosen["image_types"], self.queue.image or ""),
             "instance_tags": self._instance_tags(),
         }
 
@@ -145,28 +159,35 @@ class _QueueParts:
         """The hand-made environment's own settings, but for what the spec has changed since."""
         settings: Json = dict(self.chosen["imported"]["environment"])
         if settings["type"] != self._purchase()["type"]:
-            settings |= self._purchase() | {"bid_percentage": None, "spot_fleet_role": None}
+            settings = _bought_as(settings, self._purchase())
         if set(settings["instance_types"]) != set(self.chosen["instance_types"]):
             own = {kind: image for kind, image in settings["images"].items() if image}
             settings["images"] = own or dict.fromkeys(self.chosen["image_types"], "")
-        if self.design.spec.mounts_of(self.name):  # `choose` has seen that it had no template.
-            settings["launch_template"] = self._add_template()
+        if self.node.is_customised:  # `choose` has seen that it had no template.
+            settings["launch_template"] = self._add_template([])
         return settings | {"instance_tags": settings["instance_tags"] | self.design.spec.labels}
 
     def _purchase(self) -> dict[str, str]:
-        return _PURCHASES[self.design.spec.queues[self.name].capacity.type]
+        return _SPOT if self.queue.capacity.type == "spot" else _ON_DEMAND
 
-    def _add_template(self) -> Json:
-        node = nodes.Node.compute(self.design.spec, self.name)
+    def _add_template(self, security_groups: list[Ref | str]) -> Json:
+        commands = _aws_cli(self.design.spec)
         properties = nodes.template_properties(
-            node,
-            {},
-            root_device=_ROOT_DEVICE,
-            user_data=nodes.user_data(node, self.storage.sources, agent=AGENT),
+            self.node,
+            self.chosen["hardware"],
+            root_device=(self.chosen["image"] or {}).get("root_device", _ROOT_DEVICE),
+            user_data=nodes.user_data(
+                self.node, self.storage.sources, agent=AGENT, commands=commands
+            ),
             instance_tags=self._instance_tags(),
+            security_groups=security_groups,
         )
-        template = self._add("launch_template", LaunchTemplate, properties)
-        return {"launchTemplateId": template, "version": VERSION}
+        template = self._add("launch_template", nodes.LaunchTemplate, properties)
+        return {"launchTemplateId": template, "version": nodes.VERSION}
 
     def _instance_tags(self) -> tags.Tags:
         return tags.desired_tags(self.design, f"queues.{self.name}")
+
+
+def _bought_as(settings: Json, purchase: dict[str, str]) -> Json:
+    return settings | purchase | {"bid_percentage": None, "spot_fleet_role": None}

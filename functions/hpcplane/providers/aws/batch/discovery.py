@@ -146,6 +146,9 @@ def _derive(aws: Aws, owner: Owner, queues: dict[str, _HandMade]) -> Discovery:
             message = f"{aws.region} offers none of its instance types any more. Update them first."
             raise RefusedError(invalid(made.path, message))
         chosen[key] = sizing.describe_entries(entries[key]) | {
+            "shapes": sizing.shapes(sizing.types_of(entries[key]), {}),
+            "hardware": {},
+            "image": None,
             "min_vcpus": settings[key]["min_vcpus"],
             "max_vcpus": settings[key]["max_vcpus"],
             "imported": {

@@ -157,8 +157,7 @@ class BatchJobHolder(BatchKind, JobHolder[Aws]):
         cloud.call(
             "batch",
             f"delete_{self.noun}",
-            ignore=ABSENT,
-            retry_on=(*BUSY, "existing JobQueue relationship"),
+            retry_on=(*ABSENT, *BUSY, "existing JobQueue relationship"),
             **{self.parameter: observed.id},
         )
         return True

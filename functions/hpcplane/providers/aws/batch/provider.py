@@ -1,29 +1,28 @@
 """AWS Batch as the engine sees it."""
 
+from collections.abc import Iterable
+
 from hpcplane.engine.blueprint import Blueprint
 from hpcplane.engine.kind import Kind, Owner
 from hpcplane.engine.provider import Deployment, Design, Discovery, Provider
 from hpcplane.model.base import Json
 from hpcplane.model.requests import ImportSource
+from hpcplane.model.search import Found, Search
 from hpcplane.model.spec import Spec
-from hpcplane.providers.aws import network, storage
+from hpcplane.providers.aws import network, nodes, storage
 from hpcplane.providers.aws.batch.blueprint import blueprint
 from hpcplane.providers.aws.batch.choices import choose
 from hpcplane.providers.aws.batch.compute_environment import ComputeEnvironment
 from hpcplane.providers.aws.batch.discovery import discover
 from hpcplane.providers.aws.batch.job_queue import JobQueue
 from hpcplane.providers.aws.batch.scheduling_policy import SchedulingPolicy
+from hpcplane.providers.aws.batch.search import search_batch
 from hpcplane.providers.aws.cloud import Aws
-from hpcplane.providers.aws.iam.instance_profile import InstanceProfile
-from hpcplane.providers.aws.iam.role import Role
-from hpcplane.providers.aws.nodes.launch_template import LaunchTemplate
 
 _KINDS: list[Kind[Aws]] = [
     *network.KINDS,
     *storage.KINDS,
-    Role(),
-    InstanceProfile(),
-    LaunchTemplate(),
+    *nodes.KINDS,
     ComputeEnvironment(),
     SchedulingPolicy(),
     JobQueue(),
@@ -47,6 +46,9 @@ class BatchProvider(Provider[Aws]):
 
     def discover(self, cloud: Aws, owner: Owner, source: ImportSource) -> Discovery | None:
         return discover(cloud, owner, source.ids)
+
+    def search(self, cloud: Aws, search: Search) -> Iterable[Found]:
+        return search_batch(cloud, search)
 
 
 PROVIDER = BatchProvider()

@@ -63,9 +63,7 @@ class SchedulingPolicy(BatchKind):
     def delete(self, cloud: Aws, target: Target, observed: Observed) -> bool:
         # A queue that has just been deleted can still hold it.
         held = ("in use", "job queue", "JobQueue relationship")
-        cloud.call(
-            "batch", "delete_scheduling_policy", ignore=ABSENT, retry_on=held, arn=observed.id
-        )
+        cloud.call("batch", "delete_scheduling_policy", retry_on=(*ABSENT, *held), arn=observed.id)
         return True
 
 

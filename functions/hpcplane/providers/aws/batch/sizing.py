@@ -1,5 +1,6 @@
 """A queue's instance types, checked and turned into Batch's terms: vCPUs and image types."""
 
+import operator
 from collections.abc import Collection, Iterator, Mapping
 
 from hpcplane.model.base import Json
@@ -44,6 +45,26 @@ def zones_of(types: Collection[InstanceType]) -> set[str]:
     return {zone for type_ in types for zone in type_.zones}
 
 
+def types_of(entries: Entries) -> list[InstanceType]:
+    return list({type_.name: type_ for types in entries.values() for type_ in types}.values())
+
+
+def shapes(types: Collection[InstanceType], hardware: Json) -> list[Json]:
+    """What one node can give a job, for each type that no other equals or exceeds in all."""
+    by_size: dict[tuple[int, ...], str] = {}
+    for type_ in sorted(types, key=lambda each: each.name):
+        vcpus, efa = hardware.get("cores", type_.vcpus), len(hardware.get("efa_cards", ()))
+        by_size.setdefault((vcpus, type_.memory_mib, type_.gpus, efa), type_.name)
+    return [
+        {
+            "type": name,
+            **dict(zip(("vcpus", "memory_mib", "gpus", "efa_interfaces"), size, strict=True)),
+        }
+        for size, name in sorted(by_size.items())
+        if not any(other != size and all(map(operator.ge, other, size)) for other in by_size)
+    ]
+
+
 def rank_zones(queues: Collection[Entries]) -> list[str]:
     """Best first: each zone offers as much as it can of what those before it lack."""
     offers = [zones_of(types) for entries in queues for types in entries.values()]
@@ -72,7 +93,7 @@ def check_entries(
             yield invalid(
                 f"{path}.{index}",
                 f"{name} is offered in {', '.join(sorted(offered))}, not in {', '.join(zones)}. "
-                "Add one of its zones to the network, or choose another type.",
+                "Give the network and the queue one of its zones, or choose another type.",
             )
         elif types[0].architecture not in ("x86_64", "arm64"):
             yield invalid(f"{path}.{index}", f"Batch cannot run on {name}. Choose another type.")
@@ -85,7 +106,7 @@ def check_entries(
 
 def describe_entries(entries: Entries) -> Json:
     """What is stored of a queue's types. A size that AWS adds to a family later changes nothing."""
-    types = [type_ for of_entry in entries.values() for type_ in of_entry]
+    types = types_of(entries)
     return {
         "instance_types": list(entries),
         "architecture": types[0].architecture,

@@ -10,6 +10,8 @@ class InstanceProfile(IamEntity):
     """Properties: path, role (its name), tags."""
 
     name = "aws.instance_profile"
+    # A scheduler that is given a profile too early finds it missing or empty, and stays broken.
+    spread_seconds = 15
     noun, title, name_limit = "instance_profile", "InstanceProfile", 128
 
     def read_properties(self, cloud: Aws, entity: Json) -> Json:
@@ -29,7 +31,7 @@ class InstanceProfile(IamEntity):
 
     def delete(self, cloud: Aws, target: Target, observed: Observed) -> bool:
         self._remove_role(cloud, observed)
-        self.call(cloud, "delete_instance_profile", observed.id, ignore=MISSING)
+        self.call(cloud, "delete_instance_profile", observed.id)
         return True
 
     def _remove_role(self, cloud: Aws, observed: Observed) -> None:

@@ -29,6 +29,10 @@ def partition_of(boundary: str) -> str:
     return boundary.split(":")[1]
 
 
+def account_of(boundary: str) -> str:
+    return boundary.split(":")[4]
+
+
 def role_resource(
     design: Design,
     address: str,

@@ -64,7 +64,7 @@ class Role(IamEntity):
                 ignore=MISSING,
                 InstanceProfileName=profile["InstanceProfileName"],
             )
-        self.call(cloud, "delete_role", role, ignore=MISSING)
+        self.call(cloud, "delete_role", role)
         return True
 
     def _remove_policies(self, cloud: Aws, observed: Observed, *, keep: Json) -> None:

@@ -7,7 +7,7 @@ vpc_id           an existing VPC
 subnet_ids       an existing VPC: its subnets, by zone
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Reason, RefusedError, invalid
@@ -23,14 +23,22 @@ _EXISTING = "spec.network.existing"
 
 
 def choose_network(
-    aws: Aws, spec: Spec, before: Json | None, *, preferred_zones: list[str]
+    aws: Aws,
+    spec: Spec,
+    before: Json | None,
+    *,
+    preferred_zones: list[str],
+    needed_zones: Sequence[str] = (),
 ) -> Json:
-    """`cidr` and `existing` are fixed while a cluster lives, so `before` still fits them."""
+    """`cidr` and `existing` are fixed while a cluster lives, so `before` still fits them.
+
+    A new network that names no zones gets the `needed_zones`, and preferred ones to make two.
+    """
     network = spec.network
     if network.existing:
         return before or _check_existing(aws, network.existing)
     earlier = before or {}
-    zones = _zones(aws, network, earlier.get("zones", []), preferred_zones)
+    zones = _zones(aws, network, earlier.get("zones", []), preferred_zones, needed_zones)
     blocks = {zone: block for zone, (block,) in earlier.get("ranges", {}).items()}
     ranges = carving.zone_ranges(network.cidr, zones, blocks)
     # The gateway stays when its zone is removed: moving it would cut every open connection.
@@ -42,7 +50,9 @@ def choose_network(
     }
 
 
-def _zones(aws: Aws, network: Network, earlier: list[str], preferred: list[str]) -> list[str]:
+def _zones(
+    aws: Aws, network: Network, earlier: list[str], preferred: list[str], needed: Sequence[str]
+) -> list[str]:
     if earlier and set(network.zones) <= set(earlier):
         return network.zones or earlier
     available = sorted(
@@ -52,7 +62,8 @@ def _zones(aws: Aws, network: Network, earlier: list[str], preferred: list[str])
         and zone.get("ZoneType", "availability-zone") == "availability-zone"
     )
     if not network.zones:
-        return ([zone for zone in preferred if zone in available] or available)[:DEFAULT_ZONE_COUNT]
+        ranked = [zone for zone in dict.fromkeys([*needed, *preferred]) if zone in available]
+        return (ranked or available)[: max(DEFAULT_ZONE_COUNT, len({*needed} & {*available}))]
     errors = [
         invalid(
             f"spec.network.zones.{index}",

@@ -17,10 +17,12 @@ from hpcplane.providers.aws.network.nat_gateway import NatGateway
 from hpcplane.providers.aws.network.route_table import RouteTable, default_route
 from hpcplane.providers.aws.network.security_group import (
     ANYWHERE,
+    LUSTRE_PORTS,
     SELF,
     SecurityGroup,
     all_traffic,
     tcp,
+    tcp_ranges,
 )
 from hpcplane.providers.aws.network.subnet import Subnet
 from hpcplane.providers.aws.network.vpc import Vpc
@@ -133,7 +135,10 @@ def _node_groups(drafts: Drafts, given: list[str]) -> list[Ref | str]:
         return [drafts.use(f"network.security_groups.{id_}", SecurityGroup, id_) for id_ in given]
     # EFA traffic is not IP, so only a rule that names the group lets it out.
     egress = [all_traffic(ANYWHERE), all_traffic(SELF)]
-    ingress = [all_traffic(SELF)]
+    # Lustre's servers call their clients back. Their group is made later, so their range is named.
+    stored = drafts.design.choices.get("storage", {}).values()
+    servers = sorted({each["cidr"] for each in stored if each.get("type") == "lustre"})
+    ingress = [all_traffic(SELF), *tcp_ranges(LUSTRE_PORTS, servers)]
     return [drafts.add(NODE_GROUP.address, SecurityGroup, vpc=VPC, ingress=ingress, egress=egress)]
 
 

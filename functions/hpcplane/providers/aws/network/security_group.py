@@ -4,7 +4,7 @@ A rule has one peer: a range, a prefix list, a group's id, or SELF. EC2 merges r
 ports, so they are split again on reading.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from hpcplane.engine.blueprint import Ref
 from hpcplane.engine.faults import DeniedError, NotYetError
@@ -17,6 +17,7 @@ from hpcplane.providers.aws.cloud import Aws
 SELF = "self"
 ANYWHERE = "0.0.0.0/0"
 ALL_PROTOCOLS = "-1"
+LUSTRE_PORTS = ((988, 988), (1018, 1023))
 
 _PERMISSIONS = {"ingress": "IpPermissions", "egress": "IpPermissionsEgress"}
 _AUTHORIZE = {
@@ -40,6 +41,10 @@ def all_traffic(peer: Ref | str) -> Json:
 
 def tcp(port: int, peer: Ref | str) -> Json:
     return {"protocol": "tcp", "from_port": port, "to_port": port, "peer": peer}
+
+
+def tcp_ranges(ports: Iterable[tuple[int, int]], peers: Sequence[Ref | str]) -> list[Json]:
+    return [tcp(first, peer) | {"to_port": last} for first, last in ports for peer in peers]
 
 
 def rules_of(group: Json, direction: str) -> Iterator[Json]:

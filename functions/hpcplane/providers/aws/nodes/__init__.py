@@ -8,6 +8,10 @@ In `choose`, where each may raise RefusedError and each result is JSON to store
                                                reservation; see `hardware` for what it gives
     choose_image(aws, node, architecture, default_parameter=)
                                                the node's image, else that of an SSM parameter
+    allowed_zones(queue, path, network, hardware), choose_zones(queue, path, allowed, offers)
+                                               the queue's zones; one with rdma
+    check_addresses(queue, path, network, zones, hardware, nodes)
+                                               errors if that many nodes do not fit its subnets
     choose_boundary(aws)                       the permissions boundary of every role
     check_sizes(blueprint)                     errors for user data or policies that are too long
 
@@ -15,6 +19,7 @@ In `blueprint`
     identity_resources(design, boundary, actions, statements=, path=)
                                                the node role at ROLE, its profile at PROFILE. It
                                                may read the spec's scripts and use Session Manager
+    queue_subnets(network, queue, zones)       a queue's subnets; one with rdma
     interconnect_parts(design, network, queue, hardware)
                                                a queue's security groups and placement group
     user_data(node, storage.sources, agent=, files=, commands=)
@@ -24,7 +29,7 @@ In `blueprint`
                                                the properties of a `LaunchTemplate` but for `tags`.
                                                Pin its VERSION. Nodes have no key pair
 
-A back end lists `KINDS` among its own. The offline rules are in `model.backends.aws_common`.
+A back end lists `KINDS` among its own. The offline rules are in `model.backends.aws_nodes`.
 """
 
 from hpcplane.engine.kind import Kind
@@ -40,7 +45,13 @@ from hpcplane.providers.aws.nodes.interconnect import InterconnectParts, interco
 from hpcplane.providers.aws.nodes.launch_template import VERSION, LaunchTemplate
 from hpcplane.providers.aws.nodes.node import Node
 from hpcplane.providers.aws.nodes.placement_group import PlacementGroup
-from hpcplane.providers.aws.nodes.sizes import check_sizes
+from hpcplane.providers.aws.nodes.sizes import check_sizes, check_user_data
+from hpcplane.providers.aws.nodes.subnets import (
+    allowed_zones,
+    check_addresses,
+    choose_zones,
+    queue_subnets,
+)
 from hpcplane.providers.aws.nodes.template import template_properties
 
 __all__ = [
@@ -54,13 +65,18 @@ __all__ = [
     "InterconnectParts",
     "LaunchTemplate",
     "Node",
+    "allowed_zones",
+    "check_addresses",
     "check_sizes",
+    "check_user_data",
     "choose_boundary",
     "choose_hardware",
     "choose_image",
+    "choose_zones",
     "identity_resources",
     "interconnect_parts",
     "look_up_instance_types",
+    "queue_subnets",
     "template_properties",
     "user_data",
 ]

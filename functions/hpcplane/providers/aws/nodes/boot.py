@@ -22,7 +22,7 @@ LOG = "/var/log/hpcplane-boot.log"
 # cloud-init keeps this folder per instance, so an image made from a node starts afresh.
 STATE = "/var/lib/cloud/instance/hpcplane"
 
-_OWN = ("boot", "packages", "disk", "scratch", "efa", "mount", "script")
+_OWN = ("boot", "packages", "disk", "scratch", "efa", "mount", "aws-cli", "script")
 _BOUNDARY = "==HPCPLANE=="
 # What the EFS and FSx guides recommend. Other servers often insist on a reserved port, and
 # choose the version themselves.

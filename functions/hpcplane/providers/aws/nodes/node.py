@@ -47,6 +47,14 @@ class Node:
         return cls(path="spec.login", public_address=login.public_address, **shared)
 
     @property
+    def is_customised(self) -> bool:
+        """Whether it needs more than the scheduler's own image and settings."""
+        disks = self.root_disk or self.data_disks or self.scratch
+        software = self.mounts or self.applications or self.scripts
+        reserved = self.capacity.type in ("reserved", "capacity_block")
+        return bool(disks or software or reserved or self.rdma or not self.hyper_threading)
+
+    @property
     def devices(self) -> dict[str, DataDisk]:
         """The data disks, by the name under which they are attached."""
         letters = zip(_DATA_DEVICES, self.data_disks, strict=False)

@@ -9,7 +9,6 @@ from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.names import generated_name, require_ours
 
 _NAME_LIMIT = 255
-_ABSENT = ("InvalidPlacementGroup.Unknown", "InvalidPlacementGroupId.NotFound")
 
 
 class PlacementGroup(ec2.Ec2Kind):
@@ -51,7 +50,7 @@ class PlacementGroup(ec2.Ec2Kind):
         ec2.call(
             cloud,
             "delete_placement_group",
-            retry_on=(*_ABSENT, "InvalidPlacementGroup.InUse"),
+            retry_on=("InvalidPlacementGroup.InUse",),
             GroupName=observed.attributes["name"],
         )
         return True

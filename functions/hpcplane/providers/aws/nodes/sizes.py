@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from hpcplane.engine.blueprint import Blueprint, Ref, entry_of, resolve
 from hpcplane.model.errors import Error, invalid
 from hpcplane.providers.aws.iam.role import Role
+from hpcplane.providers.aws.nodes.boot import user_data
 from hpcplane.providers.aws.nodes.launch_template import LaunchTemplate
+from hpcplane.providers.aws.nodes.node import Node
 
 USER_DATA_BYTES = 16 * 1024
 POLICY_CHARACTERS = 10_240
@@ -17,14 +19,7 @@ def check_sizes(blueprint: Blueprint) -> Iterator[Error]:
         entry = entry_of(address)
         path = "spec" if entry == "cluster" else f"spec.{entry}"
         if resource.kind == LaunchTemplate.name:
-            size = len(resolve(resource.properties["user_data"], _longest))
-            if size > USER_DATA_BYTES:
-                yield invalid(
-                    path,
-                    f"Its nodes would have {size} bytes of user data, and EC2 takes "
-                    f"{USER_DATA_BYTES}. Give them fewer mounts and scripts, or shorter paths, "
-                    "options and arguments.",
-                )
+            yield from _check_length(resource.properties["user_data"], path)
         elif resource.kind == Role.name:
             policies = resolve(resource.properties["policies"], _longest).values()
             size = sum(len(json.dumps(policy, separators=(",", ":"))) for policy in policies)
@@ -35,6 +30,21 @@ def check_sizes(blueprint: Blueprint) -> Iterator[Error]:
                     f"{POLICY_CHARACTERS}. Name fewer or shorter S3 prefixes, scripts and "
                     "repositories.",
                 )
+
+
+def check_user_data(node: Node, agent: str) -> Iterator[Error]:
+    """The least that a node needs, which can be told before any choice is made."""
+    sources = {name: "" for name, _, _ in node.mounts}
+    return _check_length(user_data(node, sources, agent=agent), node.path)
+
+
+def _check_length(text: object, path: str) -> Iterator[Error]:
+    if (size := len(resolve(text, _longest))) > USER_DATA_BYTES:
+        yield invalid(
+            path,
+            f"Its nodes would have {size} bytes of user data, and EC2 takes {USER_DATA_BYTES}. "
+            "Give them fewer mounts and scripts, or shorter paths, options and arguments.",
+        )
 
 
 def _longest(ref: Ref) -> str:

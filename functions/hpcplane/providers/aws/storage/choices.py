@@ -5,9 +5,12 @@ own_id           our own file system, which the spec has since come to name as `
 existing_id      someone else's file system
 zones            with `existing_id`: the zones that were checked
 mount_targets    with `existing_id`: those that it already had, by zone
+server           an NFS server, of which nothing can be checked
+
+For Lustre, see `lustre_choices`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from hpcplane.engine.kind import Owner
 from hpcplane.model.base import Json
@@ -16,30 +19,51 @@ from hpcplane.model.spec import Spec
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.network.vpc import DNS_SETTINGS, dns_setting
 from hpcplane.providers.aws.storage.existing import Survey
+from hpcplane.providers.aws.storage.lustre_choices import choose_lustre
 
 
 def choose_storage(
-    aws: Aws, owner: Owner, spec: Spec, network_choices: Json, before: Json | None
+    aws: Aws,
+    owner: Owner,
+    spec: Spec,
+    network_choices: Json,
+    before: Json | None,
+    *,
+    preferred_zones: Sequence[str] = (),
 ) -> Json:
+    """A new Lustre file system goes in the first of `preferred_zones`, else in a zone that a
+    queue names, else in the network's first."""
     earlier = before or {}
     survey = Survey(aws, owner, spec, network_choices, earlier)
+    preferred = [*preferred_zones, *(zone for q in spec.queues.values() for zone in q.zones)]
     chosen: Json = {}
     errors: list[Error] = []
-    if "vpc_id" in network_choices and (new := sorted(spec.storage.keys() - earlier.keys())):
-        errors += _check_dns(aws, network_choices["vpc_id"], f"spec.storage.{new[0]}")
-    for name, storage in spec.storage.items():
-        if storage.existing_id is None:
-            chosen[name] = {"retain": storage.retain}
-        elif _still_fits(earlier.get(name, {}), storage.existing_id, network_choices["zones"]):
-            chosen[name] = earlier[name]
-        else:
-            try:
-                chosen[name] = survey.choose(name, storage.existing_id)
-            except RefusedError as refusal:
-                errors.append(refusal.error)
+    new = [name for name, each in spec.storage.items() if name not in earlier and not each.server]
+    if "vpc_id" in network_choices and new:
+        errors += _check_dns(aws, network_choices["vpc_id"], f"spec.storage.{min(new)}")
+    for name in spec.storage:
+        try:
+            chosen[name] = _choose_entry(survey, name, preferred)
+        except RefusedError as refusal:
+            errors.append(refusal.error)
     if errors:
         raise RefusedError(*errors)
     return chosen
+
+
+def _choose_entry(survey: Survey, name: str, preferred: Sequence[str]) -> Json:
+    storage, kept = survey.spec.storage[name], survey.earlier.get(name, {})
+    if kept.get("type", "nfs") != storage.type:
+        kept = {}
+    if storage.server:
+        return {"server": storage.server}
+    if storage.type == "lustre":
+        return choose_lustre(survey, name, kept, preferred)
+    if storage.existing_id is None:
+        return {"retain": storage.retain}
+    if _still_fits(kept, storage.existing_id, survey.network["zones"]):
+        return dict(kept)
+    return survey.choose(name, storage.existing_id)
 
 
 def _still_fits(chosen: Json, existing_id: str, zones: list[str]) -> bool:

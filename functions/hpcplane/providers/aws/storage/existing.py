@@ -75,17 +75,17 @@ class Survey:
         found = efs.file_systems(self.aws, FileSystemId=id_)
         if not found or efs.phase(found[0]) is Phase.DELETING:
             raise RefusedError(not_found(self.aws, id_, path))
-        actual = tags.tag_map(found[0]["Tags"])
-        if (
-            actual.get(tags.DEPLOYMENT) != self.owner.deployment
-            and actual.get(tags.ALLOW) != "true"
-        ):
+        self.require_allowed(id_, tags.tag_map(found[0]["Tags"]), path)
+        return found[0]
+
+    def require_allowed(self, id_: str, actual: tags.Tags, path: str) -> None:
+        ours = actual.get(tags.DEPLOYMENT) == self.owner.deployment
+        if not ours and actual.get(tags.ALLOW) != "true":
             raise RefusedError.because(
                 Reason.NOT_ALLOWED,
                 f"This deployment did not make {id_}. Ask its owner to tag it {tags.ALLOW}=true.",
                 path,
             )
-        return found[0]
 
     def _mount_targets(self, id_: str) -> list[_MountTarget]:
         present = []
@@ -108,20 +108,15 @@ class Survey:
             return None
         entry = entry_of(actual.get(tags.ADDRESS, ""))
         chosen = self.earlier.get(entry.removeprefix("storage."), {})
-        if "retain" not in chosen or self._has_successor(actual):
+        if "retain" not in chosen:
+            return None
+        others = (tags.tag_map(item["Tags"]) for item in efs.file_systems(self.aws))
+        if tags.has_successor(actual, others):
             return None
         # Without mount targets it may be an older one, whose successor was never made. Taking it
         # for someone else's is then right, and safe unless that would delete it.
         in_use = any(target.made_by == entry for target in present)
         return entry if in_use or not chosen["retain"] else None
-
-    def _has_successor(self, actual: tags.Tags) -> bool:
-        others = (tags.tag_map(item["Tags"]) for item in efs.file_systems(self.aws))
-        return any(
-            int(other.get(tags.INCARNATION, 0)) > int(actual.get(tags.INCARNATION, 0))
-            for other in others
-            if all(other.get(key) == actual[key] for key in (tags.UID, tags.ADDRESS))
-        )
 
     def _zone_problems(self, file_system: Json) -> Iterator[str]:
         only = file_system.get("AvailabilityZoneName")
@@ -132,8 +127,7 @@ class Survey:
             )
 
     def _access_problems(self, id_: str, foreign: list[_MountTarget]) -> Iterator[str]:
-        our_vpcs = {self.network.get("vpc_id"), *(vpc for _, vpc in self._our_groups.values())}
-        if outside := [target for target in foreign if target.vpc_id not in our_vpcs]:
+        if outside := [target for target in foreign if target.vpc_id not in self.our_vpcs]:
             yield (
                 f"{id_} has mount targets in {outside[0].vpc_id}, and EFS allows them in one VPC "
                 f"only. Delete {', '.join(target.id for target in outside)} or the cluster that "
@@ -141,20 +135,27 @@ class Survey:
             )
             return
         for target in foreign:
-            if target.zone in self.network["zones"] and not self._admits_nodes(target):
-                ranges = " and ".join(self.network["ranges"][target.zone])
+            cidrs = self.network["ranges"].get(target.zone, [])
+            in_use = target.zone in self.network["zones"]
+            if in_use and not self.admits(target.groups, efs.NFS_PORT, cidrs):
+                ranges = " and ".join(cidrs)
                 yield (
                     f"The mount target {target.id} in {target.zone} does not admit the nodes. "
                     f"In {' or '.join(target.groups)}, allow TCP {efs.NFS_PORT} from {ranges} "
                     "or from a security group of the nodes."
                 )
 
-    def _admits_nodes(self, target: _MountTarget) -> bool:
+    @property
+    def our_vpcs(self) -> set[str | None]:
+        return {self.network.get("vpc_id"), *(vpc for _, vpc in self._our_groups.values())}
+
+    def admits(self, groups: list[str], port: int, ranges: list[str]) -> bool:
+        """Whether these groups let in the nodes of these ranges."""
         peers = {
             group_id if rule["peer"] == SELF else rule["peer"]
-            for group_id, group in SecurityGroup().describe_ids(self.aws, target.groups).items()
+            for group_id, group in SecurityGroup().describe_ids(self.aws, groups).items()
             for rule in rules_of(group, "ingress")
-            if _covers_nfs(rule)
+            if _covers(rule, port)
         }
         existing = self.spec.network.existing
         node_groups = {id_ for id_, (at, _) in self._our_groups.items() if at == NODE_GROUP.address}
@@ -163,10 +164,7 @@ class Survey:
         if peers & node_groups or any(peer.startswith("pl-") for peer in peers):
             return True
         allowed = [IPv4Network(peer) for peer in peers if "/" in peer and ":" not in peer]
-        return all(
-            any(IPv4Network(cidr).subnet_of(wider) for wider in allowed)
-            for cidr in self.network["ranges"][target.zone]
-        )
+        return all(any(IPv4Network(cidr).subnet_of(wider) for wider in allowed) for cidr in ranges)
 
     @cached_property
     def _our_groups(self) -> dict[str, tuple[str, str]]:
@@ -175,7 +173,7 @@ class Survey:
         return {g["GroupId"]: (ec2.tags_of(g).get(tags.ADDRESS, ""), g["VpcId"]) for g in groups}
 
 
-def _covers_nfs(rule: Json) -> bool:
+def _covers(rule: Json, port: int) -> bool:
     if rule["protocol"] == ALL_PROTOCOLS:
         return True
-    return rule["protocol"] in ("tcp", "6") and rule["from_port"] <= efs.NFS_PORT <= rule["to_port"]
+    return rule["protocol"] in ("tcp", "6") and rule["from_port"] <= port <= rule["to_port"]

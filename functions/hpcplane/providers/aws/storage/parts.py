@@ -6,10 +6,18 @@ from typing import Any
 from hpcplane.engine.blueprint import Computed, Ref, Resource, Stage
 from hpcplane.engine.provider import Design
 from hpcplane.model.base import Json
-from hpcplane.providers.aws.network.parts import Drafts, NetworkParts
+from hpcplane.providers.aws.network.parts import VPC, Drafts, NetworkParts
+from hpcplane.providers.aws.network.security_group import (
+    LUSTRE_PORTS,
+    SELF,
+    SecurityGroup,
+    tcp_ranges,
+)
 from hpcplane.providers.aws.storage.efs import NFS_PORT
 from hpcplane.providers.aws.storage.file_system import FileSystem
+from hpcplane.providers.aws.storage.lustre import Lustre
 from hpcplane.providers.aws.storage.mount_target import MountTarget
+from hpcplane.providers.aws.storage.s3_link import EVERY_EVENT, S3Link
 
 
 @dataclass(frozen=True)
@@ -24,19 +32,63 @@ class StorageParts:
 
 def storage_parts(design: Design, network: NetworkParts) -> StorageParts:
     drafts = Drafts(design, Stage.STORAGE)
-    sources, ready, outputs = {}, {}, {}
+    parts = StorageParts(drafts.resources, {}, {}, {})
     for name, storage in design.spec.storage.items():
-        chosen = design.choices["storage"][name]
-        address = f"storage.{name}.file_system"
-        if "existing_id" in chosen:
-            file_system = drafts.use(address, FileSystem, chosen["existing_id"])
-        else:
-            file_system = drafts.add(address, FileSystem, retain=storage.retain, encrypted=True)
-        sources[name] = Computed(efs_source, (file_system, design.spec.region))
-        ready[name] = _mount_targets(drafts, network, name, file_system)
-        mounts = [mount.path for mount in storage.mounts]
-        outputs[name] = {"file_system_id": file_system, "mounts": mounts}
-    return StorageParts(drafts.resources, sources, ready, outputs)
+        outputs: Json = {"mounts": [mount.path for mount in storage.mounts]}
+        parts.outputs[name] = outputs
+        if storage.server:
+            parts.sources[name], parts.ready[name] = f"{storage.server}:", ()
+            outputs["server"] = storage.server
+            continue
+        add = _add_lustre if storage.type == "lustre" else _add_efs
+        parts.sources[name], parts.ready[name] = add(drafts, network, name)
+        outputs["file_system_id"] = Ref(f"storage.{name}.file_system")
+    return parts
+
+
+def _add_efs(drafts: Drafts, network: NetworkParts, name: str) -> tuple[Any, tuple[str, ...]]:
+    spec, chosen = drafts.design.spec, drafts.design.choices["storage"][name]
+    address = f"storage.{name}.file_system"
+    if "existing_id" in chosen:
+        file_system = drafts.use(address, FileSystem, chosen["existing_id"])
+    else:
+        retain = spec.storage[name].retain
+        file_system = drafts.add(address, FileSystem, retain=retain, encrypted=True)
+    source = Computed(efs_source, (file_system, spec.region))
+    return source, _mount_targets(drafts, network, name, file_system)
+
+
+def _add_lustre(drafts: Drafts, network: NetworkParts, name: str) -> tuple[Any, tuple[str, ...]]:
+    choices, retain = drafts.design.choices, drafts.design.spec.storage[name].retain
+    chosen, address = choices["storage"][name], f"storage.{name}.file_system"
+    if "existing_id" in chosen:
+        drafts.use(address, Lustre, chosen["existing_id"])
+        return Ref(address, "source"), (address,)
+    # By range, because a retained group would keep any group that it names from being deleted.
+    ranges = sorted(cidr for in_zone in choices["network"]["ranges"].values() for cidr in in_zone)
+    rules = tcp_ranges(LUSTRE_PORTS, [SELF, *ranges])
+    group = drafts.add(
+        f"storage.{name}.lustre_security_group", SecurityGroup, vpc=VPC, ingress=rules, egress=rules
+    )
+    last = file_system = drafts.add(
+        address,
+        Lustre,
+        retain=retain,
+        size_gib=chosen["size_gib"],
+        subnet=network.subnets[chosen["zone"]][0],
+        security_groups=[group],
+    )
+    if chosen["s3_link"]:
+        last = drafts.add(
+            f"storage.{name}.s3_link",
+            S3Link,
+            retain=retain,
+            file_system=file_system,
+            prefix=chosen["s3_link"],
+            imports=EVERY_EVENT,
+            exports=[],
+        )
+    return Ref(address, "source"), (last.address,)
 
 
 def _mount_targets(

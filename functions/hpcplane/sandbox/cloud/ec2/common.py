@@ -40,6 +40,13 @@ KINDS = {
         "lt", "launch-template", "LaunchTemplateId", "InvalidLaunchTemplateId.NotFound"
     ),
     "placement_group": Kind("pg", "placement-group", "GroupId", "InvalidPlacementGroup.Unknown"),
+    "image": Kind("ami", "image", "ImageId", "InvalidAMIID.NotFound"),
+    "capacity_reservation": Kind(
+        "cr",
+        "capacity-reservation",
+        "CapacityReservationId",
+        "InvalidCapacityReservationId.NotFound",
+    ),
 }
 _KIND_BY_PREFIX = {kind.prefix: name for name, kind in KINDS.items()}
 

@@ -1,0 +1,98 @@
+"""The roles of a Batch cluster: its nodes', and with `access` its jobs'."""
+
+from collections.abc import Iterator
+
+from hpcplane.engine.blueprint import Resource
+from hpcplane.engine.provider import Design
+from hpcplane.model.base import Json
+from hpcplane.model.people import Access
+from hpcplane.providers.aws import nodes, tags
+from hpcplane.providers.aws.iam.access import PULL, access_statements, repository_arns
+from hpcplane.providers.aws.iam.entity import PATH
+from hpcplane.providers.aws.iam.policies import account_of, allow, partition_of, role_resource
+
+JOB_ROLE = "cluster.job_role"
+
+NODE_ACTIONS = (
+    "ec2:DescribeTags",
+    "ecr:GetAuthorizationToken",
+    "ecs:DeregisterContainerInstance",
+    "ecs:DiscoverPollEndpoint",
+    "ecs:ListTagsForResource",
+    "ecs:Poll",
+    "ecs:RegisterContainerInstance",
+    "ecs:StartTelemetrySession",
+    "ecs:SubmitAttachmentStateChanges",
+    "ecs:SubmitContainerStateChange",
+    "ecs:SubmitTaskStateChange",
+    "ecs:TagResource",
+    "ecs:UpdateContainerInstancesState",
+    "logs:CreateLogStream",
+    "logs:PutLogEvents",
+)
+# How Nextflow and Snakemake follow their jobs, and find the machine that each ran on.
+_WATCHING = (
+    "batch:DescribeComputeEnvironments",
+    "batch:DescribeJobDefinitions",
+    "batch:DescribeJobQueues",
+    "batch:DescribeJobs",
+    "batch:ListJobs",
+    "ec2:DescribeInstances",
+    "ecs:DescribeContainerInstances",
+    "ecs:DescribeTasks",
+)
+_DEFINING = (
+    "batch:DeregisterJobDefinition",
+    "batch:RegisterJobDefinition",
+    "batch:SubmitJob",
+    "batch:TagResource",
+)
+_STEERING = ("batch:CancelJob", "batch:SubmitJob", "batch:TagResource", "batch:TerminateJob")
+_TASKS = "ecs-tasks.amazonaws.com"
+
+
+def node_identity(design: Design) -> list[Resource]:
+    boundary, access = design.choices["node_boundary"], design.spec.access
+    pulls = [allow(PULL, ["*"])]
+    if access and access.ecr:
+        # Other accounts' repositories, such as AWS's own, decide for themselves who may pull.
+        own = f"arn:{partition_of(boundary)}:ecr:*:{account_of(boundary)}:repository/*"
+        pulls = [
+            allow(PULL, repository_arns(access, boundary, str(design.spec.region))),
+            {"Effect": "Allow", "Action": list(PULL), "NotResource": own},
+        ]
+    return nodes.identity_resources(design, boundary, NODE_ACTIONS, statements=pulls)
+
+
+def job_role(design: Design, access: Access) -> Resource:
+    boundary = design.choices["node_boundary"]
+    statements = access_statements(access, boundary, str(design.spec.region))
+    if access.submit_jobs:
+        statements += _submitting(design, partition_of(boundary), account_of(boundary))
+    return role_resource(design, JOB_ROLE, boundary, trusted=_TASKS, statements=statements)
+
+
+def _submitting(design: Design, partition: str, account: str) -> Iterator[Json]:
+    owner, place = design.owner, f"{design.spec.region}:{account}"
+    batch = f"arn:{partition}:batch:{place}"
+    imported = (
+        each["imported"] for each in design.choices["queues"].values() if "imported" in each
+    )
+    names = [f"{owner.cluster}_*", *sorted(each["job_queue"]["name"] for each in imported)]
+    # Anyone may give a queue such a name, so it must have our tag as well.
+    ours = {"StringEquals": {f"aws:ResourceTag/{tags.UID}": owner.uid}}
+    yield allow(
+        ["batch:SubmitJob"], [f"{batch}:job-queue/{name}" for name in names], Condition=ours
+    )
+    yield allow(["batch:SubmitJob"], [f"{batch}:job-definition/*"], Condition=ours)
+    prefixes = ("nf-", "snakejob-", f"{owner.cluster}_")
+    yield allow(_DEFINING, [f"{batch}:job-definition/{prefix}*" for prefix in prefixes])
+    yield allow(_STEERING, [f"{batch}:job/*"])
+    yield allow(_WATCHING, ["*"])
+    yield allow(["logs:GetLogEvents"], [f"arn:{partition}:logs:{place}:log-group:/aws/batch/job:*"])
+    # A role cannot name itself before it has a name. Of this cluster's, only it trusts tasks.
+    yield allow(
+        ["iam:PassRole"],
+        [f"arn:{partition}:iam::{account}:role{PATH}*-{owner.uid}-*"],
+        Condition={"StringEquals": {"iam:PassedToService": ["batch.amazonaws.com", _TASKS]}},
+    )

@@ -1,0 +1,86 @@
+"""Where in the network a queue's nodes start."""
+
+from collections.abc import Collection, Iterator, Sequence
+from ipaddress import IPv4Network
+
+from hpcplane.engine.blueprint import Ref
+from hpcplane.model.base import Json
+from hpcplane.model.errors import Error, RefusedError, invalid
+from hpcplane.model.spec import Queue
+from hpcplane.providers.aws.network import NetworkParts
+
+# AWS keeps five addresses of each subnet.
+_KEPT_ADDRESSES = 5
+
+
+def allowed_zones(queue: Queue, path: str, network: Json, hardware: Json) -> list[str]:
+    """The network's zones that the queue's `zones`, `subnet_ids` and reservation leave it."""
+    zones: list[str] = network["zones"]
+    if outside := [zone for zone in queue.zones if zone not in zones]:
+        message = (
+            f"The network is in {', '.join(zones)}, not in {outside[0]}. "
+            "Choose from those, or add the zone to the network."
+        )
+        raise RefusedError(invalid(f"{path}.zones.{queue.zones.index(outside[0])}", message))
+    if queue.subnet_ids:
+        zones = [zone for zone in zones if {*network["subnet_ids"][zone]} & {*queue.subnet_ids}]
+    zones = sorted(queue.zones) or zones
+    if reserved := hardware.get("zone"):
+        if reserved not in zones:
+            message = (
+                f"The reservation is in {reserved}, and the queue in {', '.join(zones)}. "
+                "Give the network and the queue that zone."
+            )
+            raise RefusedError(invalid(f"{path}.capacity.reservation", message))
+        return [reserved]
+    return zones
+
+
+def choose_zones(
+    queue: Queue,
+    path: str,
+    allowed: Sequence[str],
+    offers: Collection[Collection[str]],
+    preferred: Sequence[str] = (),
+) -> list[str]:
+    """Those that offer any of its types; `offers` has each type's zones. With rdma, the one zone
+    that offers them all and comes first in `preferred`."""
+    if queue.interconnect != "rdma":
+        return [zone for zone in allowed if any(zone in zones for zones in offers)]
+    fitting = [zone for zone in allowed if all(zone in zones for zones in offers)]
+    if not fitting:
+        message = (
+            f"Nodes with rdma share one zone, and none of {', '.join(allowed)} offers all these "
+            "types. Use a queue for each type, or add a zone."
+        )
+        raise RefusedError(invalid(f"{path}.instance_types", message))
+    return [next(zone for zone in (*preferred, *fitting) if zone in fitting)]
+
+
+def queue_subnets(network: NetworkParts, queue: Queue, zones: Sequence[str]) -> list[Ref | str]:
+    named = [Ref(f"network.subnets.{id_}") for id_ in queue.subnet_ids]
+    subnets = [s for zone in zones for s in network.subnets[zone] if not named or s in named]
+    return subnets[:1] if queue.interconnect == "rdma" else subnets
+
+
+def check_addresses(
+    queue: Queue, path: str, network: Json, zones: Sequence[str], hardware: Json, nodes: int
+) -> Iterator[Error]:
+    """That `nodes` would fit the queue's subnets if nothing else were in them."""
+    ranges = [
+        cidr
+        for zone in zones
+        for index, cidr in enumerate(network["ranges"][zone])
+        if not queue.subnet_ids or network["subnet_ids"][zone][index] in queue.subnet_ids
+    ]
+    ranges = ranges[:1] if queue.interconnect == "rdma" else ranges
+    each = len({0, *hardware.get("efa_cards", ())})
+    room = sum((IPv4Network(cidr).num_addresses - _KEPT_ADDRESSES) // each for cidr in ranges)
+    if nodes > room:
+        field = next((f for f in ("max_nodes", "max_vcpus") if getattr(queue, f)), "min_nodes")
+        cards = f", at {each} addresses each" if each > 1 else ""
+        yield invalid(
+            f"{path}.{field}",
+            f"This takes {nodes} nodes, and {' and '.join(ranges)} can hold {room}{cards}. "
+            "Lower it, or use a larger network or more zones.",
+        )

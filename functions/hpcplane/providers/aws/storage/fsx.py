@@ -1,0 +1,75 @@
+"""What FSx's kinds have in common: an id, an ARN that takes the tags, and a lifecycle."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
+
+from hpcplane.engine.kind import Kind, Observed, Owner, Phase, Tagged, Target
+from hpcplane.model.base import Json
+from hpcplane.providers.aws import tags
+from hpcplane.providers.aws.cloud import Aws
+
+_ABSENT = ("FileSystemNotFound", "DataRepositoryAssociationNotFound", "ResourceNotFound")
+_PHASES = {
+    "AVAILABLE": Phase.READY,
+    "CREATING": Phase.PENDING,
+    "UPDATING": Phase.PENDING,
+    "DELETING": Phase.DELETING,
+}
+
+
+def phase(item: Json) -> Phase:
+    return _PHASES.get(item["Lifecycle"], Phase.FAILED)
+
+
+def tags_of(item: Json) -> tags.Tags:
+    return tags.tag_map(item.get("Tags"))
+
+
+def write(cloud: Aws, operation: str, *, retry_on: Sequence[str] = (), **parameters: Any) -> Json:
+    return cloud.call("fsx", operation, retry_on=(*_ABSENT, *retry_on), **parameters)
+
+
+class FsxKind(Kind[Aws]):
+    describe_operation: ClassVar[str]
+    items_field: ClassVar[str]
+    id_field: ClassVar[str]
+
+    @abstractmethod
+    def read(self, target: Target, item: Json) -> Observed:
+        """A described item in our terms. The property `tags` is added afterwards."""
+
+    def describe(self, cloud: Aws, **which: Any) -> Iterator[Json]:
+        return cloud.pages(
+            "fsx", self.describe_operation, self.items_field, ignore=_ABSENT, **which
+        )
+
+    def describe_id(self, cloud: Aws, id_: str) -> Json | None:
+        return next(self.describe(cloud, **{f"{self.id_field}s": [id_]}), None)
+
+    def observe(self, cloud: Aws, target: Target) -> Observed | None:
+        assert target.id
+        if not (item := self.describe_id(cloud, target.id)):
+            return None
+        observed = self.read(target, item)
+        observed.properties["tags"] = tags.managed_tags(target, tags_of(item))
+        observed.attributes["arn"] = item["ResourceARN"]
+        return observed
+
+    def find(self, cloud: Aws, target: Target) -> list[str]:
+        return [i[self.id_field] for i in self._live(cloud) if tags.made_for(target, tags_of(i))]
+
+    def list_tagged(self, cloud: Aws, owners: Sequence[Owner]) -> list[Tagged]:
+        found = (tags.tagged(i[self.id_field], tags_of(i), owners) for i in self._live(cloud))
+        return [ours for ours in found if ours]
+
+    def update_tags(self, cloud: Aws, target: Target, observed: Observed) -> None:
+        to_set, to_remove = tags.tag_changes(target, observed.properties)
+        arn = observed.attributes["arn"]
+        if to_remove:
+            write(cloud, "untag_resource", ResourceARN=arn, TagKeys=to_remove)
+        if to_set:
+            write(cloud, "tag_resource", ResourceARN=arn, Tags=tags.tag_list(to_set))
+
+    def _live(self, cloud: Aws) -> Iterator[Json]:
+        return (item for item in self.describe(cloud) if phase(item) is not Phase.DELETING)

@@ -1,0 +1,98 @@
+"""An FSx for Lustre file system. Properties: size_gib, subnet, security_groups, tags.
+Attributes: source, which is what a node mounts."""
+
+from typing import Any
+
+from hpcplane.engine.kind import Created, Observed, Phase, Target
+from hpcplane.model.base import Json
+from hpcplane.providers.aws import tags
+from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.storage import fsx
+
+# The clients of today's images cannot mount FSx's default, 2.10.
+_VERSION = "2.15"
+_CONFIGURATION = {
+    "DeploymentType": "PERSISTENT_2",
+    "PerUnitStorageThroughput": 125,
+    "DataCompressionType": "LZ4",
+}
+
+
+class Lustre(fsx.FsxKind):
+    name = "aws.lustre_file_system"
+    replace_on = frozenset({"subnet", "security_groups"})
+    write_only = frozenset({"security_groups"})
+    holds_data = True
+    pins_what_it_uses = True
+    typical_seconds = 480
+    timeout_seconds = 3600
+
+    describe_operation = "describe_file_systems"
+    items_field, id_field = "FileSystems", "FileSystemId"
+
+    def needs_replacement(self, name: str, before: Any, after: Any) -> bool:
+        if name == "size_gib":
+            return bool(before and after < before)
+        return super().needs_replacement(name, before, after)
+
+    def read(self, target: Target, item: Json) -> Observed:
+        properties = {"size_gib": item["StorageCapacity"], "subnet": item["SubnetIds"][0]}
+        phase, message = fsx.phase(item), ""
+        if item["Lifecycle"] == "MISCONFIGURED":  # About its link to S3. It can still be mounted.
+            phase = Phase.READY
+        if phase is Phase.FAILED:
+            cause = item.get("FailureDetails", {}).get("Message") or item["Lifecycle"]
+            message = f"FSx reports: {cause}"
+        elif phase is Phase.READY and _is_growing(item):
+            phase, message = Phase.PENDING, "It is growing."
+        attributes = {}
+        if mount_name := item.get("LustreConfiguration", {}).get("MountName"):
+            attributes["source"] = f"{item.get('DNSName')}@tcp:/{mount_name}"
+        return Observed(item["FileSystemId"], phase, properties, attributes, message, raw=item)
+
+    def create(self, cloud: Aws, target: Target) -> Created:
+        answer = fsx.write(
+            cloud,
+            "create_file_system",
+            # FSx is slow to see a new subnet, group or rule.
+            retry_on=["InvalidNetworkSettings"],
+            ClientRequestToken=target.token,
+            FileSystemType="LUSTRE",
+            FileSystemTypeVersion=_VERSION,
+            StorageType="SSD",
+            StorageCapacity=target.properties["size_gib"],
+            SubnetIds=[target.properties["subnet"]],
+            SecurityGroupIds=target.properties["security_groups"],
+            LustreConfiguration=_CONFIGURATION,
+            Tags=tags.tag_list(tags.creation_tags(target)),
+        )
+        return Created(answer["FileSystem"]["FileSystemId"])
+
+    def update(
+        self, cloud: Aws, target: Target, observed: Observed, changed: frozenset[str]
+    ) -> None:
+        self.update_tags(cloud, target, observed)
+        if "size_gib" in changed:
+            fsx.write(
+                cloud,
+                "update_file_system",
+                # An earlier growth is being evened out, which takes hours.
+                retry_on=["in progress"],
+                FileSystemId=observed.id,
+                StorageCapacity=target.properties["size_gib"],
+            )
+
+    def delete(self, cloud: Aws, target: Target, observed: Observed) -> bool:
+        if observed.phase in (Phase.PENDING, Phase.DELETING):
+            return observed.phase is Phase.DELETING
+        fsx.write(cloud, "delete_file_system", FileSystemId=observed.id)
+        return True
+
+
+def _is_growing(item: Json) -> bool:
+    return any(
+        action["AdministrativeActionType"] == "FILE_SYSTEM_UPDATE"
+        and action["Status"] in ("PENDING", "IN_PROGRESS")
+        and "StorageCapacity" in action.get("TargetFileSystemValues", {})
+        for action in item.get("AdministrativeActions", [])
+    )

@@ -1,0 +1,125 @@
+"""The checks of a Lustre entry that need the cloud, and the choices stored for it.
+
+type               "lustre"
+zone, cidr         where its servers are
+size_gib, s3_link  our own file system: what it was last given
+own_id             our own file system, which the spec has since come to name as `existing_id`
+existing_id        someone else's file system
+"""
+
+from collections.abc import Sequence
+
+from hpcplane.engine.blueprint import entry_of
+from hpcplane.engine.kind import Phase
+from hpcplane.model.backends.aws_common import SMALLEST_LUSTRE_GIB
+from hpcplane.model.base import Json
+from hpcplane.model.errors import Reason, RefusedError, invalid
+from hpcplane.model.spec import Storage
+from hpcplane.providers.aws import tags
+from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.network.choices import not_found
+from hpcplane.providers.aws.network.security_group import LUSTRE_PORTS
+from hpcplane.providers.aws.network.subnet import Subnet
+from hpcplane.providers.aws.storage import fsx
+from hpcplane.providers.aws.storage.existing import Survey
+from hpcplane.providers.aws.storage.lustre import Lustre
+
+
+def lustre_zones(storage_choices: Json) -> list[str]:
+    return [each["zone"] for each in storage_choices.values() if each.get("type") == "lustre"]
+
+
+def choose_lustre(survey: Survey, name: str, kept: Json, preferred: Sequence[str]) -> Json:
+    storage, path = survey.spec.storage[name], f"spec.storage.{name}"
+    id_ = storage.existing_id
+    if id_ and id_ == kept.get("existing_id"):
+        return kept
+    if id_ and id_ != kept.get("own_id"):
+        found = _allowed(survey, id_, f"{path}.existing_id")
+        if not _is_current(survey, name, found):
+            return _existing(survey, found, f"{path}.existing_id")
+    own = kept if "size_gib" in kept else {}
+    zones = survey.network["zones"]
+    zone = own.get("zone") or next(zone for zone in (*preferred, *zones) if zone in zones)
+    if zone not in zones:
+        message = f"The storage {name} is in {zone}, and cannot move. Keep that zone."
+        raise RefusedError.because(Reason.IMMUTABLE_FIELD, message, "spec.network.zones")
+    if id_:
+        return own | {"own_id": id_}
+    return {
+        "type": "lustre",
+        "zone": zone,
+        "cidr": survey.network["ranges"][zone][0],
+        "size_gib": storage.size_gib or own.get("size_gib", SMALLEST_LUSTRE_GIB),
+        "s3_link": _choose_link(survey.aws, storage, own.get("s3_link"), f"{path}.s3_link"),
+    }
+
+
+def _choose_link(aws: Aws, storage: Storage, earlier: str | None, path: str) -> str | None:
+    link = storage.s3_link and storage.s3_link.rstrip("/")
+    if earlier and link != earlier:
+        message = (
+            f"The file system is linked to {earlier}, and without that link would lose the files "
+            "that it has not yet read. Keep it, and add another entry for other data."
+        )
+        raise RefusedError.because(Reason.IMMUTABLE_FIELD, message, path)
+    if link and not earlier:
+        bucket = link.split("/")[2]
+        unseen = ("NoSuchBucket", "NoSuchTagSet", "AccessDenied")
+        answer = aws.call("s3", "get_bucket_tagging", ignore=unseen, Bucket=bucket)
+        if tags.tag_map(answer.get("TagSet")).get(tags.ALLOW) != "true":
+            message = (
+                f"There is no bucket {bucket} with the tag {tags.ALLOW}=true that this deployment "
+                "can see. Check the name, or ask its owner to tag it."
+            )
+            raise RefusedError.because(Reason.NOT_ALLOWED, message, path)
+    return link
+
+
+def _allowed(survey: Survey, id_: str, path: str) -> Json:
+    found = Lustre().describe_id(survey.aws, id_)
+    if not found or fsx.phase(found) is Phase.DELETING:
+        raise RefusedError(not_found(survey.aws, id_, path))
+    survey.require_allowed(id_, fsx.tags_of(found), path)
+    if found["FileSystemType"] != "LUSTRE":
+        message = f"{id_} is {found['FileSystemType']}, not Lustre. Give its name as `server`."
+        raise RefusedError(invalid(path, message))
+    return found
+
+
+def _is_current(survey: Survey, name: str, found: Json) -> bool:
+    """Whether it is this entry's own file system now. Another entry's is refused."""
+    actual = fsx.tags_of(found)
+    holder = entry_of(actual.get(tags.ADDRESS, "")).removeprefix("storage.")
+    if actual.get(tags.UID) != survey.owner.uid or "size_gib" not in survey.earlier.get(holder, {}):
+        return False
+    if tags.has_successor(actual, map(fsx.tags_of, Lustre().describe(survey.aws))):
+        return False
+    if holder != name:
+        message = (
+            f"{found['FileSystemId']} is still in use as this cluster's storage {holder}. Add the "
+            "mounts to that entry; or remove it with `retain: true`, and then send this again."
+        )
+        raise RefusedError(invalid(f"spec.storage.{name}.existing_id", message))
+    return True
+
+
+def _existing(survey: Survey, found: Json, path: str) -> Json:
+    aws, id_, subnet_id = survey.aws, found["FileSystemId"], found["SubnetIds"][0]
+    if found["VpcId"] not in survey.our_vpcs:
+        message = f"{id_} is in {found['VpcId']}. Put this cluster there through network.existing."
+        raise RefusedError(invalid(path, message))
+    # FSx does not report a file system's groups, but EC2 does those of its interfaces.
+    filters = [{"Name": "network-interface-id", "Values": found.get("NetworkInterfaceIds", [])[:1]}]
+    cards = aws.pages("ec2", "describe_network_interfaces", "NetworkInterfaces", Filters=filters)
+    groups = [group["GroupId"] for card in cards for group in card["Groups"]]
+    ranges = [cidr for zone in survey.network["zones"] for cidr in survey.network["ranges"][zone]]
+    if not survey.admits(groups, LUSTRE_PORTS[0][0], ranges):
+        message = (
+            f"{id_} does not admit the nodes. In {' or '.join(groups) or 'its security group'}, "
+            f"allow TCP 988 and 1018-1023 from {' and '.join(ranges)} or from a group of the nodes."
+        )
+        raise RefusedError(invalid(path, message))
+    subnet = Subnet().describe_ids(aws, [subnet_id])[subnet_id]
+    place = {"zone": subnet["AvailabilityZone"], "cidr": subnet["CidrBlock"]}
+    return {"type": "lustre", "existing_id": id_, **place}

@@ -13,6 +13,8 @@ from tests.control.scene import (
     ids_of,
     job_status,
     refusal,
+    request,
+    run_until_called,
     spec,
     start_job,
 )
@@ -97,6 +99,18 @@ def test_an_unmount_that_failed_does_not_let_a_repair_destroy_the_data(plane, sc
     plane.stop_executions()
     plane.pass_time(3600)
     assert refusal(plane, "repair_cluster").reason == "WOULD_DELETE_DATA"
+
+
+def test_a_cancelled_unmount_needs_delete_data_again_before_the_data_goes(plane, scratch):
+    key = plane.send(request("unmount_nas", name="scratch", delete_data=True)).idempotency_key
+    run_until_called(plane, "DeleteMountTarget")
+    plane.succeed("cancel_operation", "lab", target=key)
+    plane.succeed("add_queue", "lab", name="big")
+    plane.pass_time(3600)
+    assert ids_of(plane, "file_system") == [scratch]
+    assert refusal(plane, "unmount_nas", name="scratch").reason == "WOULD_DELETE_DATA"
+    plane.succeed("unmount_nas", "lab", name="scratch", delete_data=True)
+    assert existing(plane, "file_system") == []
 
 
 def test_repair_never_puts_an_empty_file_system_where_one_was_lost(lab):

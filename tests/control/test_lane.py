@@ -84,6 +84,23 @@ def test_a_stopped_execution_fails_its_operation_and_the_next_resumes(plane):
     assert (plane.cluster("lab").state, ids_of(plane, "vpc")) == ("READY", vpcs)
 
 
+@pytest.mark.parametrize(
+    ("removal", "call"),
+    [
+        (request("remove_queue", name="cpu"), "DeleteJobQueue"),
+        (request("unmount_nas", name="home"), "DeleteMountTarget"),
+    ],
+    ids=["remove_queue", "unmount_nas"],
+)
+def test_a_stopped_removal_is_resumed_by_the_same_request_under_a_new_key(lab, removal, call):
+    lab.send(removal)
+    run_until_called(lab, call)
+    lab.stop_executions()
+    assert lab.submit(removal).state == "SUCCEEDED"
+    assert {resource.state for resource in lab.cluster("lab").resources} == {"READY"}
+    assert lab.submit(removal).error.reason == "NOT_FOUND"
+
+
 def test_a_stopped_plan_ends_too(plane):
     key = plane.send(request("apply_cluster", spec=spec(), dry_run=True)).idempotency_key
     plane.stop_executions()

@@ -47,9 +47,8 @@ def test_a_change_made_during_a_check_gets_a_check_of_its_own(lab):
     ports = [23]
 
     def change_meanwhile(made, proceed):
-        if made.service == "dynamodb" and made.writes and made.params[-1].row and ports:
-            if made.params[-1].key[1].startswith("OUTBOX"):  # The check has read everything.
-                cloud_event(lab, api_call(open_port(lab, port=ports.pop())))
+        if made.operation == "PutEvents" and ports:  # The check has read everything.
+            cloud_event(lab, api_call(open_port(lab, port=ports.pop())))
         return proceed()
 
     cloud_event(lab, api_call(open_port(lab)))

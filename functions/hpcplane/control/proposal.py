@@ -6,6 +6,7 @@ Begin and dry runs both come through here, so a plan shows what an operation doe
 import hashlib
 from dataclasses import dataclass, field
 
+from hpcplane.control.amendments import amend_records
 from hpcplane.control.clusters import blueprint_of, design_of, holdings_of
 from hpcplane.control.services import Services
 from hpcplane.engine.blueprint import Blueprint, entry_of
@@ -18,7 +19,7 @@ from hpcplane.model.base import Json, epoch_seconds, timestamp
 from hpcplane.model.errors import Reason, RefusedError, invalid
 from hpcplane.model.resources import ResourceRecord
 from hpcplane.model.spec import Spec
-from hpcplane.model.status import ClusterState, Operation, ResourceState
+from hpcplane.model.status import ClusterState, Operation
 from hpcplane.providers import load_provider
 from hpcplane.store.items import ClusterItem
 
@@ -71,7 +72,7 @@ def propose(
     blueprint, holdings = blueprint_of(services, cluster), holdings_of(services, cluster)
     if records is not None:
         holdings.records = records
-    amended = _amend_records(holdings, blueprint)
+    amended = amend_records(services.store, holdings, blueprint)
     planned = plan(holdings, blueprint)
     if entry := edits.entry_named(request):
         scope = scope_of_edit(holdings, blueprint_of(services, before), blueprint, planned, entry)
@@ -84,30 +85,6 @@ def propose(
         scope = {*blueprint.resources, *holdings.records, *cluster.unfinished}
     in_scope = {address: step for address, step in planned.items() if address in scope}
     return Proposal(before, cluster, blueprint, holdings, scope, in_scope, adopted, amended)
-
-
-def _amend_records(holdings: Holdings, blueprint: Blueprint) -> list[str]:
-    """Make the changes that count at once, even if the operation fails before it gets that far."""
-    amended = []
-    for address, record in holdings.records.items():
-        resource = blueprint.resources.get(address)
-        if resource is None and record.deferred:
-            record.deferred = False  # The successor that waited for its turn is no longer wanted.
-            amended.append(address)
-        elif resource and _take_back_storage(holdings, record):
-            amended.append(address)
-    return amended
-
-
-def _take_back_storage(holdings: Holdings, record: ResourceRecord) -> bool:
-    """Storage that is wanted again must not stay on the list for the next clean-up."""
-    for old in reversed([] if record.current else record.retiring):
-        intact = old.was_ready and not old.spoiled and old.state != ResourceState.DELETING
-        if intact and holdings.kinds[old.kind].holds_data:
-            record.retiring.remove(old)
-            record.current, old.state, old.retired_by = old, ResourceState.UPDATING, None
-            return True
-    return False
 
 
 def not_found(cluster: str) -> RefusedError:
@@ -214,10 +191,10 @@ def _edited_spec(services: Services, request: requests.Request, before: ClusterI
         return request.spec
     if entry := edits.entry_named(request):
         resuming = entry in map(entry_of, before.unfinished)
-        if before.draining and isinstance(request, requests.RemoveQueue):
-            # A queue that was removed and still drains can be removed again, to end its jobs.
+        if isinstance(request, requests.RemoveQueue | requests.UnmountNas):
+            # What is not gone yet can be removed again: to finish that, or to end its jobs.
             records = services.store.records(before.cluster, before.uid).values()
-            resuming |= any(entry_of(r.address) == entry and r.retiring for r in records)
+            resuming |= any(entry_of(r.address) == entry and any(r.live()) for r in records)
         return edits.edit_entry(before.spec, request, resuming=resuming)
     return None
 

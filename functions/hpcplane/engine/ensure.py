@@ -214,7 +214,11 @@ class Ensure:
             kind.end_jobs(cloud, target, observed)
         return Wait(5, f"{jobs} jobs to end")
 
-    def _converged(self, incarnation: Incarnation, observed: Observed) -> Done:
+    def _converged(self, incarnation: Incarnation, observed: Observed) -> Done | Wait:
+        # The grace period is the deployment's measure of how far the cloud may lag.
+        spread = min(self.kind.spread_seconds, self.work.run.grace_seconds / 10)
+        if spread and (left := incarnation.write_time + spread - self.work.run.clock()) > 0:
+            return Wait(left, "a change to spread")
         incarnation.state, incarnation.was_ready = ResourceState.READY, True
         incarnation.applied, incarnation.attempted = self.desired, []
         incarnation.attributes |= observed.attributes

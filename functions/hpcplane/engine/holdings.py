@@ -1,6 +1,6 @@
 """What one cluster holds in the cloud, as recorded, with the means to look at it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -61,3 +61,19 @@ class Holdings:
             for _, other in self.live()
             if handle in other.uses or (deletes and not other.owned and other.id == incarnation.id)
         ]
+
+    def pinned(self, leaving: Collection[str] = ()) -> set[str]:
+        """The handles that retained storage needs, counting that at the `leaving` addresses."""
+        known = {
+            r.handle(i): i for r in list(self.records.values()) for i in (*r.live(), *r.former)
+        }
+        let_go = [old for record in list(self.records.values()) for old in record.former]
+        let_go += filter(None, map(self.current, leaving))
+        pinning = (i for i in let_go if i.retain and self.kinds[i.kind].pins_what_it_uses)
+        needed = [handle for incarnation in pinning for handle in incarnation.uses]
+        pinned: set[str] = set()
+        while needed:
+            if (handle := needed.pop()) not in pinned and handle in known:
+                pinned.add(handle)
+                needed += known[handle].uses
+        return pinned

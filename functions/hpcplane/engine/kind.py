@@ -101,6 +101,8 @@ class Kind(ABC, Generic[CloudT]):
     # Two incarnations cannot coexist, so the old one goes before the new one is made.
     exclusive: ClassVar[bool] = False
     holds_data: ClassVar[bool] = False
+    # While it is retained, what it uses cannot be deleted, and is left too.
+    pins_what_it_uses: ClassVar[bool] = False
     # It goes with the cluster resource that it uses, so a teardown need not delete it first.
     is_part: ClassVar[bool] = False
     # Objects of this kind in one cluster are written one after another, never side by side.
@@ -108,6 +110,8 @@ class Kind(ABC, Generic[CloudT]):
     # How long a create usually takes, which paces polling, and when to give up on a step.
     typical_seconds: ClassVar[float] = 1
     timeout_seconds: ClassVar[float] = 1800
+    # How long after a write other services may still see the old state.
+    spread_seconds: ClassVar[float] = 0
 
     @abstractmethod
     def observe(self, cloud: CloudT, target: Target) -> Observed | None:

@@ -45,9 +45,12 @@ def plan(
         desired = resolve(resource.properties, look_up)
         if change := _plan_wanted(holdings, resource, desired, observations or {}):
             planned[address] = change
-    for address in sorted(holdings.records.keys() - blueprint.resources.keys()):
+    leaving = sorted(holdings.records.keys() - blueprint.resources.keys())
+    pinned = holdings.pinned(leaving)
+    for address in leaving:
         if incarnation := holdings.current(address):
-            planned[address] = _plan_unwanted(holdings, blueprint, address, incarnation)
+            stays = holdings.records[address].handle(incarnation) in pinned
+            planned[address] = _plan_unwanted(holdings, blueprint, address, incarnation, stays)
     return planned
 
 
@@ -94,11 +97,11 @@ def _plan_wanted(
 
 
 def _plan_unwanted(
-    holdings: Holdings, blueprint: Blueprint, address: str, incarnation: Incarnation
+    holdings: Holdings, blueprint: Blueprint, address: str, incarnation: Incarnation, pinned: bool
 ) -> Planned:
     kind = holdings.kinds[incarnation.kind]
     named = incarnation.id in {r.existing_id for r in blueprint.resources.values() if r.existing_id}
-    if incarnation.retain or not incarnation.owned or named:
+    if incarnation.retain or not incarnation.owned or named or pinned:
         return Planned(_change(holdings, address, kind, "retain", []))
     loses_data = kind.holds_data and incarnation.was_ready
     closes_queue = _takes_submissions(kind, incarnation)

@@ -40,7 +40,7 @@ def remove(work: Work, incarnation: Incarnation) -> Outcome:
                 incarnation.delete_accepted = True
                 work.save()
             return work.pending(incarnation, observed, "deleting")
-        if incarnation.retain or _holds_data_in_use(work, incarnation):
+        if _must_stay(work, incarnation, observed):
             return _gone(work, incarnation, retained=True)
         if earlier is not None and observed.phase is Phase.PENDING:
             return work.pending(incarnation, observed, "deleting")
@@ -50,6 +50,15 @@ def remove(work: Work, incarnation: Incarnation) -> Outcome:
         if waiting := _next_step(work, incarnation, observed):
             return waiting
     return Wait(2, "deleting")
+
+
+def _must_stay(work: Work, incarnation: Incarnation, observed: Observed) -> bool:
+    never_usable = observed.phase is Phase.FAILED and not incarnation.was_ready
+    return (
+        (incarnation.retain and not never_usable)
+        or _holds_data_in_use(work, incarnation)
+        or work.record.handle(incarnation) in work.holdings.pinned()
+    )
 
 
 def _holds_data_in_use(work: Work, incarnation: Incarnation) -> bool:
@@ -96,7 +105,7 @@ def _whole_is_going(work: Work, part: Incarnation) -> bool:
 
 def _may_end_jobs(work: Work, kind: JobHolder[object]) -> bool:
     # What is merely replaced finishes its jobs, whatever the request says.
-    removed = work.address not in work.run.blueprint.resources
+    removed = entry_of(work.address) not in map(entry_of, work.run.blueprint.resources)
     return work.run.end_jobs and (kind.takes_submissions or removed)
 
 

@@ -18,6 +18,7 @@ from hpcplane.engine.survey import count_jobs, removable_strays
 from hpcplane.model.base import Json, epoch_seconds
 from hpcplane.model.events import CLUSTER_EXPIRY_WARNING
 from hpcplane.model.parsing import load_request
+from hpcplane.model.resources import ResourceRecord
 from hpcplane.model.status import ClusterState
 from hpcplane.model.times import parse_duration
 from hpcplane.store.items import Chore, ChoreName, ClusterItem, Tombstone
@@ -58,13 +59,21 @@ def _can_proceed(cluster: ClusterItem, holdings: Holdings) -> bool:
     retiring = [(record, old) for record in records for old in record.retiring]
     if not retiring:
         half_deleted = cluster.deleting and not isinstance(cluster, Tombstone)
-        return half_deleted or any(record.deferred for record in records)
+        return half_deleted or any(r.deferred for r in records if not _shrinks_busy(holdings, r))
     return any(
         # One that stands in its successor's way goes although others still point at it.
         (record.deferred or not holdings.users(record, old))
         and not count_jobs(holdings, record.address, old)
         for record, old in retiring
     )
+
+
+def _shrinks_busy(holdings: Holdings, record: ResourceRecord) -> bool:
+    """Whether its update still waits for jobs to leave the machines that it takes away."""
+    current = record.current
+    if current is None or not current.attempted:
+        return False
+    return count_jobs(holdings, record.address, current, current.attempted[-1]) > 0
 
 
 def _expire(services: Services, chore: Chore) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from hpcplane.control.expiry import schedule_expiry
+from hpcplane.control.jobs.errands import schedule_upkeep
 from hpcplane.control.outbox import publish_pending, put_operation
 from hpcplane.control.services import Services
 from hpcplane.model.base import Json, timestamp
@@ -65,6 +66,7 @@ def end_operation(services: Services, key: str, ending: Ending) -> Operation:
         records = store.records(cluster.cluster, cluster.uid)
         _settle_cluster(services, transaction, item, cluster, records, ending.outputs)
         _schedule_tidy(services, transaction, item, cluster, records)
+        schedule_upkeep(services, transaction, cluster, operation.action)
         operation.result = _result(item, cluster, records)
     put_operation(services, transaction, item)
     transaction.commit()

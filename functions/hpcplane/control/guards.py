@@ -54,7 +54,9 @@ def _about_jobs(request: requests.Request, proposal: Proposal) -> Iterator[Error
         return
     for address, step in proposal.planned.items():
         queue = proposal.holdings.current(address)
-        if step.closes_queue and queue and (jobs := count_jobs(proposal.holdings, address, queue)):
+        if not (step.closes_queue and queue):
+            continue
+        if jobs := count_jobs(proposal.holdings, address, queue, step.properties):
             yield Error(
                 reason=Reason.JOBS_RUNNING,
                 path="running_jobs",

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from hpcplane.control.amendments import amend_records
 from hpcplane.control.clusters import blueprint_of, design_of, holdings_of
+from hpcplane.control.jobs.fit import check_fit
 from hpcplane.control.services import Services
 from hpcplane.engine.blueprint import Blueprint, entry_of
 from hpcplane.engine.holdings import Holdings
@@ -69,6 +70,7 @@ def propose(
         cluster, adopted = _imported(services, owner, request.source)
     else:
         raise not_found(request.cluster)
+    check_fit(services, request, cluster)
     blueprint, holdings = blueprint_of(services, cluster), holdings_of(services, cluster)
     if records is not None:
         holdings.records = records

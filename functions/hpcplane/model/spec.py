@@ -41,6 +41,9 @@ class Scheduler(Input):
     type: Choice[SchedulerType] | None = None
     """Default: batch on AWS, slurm elsewhere."""
     version: Identifier | None = None
+    size: Choice[Literal["small", "medium", "large"]] | None = None
+    """On AWS PCS, the controller: for 32, 512 or 2,048 nodes. It cannot change later.
+    Default: the smallest that fits."""
     accounting: bool | None = None
     """Keep a record of jobs. Default: on where shares or jobs need it."""
     idle_time: Duration | None = None

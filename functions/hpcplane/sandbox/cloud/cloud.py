@@ -148,4 +148,8 @@ class StrictCloud:
                 if job := region.get("job", job_id):
                     scheduler.end(region, job, succeeded)
                     return
+                for kind in [kind for kind in region.resources if kind.endswith("_job")]:
+                    if (job := region.get(kind, job_id)) and "end" in job.notes:
+                        job.notes["end"](succeeded)
+                        return
         raise KeyError(f"No job has the id {job_id}.")

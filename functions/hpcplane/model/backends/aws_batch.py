@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 
-from hpcplane.model.backends import aws_common
+from hpcplane.model.backends import aws_batch_jobs, aws_common
 from hpcplane.model.backends.backend import Backend
 from hpcplane.model.errors import Error, invalid
 from hpcplane.model.nodes import Application, Script
@@ -51,6 +51,7 @@ def weight_factor(share: float) -> float:
 
 def check(spec: Spec) -> Iterator[Error]:
     yield from aws_common.check(spec)
+    yield from aws_batch_jobs.check(spec)
     if spec.scheduler.idle_time and idle_minutes(spec) not in _IDLE_MINUTES:
         message = (
             "Batch keeps an idle node for 20 minutes to 7 days. Without this, it goes at once."
@@ -149,6 +150,7 @@ BACKEND = _Batch(
     schedulers=("batch",),
     fields=aws_common.FIELDS
     | aws_common.NODE_FIELDS
+    | aws_batch_jobs.FIELDS
     | {"access", "scheduler.idle_time"}
     | {f"queues.*.{field}" for field in _QUEUE_FIELDS},
     check=check,

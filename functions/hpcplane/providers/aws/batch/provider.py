@@ -15,6 +15,7 @@ from hpcplane.providers.aws.batch.choices import choose
 from hpcplane.providers.aws.batch.compute_environment import ComputeEnvironment
 from hpcplane.providers.aws.batch.discovery import discover
 from hpcplane.providers.aws.batch.job_queue import JobQueue
+from hpcplane.providers.aws.batch.jobs import RUNNER
 from hpcplane.providers.aws.batch.scheduling_policy import SchedulingPolicy
 from hpcplane.providers.aws.batch.search import search_batch
 from hpcplane.providers.aws.cloud import Aws
@@ -31,6 +32,7 @@ _KINDS: list[Kind[Aws]] = [
 
 class BatchProvider(Provider[Aws]):
     fixed_fields = ("network.cidr", "network.existing")
+    jobs = RUNNER
 
     def __init__(self) -> None:
         self.kinds = {kind.name: kind for kind in _KINDS}

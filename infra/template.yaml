@@ -46,6 +46,11 @@ Parameters:
     MinValue: 5
     MaxValue: 43200
     Description: The queue's visibility timeout. At least IntakeTimeoutSeconds; AWS advises six times.
+  TriggerSources:
+    Type: String
+    Default: aws.s3
+    AllowedPattern: '^(aws\.[a-z0-9.-]+(, ?aws\.[a-z0-9.-]+)*)?$'
+    Description: The AWS event sources, separated by commas, whose events any sender's triggers may read.
   AlibabaRoleArn:
     Type: String
     Default: ""
@@ -106,6 +111,7 @@ Globals:
         GOOGLE_PROJECT: !Ref GoogleProject
         GOOGLE_WORKLOAD_PROVIDER: !Ref GoogleWorkloadProvider
         GOOGLE_SERVICE_ACCOUNT: !Ref GoogleServiceAccount
+        TRIGGER_SOURCES: !Ref TriggerSources
         CLOUD_ENDPOINT: !Ref CloudEndpoint
         CLAIM_GRACE_SECONDS: !Ref ClaimGraceSeconds
         DEBOUNCE_SECONDS: "10"
@@ -349,6 +355,115 @@ Resources:
         - !Ref CloudReadPolicy
         - !Ref CatalogPolicy
 
+  JobFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      # Named, so that its role can say where its rules may send events.
+      FunctionName: !Sub ${AWS::StackName}-job
+      Description: Submits and follows jobs, and keeps the rules of triggers
+      Handler: hpcplane.handlers.job.handler
+      Role: !GetAtt JobRole.Arn
+      Timeout: !Ref StepTimeoutSeconds
+      DeadLetterQueue: {Type: SQS, TargetArn: !GetAtt EventDeadLetterQueue.Arn}
+      Environment:
+        Variables:
+          EVENT_DEAD_LETTER_ARN: !GetAtt EventDeadLetterQueue.Arn
+      Events:
+        BatchJobs:
+          Type: EventBridgeRule
+          Properties:
+            RuleName: !Sub ${AWS::StackName}-batch-jobs
+            Pattern:
+              source: [aws.batch]
+              detail-type: [Batch Job State Change]
+              detail:
+                status: [RUNNING, SUCCEEDED, FAILED]
+                tags: {"hpcplane:deployment": [!Ref AWS::StackName]}
+                arrayProperties: {index: [{exists: false}]}
+
+  # The rules of triggers are named STACK.HASH, on the default bus or on the stack's.
+  TriggerRulesPermission:
+    Type: AWS::Lambda::Permission
+    Properties:
+      FunctionName: !Ref JobFunction
+      Action: lambda:InvokeFunction
+      Principal: events.amazonaws.com
+      SourceArn: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/${AWS::StackName}.*
+
+  OwnBusTriggerRulesPermission:
+    Type: AWS::Lambda::Permission
+    Properties:
+      FunctionName: !Ref JobFunction
+      Action: lambda:InvokeFunction
+      Principal: events.amazonaws.com
+      SourceArn: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/${AWS::StackName}/${AWS::StackName}.*
+
+  JobRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns:
+        - !Ref TelemetryPolicy
+        - !Ref TablePolicy
+        - !Ref ExecutionsPolicy
+        - !Ref PublishPolicy
+        - !Ref JobReadPolicy
+        - !Ref JobWritePolicy
+      Policies:
+        - PolicyName: triggers
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["events:PutRule", "events:RemoveTargets", "events:DeleteRule"]
+                Resource:
+                  - !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/${AWS::StackName}.*
+                  - !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/${AWS::StackName}/${AWS::StackName}.*
+              - Effect: Allow
+                Action: events:PutTargets
+                Resource:
+                  - !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/${AWS::StackName}.*
+                  - !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/${AWS::StackName}/${AWS::StackName}.*
+                Condition:
+                  ForAllValues:ArnEquals:
+                    events:TargetArn: !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-job
+              - Effect: Allow
+                Action: sqs:SendMessage
+                Resource: !GetAtt EventDeadLetterQueue.Arn
+
+  QueryFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      Description: Answers questions that only a provider can. It changes nothing
+      Handler: hpcplane.handlers.query.handler
+      Role: !GetAtt QueryRole.Arn
+      Timeout: 25 # Within the client's patience.
+
+  QueryRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns:
+        - !Ref TelemetryPolicy
+      Policies:
+        - PolicyName: read
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["dynamodb:GetItem", "dynamodb:Query"]
+                Resource: !GetAtt Table.Arn
+              - Effect: Allow
+                Action: batch:DescribeJobs
+                Resource: "*"
+              - Effect: Allow
+                Action: logs:GetLogEvents
+                Resource: !Sub arn:${AWS::Partition}:logs:*:${AWS::AccountId}:log-group:/aws/batch/job:log-stream:hpcplane_*
+
   # A lost tick needs no dead letter: the next one does its work.
   SweepFunction:
     Type: AWS::Serverless::Function
@@ -501,6 +616,17 @@ Resources:
             Input: '{"task": "fleet"}'
             DeadLetterConfig: {Arn: !GetAtt EventDeadLetterQueue.Arn}
 
+  JobMachine:
+    Type: AWS::Serverless::StateMachine
+    Properties:
+      Name: !Sub ${AWS::StackName}-job
+      DefinitionUri: ../statemachines/job.asl.json
+      DefinitionSubstitutions:
+        JobFunctionArn: !GetAtt JobFunction.Arn
+      Tracing: {Enabled: true}
+      Policies:
+        - LambdaInvokePolicy: {FunctionName: !Ref JobFunction}
+
   # ---- What the functions may do in the control plane
 
   TelemetryPolicy:
@@ -543,12 +669,14 @@ Resources:
               - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-provision
               - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-teardown
               - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-drift
+              - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-job
           - Effect: Allow
             Action: states:DescribeExecution
             Resource:
               - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-provision:*
               - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-teardown:*
               - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-drift:*
+              - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-job:*
 
   PublishPolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -778,6 +906,51 @@ Resources:
             Action: batch:TerminateJob
             Resource: !Sub arn:${AWS::Partition}:batch:*:${AWS::AccountId}:job/*
 
+  JobReadPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Resource: "*"
+            Action:
+              - batch:DescribeComputeEnvironments
+              - batch:DescribeJobDefinitions
+              - batch:DescribeJobQueues
+              - batch:DescribeJobs
+              - batch:ListJobs
+
+  JobWritePolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: CreateWithOurTag
+            Effect: Allow
+            Action: ["batch:RegisterJobDefinition", "batch:SubmitJob", "batch:TagResource"]
+            Resource:
+              - !Sub arn:${AWS::Partition}:batch:*:${AWS::AccountId}:job-definition/hpcplane_*
+              - !Sub arn:${AWS::Partition}:batch:*:${AWS::AccountId}:job/*
+            Condition:
+              StringEquals: {"aws:RequestTag/hpcplane:deployment": !Ref AWS::StackName}
+          # Batch checks a submission, and its tags, against the queue too.
+          - Sid: UseOurs
+            Effect: Allow
+            Action:
+              - batch:DeregisterJobDefinition
+              - batch:SubmitJob
+              - batch:TagResource
+              - batch:TerminateJob
+            Resource: "*"
+            Condition:
+              StringEquals: {"aws:ResourceTag/hpcplane:deployment": !Ref AWS::StackName}
+          - Sid: PassJobRoles
+            Effect: Allow
+            Action: iam:PassRole
+            Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/hpcplane/*
+
   IamWritePolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:
@@ -936,7 +1109,7 @@ Resources:
         $or:
           - detail-type: [{anything-but: [Operation State Change, Job State Change]}]
           - detail-type: [Operation State Change]
-            detail: {state: [FAILED, REJECTED]}
+            detail: {state: [FAILED, REJECTED], dry_run: [false]}
       Targets:
         - Id: topic
           Arn: !Ref Topic
@@ -1062,6 +1235,8 @@ Resources:
             ["AWS/Lambda", "Errors", "FunctionName", "${StepFunction}"],
             ["AWS/Lambda", "Errors", "FunctionName", "${FinishFunction}"],
             ["AWS/Lambda", "Errors", "FunctionName", "${DriftFunction}"],
+            ["AWS/Lambda", "Errors", "FunctionName", "${JobFunction}"],
+            ["AWS/Lambda", "Errors", "FunctionName", "${QueryFunction}"],
             ["AWS/Lambda", "Errors", "FunctionName", "${SweepFunction}"],
             ["AWS/Lambda", "Errors", "FunctionName", "${TriggerFunction}"]]}},
           {"type": "log", "width": 24, "properties": {
@@ -1085,6 +1260,9 @@ Outputs:
     Value: !Ref Table
   EventBusName:
     Value: !Ref EventBus
+  QueryFunctionName:
+    Description: Those who may invoke this may read jobs' logs
+    Value: !Ref QueryFunction
   LogGroupName:
     Value: !Ref LogGroup
   NodeBoundaryArn:

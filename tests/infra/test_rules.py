@@ -33,6 +33,11 @@ def api_call(service, name, **detail):
     return event(f"aws.{service}", "AWS API Call via CloudTrail", eventName=name, **detail)
 
 
+def batch_job(status, deployment, **detail):
+    tags = {"hpcplane:deployment": deployment}
+    return event("aws.batch", "Batch Job State Change", status=status, tags=tags, **detail)
+
+
 def execution(status, machine):
     detail_type = "Step Functions Execution Status Change"
     return event("aws.states", detail_type, status=status, stateMachineArn=machine)
@@ -53,14 +58,19 @@ def execution(status, machine):
         (api_call("batch", "SubmitJob"), None),
         (api_call("lambda", "TagResource"), None),
         (event("aws.batch", "Batch Job Queue Blocked"), "trigger"),
-        (event("aws.batch", "Batch Job State Change"), None),
+        (batch_job("SUCCEEDED", "AWS::StackName"), "job"),
+        (batch_job("FAILED", "AWS::StackName", arrayProperties={"size": 5}), "job"),
+        (batch_job("FAILED", "AWS::StackName", arrayProperties={"index": 3}), None),
+        (batch_job("RUNNABLE", "AWS::StackName"), None),
+        (batch_job("SUCCEEDED", "another"), None),
         (execution("FAILED", "DriftMachine"), "sweep"),
         (execution("TIMED_OUT", "TeardownMachine"), "sweep"),
         (execution("ABORTED", "ProvisionMachine"), "sweep"),
         (execution("SUCCEEDED", "ProvisionMachine"), None),
         (execution("FAILED", "SomeoneElsesMachine"), None),
-        (event("hpcplane", "Operation State Change", state="FAILED"), "topic"),
-        (event("hpcplane", "Operation State Change", state="SUCCEEDED"), None),
+        (event("hpcplane", "Operation State Change", state="FAILED", dry_run=False), "topic"),
+        (event("hpcplane", "Operation State Change", state="FAILED", dry_run=True), None),
+        (event("hpcplane", "Operation State Change", state="SUCCEEDED", dry_run=False), None),
         (event("hpcplane", "Cluster Drift Detected"), "topic"),
     ],
 )

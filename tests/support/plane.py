@@ -13,9 +13,11 @@ import json
 from dataclasses import dataclass
 
 from hpcplane.control.intake import receive
+from hpcplane.control.queries import answer
 from hpcplane.control.services import Services
 from hpcplane.control.sweep import sweep
 from hpcplane.engine.provider import Deployment
+from hpcplane.handlers.rules import EventRules
 from hpcplane.model.base import snake_case
 from hpcplane.model.status import Change, Drift
 from hpcplane.sandbox.cloud import StrictCloud
@@ -29,6 +31,7 @@ from tests.support.workflows import MACHINES, InjectedError, Killed, TaskFailedE
 ACCOUNT = "123456789012"
 REGION = "us-east-1"
 STEP_ROLE_ARN = f"arn:aws:iam::{ACCOUNT}:role/test-step"
+JOB_FUNCTION_ARN = f"arn:aws:lambda:{REGION}:{ACCOUNT}:function:test-job"
 START_TIME = 1_800_000_000.0
 FUNCTION_TIMEOUT = 60
 GRACE_SECONDS = 300
@@ -79,6 +82,7 @@ class Plane:
         boundary = f"arn:aws:iam::{ACCOUNT}:policy/test-node-boundary"
         self.settings = {"NODE_BOUNDARY_ARN": boundary, "STEP_ROLE_ARN": STEP_ROLE_ARN}
         self.settings |= {"CLOUD_ENDPOINT": endpoint_of(self.cloud), **STAND_IN_IDENTITIES}
+        self.settings["EVENT_DEAD_LETTER_ARN"] = f"arn:aws:sqs:{REGION}:{ACCOUNT}:test-dead-events"
         self.settings |= settings or {}
         # Every call that a function made, to the cloud or to the control plane's own services.
         self.calls = []
@@ -132,6 +136,12 @@ class Plane:
 
     def cluster(self, name):
         return views.read_cluster(self.store, name)
+
+    def job(self, key):
+        return views.read_job(self.store, key)
+
+    def query(self, question):
+        return self.invoke("query", answer, question)
 
     def ids(self, name):
         """The id of each address's current resource."""
@@ -195,13 +205,15 @@ class Plane:
             self.invocation = outer
 
     def services(self):
+        deployment = Deployment(
+            "test", ACCOUNT, REGION, "aws", self.cloud.client, settings=self.settings
+        )
         return Services(
             store=Store(WatchedTable(self, self.table)),
-            deployment=Deployment(
-                "test", ACCOUNT, REGION, "aws", self.cloud.client, settings=self.settings
-            ),
+            deployment=deployment,
             executions=self,
             bus=self,
+            rules=EventRules(deployment, JOB_FUNCTION_ARN),
             clock=self.clock,
             deadline=self.now + FUNCTION_TIMEOUT,
             record_metric=lambda name, value: self.metrics.append((name, value)),

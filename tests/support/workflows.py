@@ -7,6 +7,7 @@ The shipped machines themselves run in tests/end_to_end.
 from hpcplane.control.begin import begin
 from hpcplane.control.finish import finish
 from hpcplane.control.inspections import run_task
+from hpcplane.control.jobs.tasks import run_job_task
 from hpcplane.control.steps import step
 
 ATTEMPTS = 4
@@ -90,4 +91,8 @@ def drift(plane, state):
             return
 
 
-MACHINES = {"provision": provision, "teardown": teardown, "drift": drift}
+def job(plane, state):
+    yield from loop(plane, "job", run_job_task, state)
+
+
+MACHINES = {"provision": provision, "teardown": teardown, "drift": drift, "job": job}

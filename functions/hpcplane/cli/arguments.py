@@ -2,7 +2,9 @@
 
 import argparse
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from difflib import get_close_matches
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any, NoReturn
 
 if TYPE_CHECKING:
@@ -22,6 +24,19 @@ class Parser(argparse.ArgumentParser):
             allow_abbrev=False,
             **settings,
         )
+
+    def parse_command_line(self, arguments: Sequence[str]) -> argparse.Namespace:
+        """For a command with the default `words`, those are all that follows `--`.
+
+        argparse alone loses them when options come between, and drops a second `--`.
+        """
+        own = list(takewhile(lambda word: word != "--", arguments))
+        if len(own) < len(arguments):
+            with suppress(UsageError):
+                if "words" in (options := self.parse_args(own)):
+                    options.words = list(arguments[len(own) + 1 :])
+                    return options
+        return self.parse_args(arguments)
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message[:1].upper()}{message[1:]}. See `{self.prog} --help`.")

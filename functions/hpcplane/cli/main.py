@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from itertools import takewhile
 from pkgutil import iter_modules
 
 from hpcplane import __version__
@@ -15,7 +16,7 @@ from hpcplane.cli.output import Output
 
 # The modules of `hpcplane.cli.commands` that --help lists first. Each module has
 # `register(commands)`, and imports pydantic, boto3 and rich only once a command runs.
-_FIRST = ("run", "local", "validate", "plan", "submit", "operations", "clusters", "drift")
+_FIRST = ("run", "local", "validate", "plan", "submit", "operations", "clusters", "jobs", "drift")
 
 
 def build_parser() -> Parser:
@@ -50,9 +51,9 @@ def main() -> int:
 
 def execute(arguments: Sequence[str]) -> int:
     # Read ahead of the parser, since its own errors must come as JSON too.
-    out = Output(as_json="--json" in arguments)
+    out = Output(as_json="--json" in takewhile(lambda word: word != "--", arguments))
     try:
-        options = build_parser().parse_args(arguments)
+        options = build_parser().parse_command_line(arguments)
         return int(options.run(Context(options, out)))
     except BrokenPipeError:
         raise

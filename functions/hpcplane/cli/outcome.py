@@ -51,6 +51,9 @@ def _steps(operation: Operation) -> Iterator[tuple[str, str]]:
     reason = operation.error and operation.error.reason
     if not operation.ended:
         yield f"status {key} --wait", "follow it"
+    elif operation.action == "submit_job" and "job_id" in (operation.result or {}):
+        yield f"job show {key} --wait", "follow the job"
+        yield f"job logs {key}", "read its output"
     elif reason == "KEY_REUSED":
         yield f"status {key}", "see what used the key"
     elif reason in _WORTH_RETRYING:

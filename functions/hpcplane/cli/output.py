@@ -19,7 +19,7 @@ Part = str | tuple[str, str]
 _UNFOLDED_WIDTH = 44
 
 _STATE_STYLES = {
-    **dict.fromkeys(("READY", "SUCCEEDED"), "green"),
+    **dict.fromkeys(("READY", "SUCCEEDED", "ACTIVE"), "green"),
     **dict.fromkeys(("FAILED", "REJECTED"), "red"),
 }
 

@@ -91,7 +91,9 @@ class _Progress:
         operation = one.operation
         if not operation or operation.state != OperationState.RUNNING or not operation.cluster:
             return []
-        if operation.action == "check_drift" or (one.request and one.request.dry_run):
+        if operation.action in ("check_drift", "submit_job") or (
+            one.request and one.request.dry_run
+        ):
             return []
         when, resources = self._read.get(operation.cluster, (None, []))
         if when is None or time.monotonic() - when >= _RESOURCE_SECONDS:

@@ -9,6 +9,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from hpcplane.cli.output import Output, Part, state
+from hpcplane.cli.show_jobs import automation
 
 if TYPE_CHECKING:
     from hpcplane.model.errors import Error
@@ -52,6 +53,8 @@ def operation(out: Output, shown: Operation) -> None:
     if shown.error:
         errors(out.line, shown.error.all(), "  ")
     result = shown.result or {}
+    if shown.action == "submit_job" and "job_id" in result:
+        out.line(f"  Accepted on queue {result.get('queue')} as job {result['job_id']}")
     if retained := result.get("retained"):
         out.line(f"  Storage kept, with its data: {', '.join(retained)}")
     if draining := result.get("draining"):
@@ -78,6 +81,7 @@ def cluster(out: Output, shown: Cluster) -> None:
         if resource.error:
             errors(out.line, [resource.error.model_copy(update={"path": resource.address})])
     outputs(out, shown.name, shown.outputs)
+    automation(out, shown)
     if shown.drift:
         out.line()
         drift(out, shown.drift)

@@ -1,4 +1,4 @@
-"""The client: it sends to the queue and reads the table, and calls no function itself."""
+"""The client: it sends to the queue and reads the table, and asks the query function."""
 
 import builtins
 import json
@@ -8,13 +8,16 @@ from itertools import islice
 
 from hpcplane.client.dead_letters import DeadLetter, DeadLetters, peek, redrive
 from hpcplane.client.errors import NO_STACK, OperationError, StackError, error_of, not_found
+from hpcplane.client.jobs import Jobs
 from hpcplane.client.logs import read_logs
+from hpcplane.client.plans import net_changes
 from hpcplane.client.stack import Stack
 from hpcplane.client.submissions import (
     AnyRequest,
     Submission,
     as_dry_runs,
     check_all,
+    checked_name,
     in_waves,
     is_key,
     with_keys,
@@ -22,6 +25,7 @@ from hpcplane.client.submissions import (
 from hpcplane.model.base import Json, Stored, timestamp
 from hpcplane.model.errors import Error, Reason, RefusedError, invalid
 from hpcplane.model.explain import printable
+from hpcplane.model.queries import Answer
 from hpcplane.model.request_files import Validation
 from hpcplane.model.requests import Request
 from hpcplane.model.schema import json_schema
@@ -31,11 +35,15 @@ from hpcplane.store.store import Store
 
 # Puts a body on the request queue, in a message group.
 Send = Callable[[str, str], None]
+# Puts a question to the query function, and gives its answer.
+Ask = Callable[[Json], Json]
 # Told how the submissions stand each time they are read.
 Watcher = Callable[[Sequence[Submission]], None]
 
 # A message that is not taken in this long is most likely on its way to the dead-letter queue.
 ARRIVAL_SECONDS = 600
+# Queries only read, and the slowest waits for one command on a login node.
+_QUERY_SECONDS = 120
 # The index of events may lag, so following them looks back this far each time.
 _EVENT_LAG_SECONDS = 30
 
@@ -61,10 +69,11 @@ class Client:
         timeout_seconds: float | None = None,
         watcher: Watcher | None = None,
         parts: tuple[Store, Send] | None = None,
+        ask: Ask | None = None,
         sleep: Callable[[float], object] = time.sleep,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        """`parts` takes the place of a stack, for a control plane that runs in this process."""
+        """`parts` and `ask` take the place of a stack, for a control plane in this process."""
         self._stack: Stack | None = None
         if parts is None:
             self._stack = stack if isinstance(stack, Stack) else Stack.find(stack, region)
@@ -73,6 +82,8 @@ class Client:
         self._sleep, self._clock = sleep, clock
         self.timeout_seconds = timeout_seconds
         self.watcher = watcher
+        self._ask = ask
+        self.jobs = Jobs(self, self._store, sleep, clock)
 
     @property
     def stack(self) -> Stack:
@@ -118,22 +129,15 @@ class Client:
 
     def plan(self, *requests: AnyRequest) -> Plan:
         """What the requests would change, each on top of those before it."""
-        operations = self.submit_all(as_dry_runs(check_all(requests).checked()))
-        # Each dry run is measured from what exists now, so a later one restates earlier changes.
-        changes: dict[tuple[str, str, str], Change] = {}
-        for operation in operations:
-            for change in map(Change.model_validate, (operation.result or {}).get("changes", [])):
-                identity = change.cluster, change.address, change.action
-                if identity in changes:
-                    change.destructive |= changes[identity].destructive
-                changes[identity] = change
-        return Plan(
-            changes=sorted(changes.values(), key=lambda change: change.cluster),
-            errors=[error_of(o) for o in operations if o.state != OperationState.SUCCEEDED],
-        )
+        dry_runs = list(as_dry_runs(check_all(requests).checked()))
+        operations = self.submit_all(dry_runs)
+        errors = [error_of(o) for o in operations if o.state != OperationState.SUCCEEDED]
+        # A request that cannot be planned fails the dry runs that assume it in the same words.
+        distinct = [error for at, error in enumerate(errors) if error not in errors[:at]]
+        return Plan(changes=net_changes(dry_runs, operations), errors=distinct)
 
     def get(self, cluster: str) -> Cluster:
-        if found := views.read_cluster(self._store, _checked_name(cluster)):
+        if found := views.read_cluster(self._store, checked_name(cluster)):
             return found
         raise not_found(f"There is no cluster {cluster}. `hpcplane list` shows those that exist.")
 
@@ -142,7 +146,7 @@ class Client:
 
     def history(self, cluster: str, limit: int | None = None) -> list[Operation]:
         """The changes asked of a cluster and of its deleted namesakes, newest first."""
-        operations = list(islice(views.read_history(self._store, _checked_name(cluster)), limit))
+        operations = list(islice(views.read_history(self._store, checked_name(cluster)), limit))
         if not operations:
             raise not_found(f"No change to a cluster {cluster} was ever asked for. Check the name.")
         return operations
@@ -180,7 +184,7 @@ class Client:
     ) -> Iterator[Json]:
         """The events that were published, oldest first. With `follow`, this never ends."""
         if cluster is not None:
-            _checked_name(cluster)
+            checked_name(cluster)
         start = after = timestamp(max(0, self._clock() - since_seconds))
         seen: set[tuple[str | None, int]] = set()
         while True:
@@ -195,6 +199,23 @@ class Client:
                 return
             after = next_after
             self._sleep(1)
+
+    def query(self, name: str, **arguments: object) -> Json:
+        """Asks the stack something that only the cluster's provider knows. Nothing is stored."""
+        ask, started = self._ask or self.stack.ask, self._clock()
+        question: Json = {"query": name, "arguments": arguments}
+        while True:
+            answer = Answer.model_validate(ask(question))
+            if answer.error:
+                raise RefusedError(answer.error)
+            if answer.result is not None:
+                return answer.result
+            waited = self._clock() - started
+            if waited >= (self.timeout_seconds or _QUERY_SECONDS):
+                message = f"No answer in {waited:.0f} s ({answer.waiting_for}). Try again."
+                raise StackError(Reason.TIMED_OUT, message)
+            question["notes"] = answer.notes
+            self._sleep(min(2, 0.3 + waited / 5))
 
     def logs(self, key: str) -> list[Json]:
         return read_logs(self.stack, self.status(key))
@@ -263,7 +284,3 @@ class Client:
     # Last, since from here on the name hides the built-in.
     def list(self) -> builtins.list[Cluster]:
         return views.list_clusters(self._store)
-
-
-def _checked_name(cluster: str) -> str:
-    return check_all([{"action": "check_drift", "cluster": cluster}]).checked()[0].cluster

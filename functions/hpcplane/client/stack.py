@@ -1,5 +1,6 @@
 """Finding a deployed stack or the sandbox, and the AWS clients that reach it."""
 
+import json
 import os
 import uuid
 from collections.abc import Callable
@@ -7,6 +8,7 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 from hpcplane.client.errors import NO_STACK, StackError
+from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason
 from hpcplane.store.store import Store
 
@@ -107,3 +109,12 @@ class Stack:
             # Never the key: SQS would drop a different request under it, and hide the conflict.
             MessageDeduplicationId=uuid.uuid4().hex,
         )
+
+    def ask(self, question: Json) -> Json:
+        name = self.output("QueryFunctionName")
+        response = self.aws("lambda").invoke(FunctionName=name, Payload=json.dumps(question))
+        answer: Json = json.load(response["Payload"])
+        if response.get("FunctionError"):
+            cause = answer.get("errorMessage", "it gave no reason")
+            raise StackError(Reason.INTERNAL, f"The query function failed ({cause}). Try again.")
+        return answer

@@ -11,7 +11,7 @@ from hpcplane.model.base import KEY_PATTERN, Json
 from hpcplane.model.errors import RefusedError, invalid
 from hpcplane.model.parsing import parse_request
 from hpcplane.model.request_files import Validation
-from hpcplane.model.requests import CancelOperation, CheckDrift, Request
+from hpcplane.model.requests import CancelJob, Cancellation, CheckDrift, Request, SubmitJob
 from hpcplane.model.status import Operation
 
 # A request as a dict or as a model.
@@ -62,6 +62,10 @@ def with_keys(requests: Iterable[Request], key_prefix: str | None = None) -> lis
     return check_all(keyed).checked()
 
 
+def checked_name(cluster: str) -> str:
+    return check_all([{"action": "check_drift", "cluster": cluster}]).checked()[0].cluster
+
+
 def is_key(text: str) -> bool:
     return re.fullmatch(KEY_PATTERN, text) is not None
 
@@ -69,9 +73,16 @@ def is_key(text: str) -> bool:
 def in_waves(requests: Sequence[Request]) -> Iterator[list[Request]]:
     """Runs of requests that can be sent together and still take effect in order.
 
-    Drift checks and dry runs do not queue in the cluster's lane, so they would overtake it.
+    Drift checks, dry runs and jobs do not queue in the cluster's lane, so they would overtake it
+    or be overtaken.
     """
-    for _, wave in groupby(requests, lambda r: r.dry_run or isinstance(r, CheckDrift)):
+
+    def sort(request: Request) -> str:
+        if request.dry_run or isinstance(request, CheckDrift):
+            return "read"
+        return request.action if isinstance(request, SubmitJob | CancelJob) else "change"
+
+    for _, wave in groupby(requests, sort):
         yield list(wave)
 
 
@@ -79,7 +90,7 @@ def as_dry_runs(requests: Iterable[Request]) -> Iterator[Json]:
     """A dry run of each change, which assumes the changes to its cluster before it."""
     earlier: dict[str, list[Json]] = {}
     for request in requests:
-        if isinstance(request, CheckDrift | CancelOperation):
+        if isinstance(request, CheckDrift | Cancellation):
             continue
         document = request.as_sent()
         document.pop("idempotency_key", None)

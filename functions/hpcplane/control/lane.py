@@ -1,10 +1,11 @@
 """The lane: one operation at a time per cluster, in order. Everything here is safe at any time."""
 
-import hashlib
 from contextlib import suppress
 
 from hpcplane.control.ending import Ending, end_operation
-from hpcplane.control.routes import NO_MACHINE
+from hpcplane.control.jobs import arrivals, errands
+from hpcplane.control.routes import JOB, NO_MACHINE
+from hpcplane.control.routes import execution_name as execution_name
 from hpcplane.control.services import Services
 from hpcplane.model.errors import Error, Reason
 from hpcplane.model.status import OperationState
@@ -20,6 +21,8 @@ def resume(services: Services, item: OperationItem) -> None:
         return
     elif item.machine == NO_MACHINE:
         _cancel(services, item)
+    elif item.machine == JOB:
+        arrivals.take_up(services, item)
     else:
         _start_or_fail(services, item)
 
@@ -27,6 +30,7 @@ def resume(services: Services, item: OperationItem) -> None:
 def advance(services: Services, cluster: str) -> None:
     """Start the head of the lane. If its execution has closed, fail it and go on to the next."""
     store = services.store
+    errands.start_upkeep(services, cluster)
     while True:
         head = store.head(cluster)
         place = store.get(Place, Place(cluster=cluster, place=head.place, idempotency_key="").key)
@@ -39,10 +43,6 @@ def advance(services: Services, cluster: str) -> None:
                 store.transaction().put(head).commit()
         elif _start_or_fail(services, item):
             return
-
-
-def execution_name(*identity: object) -> str:
-    return hashlib.sha256("\n".join(map(str, identity)).encode()).hexdigest()
 
 
 def _start_or_fail(services: Services, item: OperationItem) -> bool:
@@ -71,6 +71,8 @@ def _cancel(services: Services, item: OperationItem) -> None:
         cause = Error(reason=Reason.CANCELLED, message=f"Cancelled by {item.name}.")
         state = end_operation(services, key, Ending(OperationState.CANCELLED, cause)).state
         advance(services, item.cluster)
+        if target.machine == JOB and state == OperationState.CANCELLED:
+            arrivals.prod(services, item.cluster, key, item.name)
         message = f"Operation {key} had ended as {state}. Undo it with a request of its own."
         too_late = Error(reason=Reason.ALREADY_ENDED, message=message, path="target")
         cancelled = state == OperationState.CANCELLED

@@ -1,10 +1,13 @@
 """Which state machine carries out a request, and whether it waits its turn in the lane."""
 
+import hashlib
+
 from hpcplane.model import requests
 
 PROVISION = "provision"
 TEARDOWN = "teardown"
 DRIFT = "drift"
+JOB = "job"
 # Done in intake itself.
 NO_MACHINE = ""
 
@@ -14,6 +17,12 @@ def route(request: requests.Request) -> tuple[str, bool]:
         return NO_MACHINE, False
     if request.dry_run or isinstance(request, requests.CheckDrift):
         return DRIFT, False
+    if isinstance(request, requests.SubmitJob | requests.CancelJob):
+        return JOB, False
     if isinstance(request, requests.DeleteCluster):
         return TEARDOWN, True
     return PROVISION, True
+
+
+def execution_name(*identity: object) -> str:
+    return hashlib.sha256("\n".join(map(str, identity)).encode()).hexdigest()

@@ -20,12 +20,23 @@ class Bus(Protocol):
         """Send up to ten events, and say of each whether it was accepted."""
 
 
+class Rules(Protocol):
+    """EventBridge rules in the deployment's own Region. Both verbs raise CloudError."""
+
+    def put(self, bus: str, name: str, condition: Json, message: Json) -> None:
+        """Make or replace a rule that sends the job function `message` with the event added."""
+
+    def remove(self, bus: str, name: str) -> None:
+        """Removing what is not there succeeds."""
+
+
 @dataclass(frozen=True)
 class Services:
     store: Store
     deployment: Deployment
     executions: Executions
     bus: Bus
+    rules: Rules
     clock: Callable[[], float]
     # When this invocation is killed.
     deadline: float

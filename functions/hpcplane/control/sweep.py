@@ -7,11 +7,12 @@ from contextlib import suppress
 from functools import partial
 
 from hpcplane.control.chores import do_chore
+from hpcplane.control.jobs.errands import wake_if_due
 from hpcplane.control.lane import advance, resume
 from hpcplane.control.outbox import publish_pending
 from hpcplane.control.services import Services
 from hpcplane.model.base import epoch_seconds, timestamp
-from hpcplane.store.items import DUE, Chore, OperationItem, PendingEvent
+from hpcplane.store.items import DUE, Chore, Errand, JobWatch, OperationItem, PendingEvent, Upkeep
 from hpcplane.store.store import decode
 from hpcplane.store.table import ConflictError, Key, Row
 
@@ -54,6 +55,9 @@ def _task_for(services: Services, row: Row) -> tuple[object, Callable[[], None]]
     """What to do about a listed row, under a name that equal tasks share."""
     if row.key[1].startswith(Chore.sort):
         return row.key, partial(_chore, services, row.key)
+    for errand in (JobWatch, Upkeep):
+        if row.key[1].startswith(errand.sort):
+            return row.key, partial(_errand, services, errand, row.key)
     if row.key[1].startswith(PendingEvent.sort):
         cluster = decode(PendingEvent, row).cluster
         return ("outbox", cluster), partial(publish_pending, services, cluster)
@@ -61,6 +65,10 @@ def _task_for(services: Services, row: Row) -> tuple[object, Callable[[], None]]
     if item.place is None:
         return row.key, partial(resume_operation, services, item.name)
     return ("lane", item.cluster), partial(advance, services, item.cluster)
+
+
+def _errand(services: Services, model: type[Errand], key: Key) -> None:
+    wake_if_due(services, services.store.get(model, key))
 
 
 def _chore(services: Services, key: Key) -> None:

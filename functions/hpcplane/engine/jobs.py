@@ -61,6 +61,10 @@ class JobRunner(ABC, Generic[CloudT]):
         """Pure: why this complete job could never run. Paths start at the job's own fields."""
         return ()
 
+    def probe(self, design: "Design", queue: str) -> Json:
+        """Pure: the job fields, besides command, queue and share, of the job that `verify` runs."""
+        return {}
+
     def prepare(self, cloud: CloudT, submission: Submission) -> None:
         """Whatever must precede `submit` and is harmless to repeat."""
 

@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, wraps
 from typing import Any
 
@@ -18,6 +19,7 @@ from pydantic import BaseModel, ConfigDict
 from hpcplane.control.services import Services
 from hpcplane.engine.provider import Deployment
 from hpcplane.handlers.adapters import EventBridge, StepFunctions
+from hpcplane.handlers.rules import EventRules
 from hpcplane.model.base import Json
 from hpcplane.store.dynamodb import DynamoTable
 from hpcplane.store.store import Store
@@ -97,18 +99,23 @@ def _record_metric(name: str, value: float) -> None:
 
 def _services(context: LambdaContext) -> Services:
     given = settings()
+    deployment = Deployment(
+        name=given.deployment,
+        account=given.account_id,
+        region=given.aws_region,
+        partition=given.partition,
+        aws_client=_cloud_client,
+        settings=os.environ,
+    )
     return Services(
         store=Store(DynamoTable(_OnFirstUse("dynamodb"), given.table_name)),
-        deployment=Deployment(
-            name=given.deployment,
-            account=given.account_id,
-            region=given.aws_region,
-            partition=given.partition,
-            aws_client=_cloud_client,
-            settings=os.environ,
-        ),
+        deployment=deployment,
         executions=StepFunctions(_OnFirstUse("stepfunctions"), given.machine_arn_prefix),
         bus=EventBridge(_OnFirstUse("events"), given.event_bus_name),
+        rules=EventRules(
+            replace(deployment, aws_client=lambda service, *_: control_client(service)),
+            context.invoked_function_arn,
+        ),
         clock=time.time,
         deadline=time.time() + context.get_remaining_time_in_millis() / 1000,
         record_metric=_record_metric,

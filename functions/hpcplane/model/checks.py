@@ -1,10 +1,13 @@
 """Offline rules that span a spec's fields and hold on every back end."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from hpcplane.model.backends import check_backend
-from hpcplane.model.errors import Error, invalid
+from hpcplane.model.errors import Error, RefusedError, invalid
 from hpcplane.model.spec import Mount, Network, Queue, Spec, Storage
+from hpcplane.model.trigger_rules import check_trigger
+from hpcplane.model.workloads import check_workloads, distinct
 
 RESERVED_LABEL_PREFIX = "hpcplane:"
 
@@ -23,7 +26,12 @@ def check_spec(spec: Spec) -> list[Error]:
         errors += check_queue(queue, f"spec.queues.{name}")
     for name, storage in spec.storage.items():
         errors += check_storage(storage, f"spec.storage.{name}")
-    return errors + check_backend(spec)
+    for name, trigger in spec.triggers.items():
+        errors += check_trigger(trigger, f"spec.triggers.{name}")
+    errors += check_backend(spec)
+    with suppress(RefusedError):  # There is no such back end, as has just been said.
+        errors += check_workloads(spec)
+    return distinct(errors)
 
 
 def check_queue(queue: Queue, path: str) -> Iterator[Error]:

@@ -13,7 +13,7 @@ from hpcplane.model.spec import Spec
 
 _ALWAYS_FIXED = ("provider", "region", "scheduler.type")
 # Maps whose keys are the user's own words, and not field names in some spelling.
-_FREE_FORM = frozenset({"shares", "labels", "environment", "settings"})
+_FREE_FORM = frozenset({"shares", "labels", "environment", "settings", "node_unit"})
 
 
 def entry_named(request: requests.Request) -> str | None:
@@ -22,11 +22,17 @@ def entry_named(request: requests.Request) -> str | None:
         return f"queues.{request.name}"
     if isinstance(request, requests.MountNas | requests.UnmountNas):
         return f"storage.{request.name}"
+    if isinstance(request, requests.PutJobTemplate | requests.RemoveJobTemplate):
+        return f"job_templates.{request.name}"
+    if isinstance(request, requests.SubmitJob):
+        return "jobs"  # No resource lies under this, so the plan of a job is empty.
     return None
 
 
 def edit_entry(spec: Spec, request: requests.Request, *, resuming: bool) -> Spec:
     """The spec after a request that names one entry. `resuming` says that the entry failed."""
+    if isinstance(request, requests.SubmitJob):
+        return spec
     document = spec.model_dump(mode="json")
     section, _, name = (entry_named(request) or "").partition(".")
     entries = document[section]
@@ -38,6 +44,8 @@ def edit_entry(spec: Spec, request: requests.Request, *, resuming: bool) -> Spec
         entries[name] = request.queue.model_dump(mode="json")
     elif isinstance(request, requests.MountNas):
         entries[name] = request.storage.model_dump(mode="json")
+    elif isinstance(request, requests.PutJobTemplate):
+        entries[name] = request.job.model_dump(mode="json")
     elif name not in entries:
         if not resuming or isinstance(request, requests.UpdateQueue):
             advice = suggestion(name, entries).partition(" If not")[0] if entries else "It has none"

@@ -1,7 +1,7 @@
 """The events on the stack's bus. Each detail is the contract's object plus two fields."""
 
 from hpcplane.model.base import Stored
-from hpcplane.model.status import Drift, Operation
+from hpcplane.model.status import Drift, JobStatus, Operation
 
 SOURCE = "hpcplane"
 
@@ -9,6 +9,7 @@ CLUSTER_REQUEST = "Cluster Request"
 OPERATION_STATE_CHANGE = "Operation State Change"
 CLUSTER_DRIFT_DETECTED = "Cluster Drift Detected"
 CLUSTER_EXPIRY_WARNING = "Cluster Expiry Warning"
+JOB_STATE_CHANGE = "Job State Change"
 
 
 class OperationStateChange(Operation):
@@ -28,8 +29,13 @@ class ClusterExpiryWarning(Stored):
     sequence: int
 
 
+class JobStateChange(JobStatus):
+    sequence: int
+
+
 DETAILS: dict[str, type[Stored]] = {
     OPERATION_STATE_CHANGE: OperationStateChange,
     CLUSTER_DRIFT_DETECTED: ClusterDriftDetected,
     CLUSTER_EXPIRY_WARNING: ClusterExpiryWarning,
+    JOB_STATE_CHANGE: JobStateChange,
 }

@@ -10,6 +10,7 @@ from hpcplane.model import limits
 from hpcplane.model.base import Count, Identifier, Input, Json, Key, Line, Name
 from hpcplane.model.checks import check_queue, check_spec, check_storage
 from hpcplane.model.errors import Error, invalid
+from hpcplane.model.jobs import Job
 from hpcplane.model.spec import ProviderName, Queue, Region, RunningJobs, Spec, Storage
 
 
@@ -113,6 +114,41 @@ class UnmountNas(Request):
     name: Name
 
 
+class PutJobTemplate(Request):
+    """Add or replace a job template."""
+
+    action: Literal["put_job_template"]
+    name: Name
+    job: Job
+
+
+class RemoveJobTemplate(Request):
+    """Remove a job template. Jobs that were submitted from it carry on."""
+
+    action: Literal["remove_job_template"]
+    name: Name
+
+
+class SubmitJob(Request):
+    """Run a job or a pipeline, once. The operation ends when the scheduler has accepted it."""
+
+    action: Literal["submit_job"]
+    template: Name | None = None
+    job: Job | None = None
+    """The whole job, or what differs from the template. Environments are merged."""
+    pipeline: Name | None = None
+    """In place of template and job."""
+
+    def check(self) -> list[Error]:
+        if self.pipeline and (self.template or self.job):
+            return [invalid("pipeline", "A pipeline's stages are its jobs. Send it on its own.")]
+        if not (self.pipeline or self.template or self.job):
+            return [invalid("job", "There is nothing to run. Give a job, template or pipeline.")]
+        if self.job and not (self.template or self.job.command):
+            return [invalid("job.command", "The job has no command. Give one, or a template.")]
+        return []
+
+
 class DeleteCluster(Request):
     """Delete a cluster. Retained storage stays."""
 
@@ -151,16 +187,28 @@ class ImportCluster(Request):
     source: ImportSource
 
 
-class CancelOperation(Request):
+class Cancellation(Request):
+    target: Key
+    """The key of the request to cancel."""
+
+    def check(self) -> list[Error]:
+        return [
+            invalid(field, f"A cancellation applies to its target as it is. Remove {field}.")
+            for field in ("dry_run", "expected_generation", "expected_uid")
+            if getattr(self, field) is not type(self).model_fields[field].default
+        ]
+
+
+class CancelOperation(Cancellation):
     """Cancel a queued or running operation. What it has made stays recorded."""
 
     action: Literal["cancel_operation"]
-    target: Key
 
-    def check(self) -> list[Error]:
-        if self.dry_run:
-            return [invalid("dry_run", "A cancellation has nothing to plan. Remove dry_run.")]
-        return []
+
+class CancelJob(Cancellation):
+    """End a job, waiting or running, or what is left of a pipeline."""
+
+    action: Literal["cancel_job"]
 
 
 ACTIONS: dict[str, type[Request]] = {
@@ -173,6 +221,10 @@ ACTIONS: dict[str, type[Request]] = {
         RemoveQueue,
         MountNas,
         UnmountNas,
+        PutJobTemplate,
+        RemoveJobTemplate,
+        SubmitJob,
+        CancelJob,
         DeleteCluster,
         RepairCluster,
         CleanUp,

@@ -99,6 +99,62 @@ class ResourceStatus(Stored):
     error: Error | None = None
 
 
+class JobState(StrEnum):
+    QUEUED = "QUEUED"  # Not with the scheduler yet.
+    PENDING = "PENDING"
+    RUNNING = "RUNNING"
+    SUCCEEDED = "SUCCEEDED"
+    FAILED = "FAILED"
+    CANCELLED = "CANCELLED"
+
+
+class JobProgress(Stored):
+    name: str
+    state: JobState = JobState.QUEUED
+    # Why it waits, or why it did not succeed.
+    reason: str | None = None
+    queue: str | None = None
+    # The scheduler's own id for it.
+    job_id: str | None = None
+    exit_code: int | None = None
+    # How many of an array's indexes are in each state.
+    counts: dict[str, int] = Field(default_factory=dict)
+    end_time: str | None = None
+
+    @property
+    def ended(self) -> bool:
+        return self.state not in (JobState.QUEUED, JobState.PENDING, JobState.RUNNING)
+
+
+class JobStatus(JobProgress):
+    """What one submit_job led to. A pipeline shows the stage that it has got to."""
+
+    idempotency_key: str
+    cluster: str
+    cluster_uid: str | None = None
+    template: str | None = None
+    pipeline: str | None = None
+    # A pipeline's stages. Empty for a single job.
+    stages: list[JobProgress] = Field(default_factory=list)
+    context: dict[str, str] = Field(default_factory=dict)
+    requested_by: str | None = None
+    create_time: str
+
+
+class Verification(Stored):
+    # The key of the job that tries the queue.
+    job: str
+    state: JobState = JobState.QUEUED
+    reason: str | None = None
+
+
+class TriggerStatus(Stored):
+    state: Literal["PENDING", "ACTIVE", "FAILED"]
+    # The EventBridge rule, in the deployment's own Region.
+    rule: str
+    reason: str | None = None
+
+
 class Cluster(Stored):
     name: str
     uid: str
@@ -109,6 +165,9 @@ class Cluster(Stored):
     outputs: Json
     resources: list[ResourceStatus]
     drift: Drift | None
+    # By queue.
+    verification: dict[str, Verification] = Field(default_factory=dict)
+    triggers: dict[str, TriggerStatus] = Field(default_factory=dict)
     expire_time: str | None
     create_time: str
     update_time: str

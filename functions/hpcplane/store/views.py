@@ -3,16 +3,28 @@
 from collections.abc import Iterator
 
 from hpcplane.model.base import Json
-from hpcplane.model.status import Cluster, ClusterState, Operation, RetainedStorage
+from hpcplane.model.status import (
+    Cluster,
+    ClusterState,
+    JobStatus,
+    Operation,
+    RetainedStorage,
+    TriggerStatus,
+    Verification,
+)
 from hpcplane.store.items import (
     EVENTS,
     FLEET,
+    AutomationItem,
     ClusterItem,
     DriftItem,
+    JobAlias,
+    JobItem,
     Place,
     PublishedEvent,
     RejectionItem,
     RetainedItem,
+    Upkeep,
     cluster_partition,
     operation_partition,
 )
@@ -36,20 +48,40 @@ def read_cluster(store: Store, name: str) -> Cluster | None:
         return None
     drift = store.of_cluster(DriftItem, name)
     records = store.records(name, item.uid).values()
+    made, upkeep = AutomationItem(cluster=name, uid=item.uid), None
+    if item.spec.triggers or item.spec.verify:
+        upkeep = store.of_cluster(Upkeep, name, item.uid)
+        made = store.get(AutomationItem, made.key) or made
+    catching_up = upkeep is not None and upkeep.due_time is not None
     return Cluster(
         name=name,
         uid=item.uid,
         generation=item.generation,
         state=item.state,
-        reconciling=item.draining or item.state not in _SETTLED,
+        reconciling=item.draining or catching_up or item.state not in _SETTLED,
         spec=item.spec.model_dump(mode="json", exclude_none=True),
         outputs=item.outputs,
         resources=[status for record in records for status in record.statuses()],
         drift=drift.drift if drift and drift.uid == item.uid else None,
+        verification={
+            queue: _verification(store, trial)
+            for queue, trial in made.trials.items()
+            if queue in item.spec.queues
+        },
+        triggers={
+            trigger: TriggerStatus(state=rule.state, rule=rule.rule, reason=rule.reason)
+            for trigger, rule in made.rules.items()
+        },
         expire_time=item.expire_time,
         create_time=item.create_time,
         update_time=item.update_time,
     )
+
+
+def _verification(store: Store, trial: Verification) -> Verification:
+    """A trial keeps its job's verdict, since the job's own record is discarded in time."""
+    job = read_job(store, trial.job)
+    return Verification(job=trial.job, state=(job or trial).state, reason=(job or trial).reason)
 
 
 def list_clusters(store: Store) -> list[Cluster]:
@@ -62,6 +94,27 @@ def read_history(store: Store, cluster: str) -> Iterator[Operation]:
     for place in store.query(Place, cluster_partition(cluster), newest_first=True):
         if item := store.operation(place.idempotency_key):
             yield item.operation
+
+
+def job_item(store: Store, key: str) -> JobItem | None:
+    item = store.operation(key)
+    return item and store.of_cluster(JobItem, item.cluster, f"{item.operation.create_time}#{key}")
+
+
+def read_job(store: Store, key: str) -> JobStatus | None:
+    item = job_item(store, key)
+    return item.status if item else None
+
+
+def jobs_with_id(store: Store, job_id: str) -> list[JobAlias]:
+    """Schedulers that count their jobs give the same id on several clusters."""
+    return list(store.query(JobAlias, f"JOB_ID#{job_id}"))
+
+
+def list_jobs(store: Store, cluster: str) -> Iterator[JobStatus]:
+    """Newest first, those of deleted namesakes too."""
+    items = store.query(JobItem, cluster_partition(cluster), newest_first=True)
+    return (item.status for item in items)
 
 
 def list_retained(store: Store) -> list[RetainedStorage]:

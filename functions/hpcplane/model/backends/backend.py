@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from hpcplane.model.errors import Error, invalid
+from hpcplane.model.jobs import Job
 from hpcplane.model.spec import Spec
 
 # The control plane honours these itself, whatever the back end.
@@ -31,6 +32,17 @@ class Backend:
     def unsupported(self, spec: Spec) -> Iterator[Error]:
         """An error for each field that is not at its default and that we cannot honour."""
         return self._walk(spec, "", "spec")
+
+    @property
+    def runs_jobs(self) -> bool:
+        return any(field.partition(".")[0] == "job_templates" for field in self.fields)
+
+    def unsupported_in(self, job: Job) -> Iterator[Error]:
+        """The same for one job. Paths start at its own fields."""
+        if "job_templates" in self.fields:
+            return
+        for error in self._walk(job, "job_templates.*", ""):
+            yield invalid((error.path or "").lstrip("."), error.message)
 
     def _walk(self, value: Any, pattern: str, path: str) -> Iterator[Error]:
         honoured = self.fields | COMMON_FIELDS

@@ -43,7 +43,7 @@ def wake(region: Region) -> None:
 
 def _release(region: Region) -> None:
     """[docs] "Job dependencies": a job waits for them all, and fails if one does."""
-    for job in region.notes["waiting"]:
+    for job in region.notes.get("waiting", []):
         if job.data["status"] != "PENDING":
             continue
         states = {each.data["status"] for each in job.notes["needs"]}
@@ -93,7 +93,9 @@ def _dispatch(region: Region) -> None:
     region.notes["awake"] = False
     _release(region)
     waiting = [
-        job for job in region.notes["waiting"] if job.data["status"] in ("PENDING", "RUNNABLE")
+        job
+        for job in region.notes.get("waiting", [])
+        if job.data["status"] in ("PENDING", "RUNNABLE")
     ]
     region.notes["waiting"] = waiting
     suitable: dict[Resource, tuple[list[Resource], list[Resource]]] = {}

@@ -1,0 +1,89 @@
+"""Errands: starting an execution for one, and holding it for the length of a turn."""
+
+from contextlib import suppress
+from typing import TypeVar
+
+from hpcplane.control import turns
+from hpcplane.control.routes import JOB, execution_name
+from hpcplane.control.services import Services
+from hpcplane.engine.work import CALL_LINGER_SECONDS
+from hpcplane.model.base import Json
+from hpcplane.store.items import ClusterItem, Errand, JobWatch, Upkeep, cluster_partition
+from hpcplane.store.store import Transaction
+from hpcplane.store.table import ConflictError
+
+_Errand = TypeVar("_Errand", bound=Errand)
+
+# The sweep comes once a minute, so an execution stays only for waits shorter than that.
+_LONGEST_STAY_SECONDS = 60
+# How late an execution may be for its next turn before the sweep starts another.
+_SLACK_SECONDS = 90
+_LONGEST_PAUSE_SECONDS = 3600
+
+
+def wake(services: Services, errand: Errand, cause: object = None) -> None:
+    """Start an execution for it, once per cause. The default cause is that it has fallen due."""
+    name = execution_name(*errand.key, cause or errand.due_time)
+    state = {"task": errand.task, "cluster": errand.cluster, "name": errand.name}
+    key = errand.name if isinstance(errand, JobWatch) else ""
+    started = services.executions.start(JOB, name, {**state, "key": key, "run": name, "step": {}})
+    if not (started or cause):
+        # It closed with the errand undone. A new time gives the next attempt a new name.
+        errand.due_time = services.clock() + min(4**errand.interruptions, _LONGEST_PAUSE_SECONDS)
+        errand.interruptions += 1
+        with suppress(ConflictError):
+            services.store.transaction().put(errand).commit()
+
+
+def wake_if_due(services: Services, errand: Errand | None) -> None:
+    if errand and errand.due_time is not None and errand.due_time <= services.clock():
+        wake(services, errand)
+
+
+def claim(
+    services: Services, model: type[_Errand], event: Json, turn: turns.Turn
+) -> _Errand | Json:
+    """The errand, ours until this function is killed; or else what to tell the state machine."""
+    errand = services.store.of_cluster(model, event["cluster"], event["name"])
+    if errand is None or errand.due_time is None:
+        return turns.DONE
+    if event["step"].get("held") and errand.execution != event["run"]:
+        return turns.DONE
+    if errand.claim_until <= turn.now:
+        linger = min(CALL_LINGER_SECONDS, services.grace_seconds)
+        errand.due_time = errand.claim_until = services.deadline + linger
+        errand.execution = event["run"]
+        with suppress(ConflictError):
+            services.store.transaction().put(errand).commit()
+            return errand
+    return turns.DONE if turn.out_of_time() else turn.wait(min(turn.number, 10))
+
+
+def put_off(errand: Errand, turn: turns.Turn, seconds: float) -> Json:
+    """Give up the claim and set the next turn. The caller stores the errand."""
+    answer = {**turn.wait(seconds), "held": True}
+    stays = max(seconds, answer["wait_seconds"]) < _LONGEST_STAY_SECONDS
+    errand.due_time = turn.now + (answer["wait_seconds"] + _SLACK_SECONDS if stays else seconds)
+    errand.claim_until = errand.interruptions = 0
+    return answer if stays else turns.DONE
+
+
+def schedule_upkeep(
+    services: Services, transaction: Transaction, cluster: ClusterItem, action: str | None
+) -> None:
+    """With the end of an operation, so that no crash leaves a rule without its trigger."""
+    store, name = services.store, cluster.cluster
+    stored = store.of_cluster(Upkeep, name, cluster.uid)
+    has_jobs = cluster.deleting and any(store.query(JobWatch, cluster_partition(name)))
+    if stored or has_jobs or cluster.spec.triggers or cluster.spec.verify:
+        upkeep = stored or Upkeep(cluster=name, name=cluster.uid)
+        upkeep.asked += 1
+        upkeep.retry_failed |= action == "repair_cluster"
+        upkeep.due_time = services.clock()
+        transaction.put(upkeep)
+
+
+def start_upkeep(services: Services, cluster: str) -> None:
+    for upkeep in services.store.query(Upkeep, cluster_partition(cluster)):
+        if upkeep.due_time is not None and upkeep.due_time <= services.clock():
+            wake(services, upkeep, f"{upkeep.asked} {upkeep.due_time}")

@@ -1,0 +1,68 @@
+"""Whether jobs could ever run on a cluster, as its runner and this deployment see it."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from hpcplane.control.clusters import design_of
+from hpcplane.control.services import Services
+from hpcplane.engine.jobs import JobRunner
+from hpcplane.model import requests, workloads
+from hpcplane.model.errors import Error, Reason, RefusedError, invalid
+from hpcplane.model.trigger_rules import aws_sources
+from hpcplane.model.workloads import Workload
+from hpcplane.providers import load_provider
+from hpcplane.store.items import ClusterItem
+
+
+def runner_of(cluster: ClusterItem) -> JobRunner[Any]:
+    if runner := load_provider(cluster.backend).jobs:
+        return runner
+    raise RefusedError(invalid("action", f"There is no way to run jobs on {cluster.backend}."))
+
+
+def allowed_sources(services: Services) -> list[str]:
+    listed = services.deployment.settings.get("TRIGGER_SOURCES", "aws.s3")
+    return [source.strip() for source in listed.split(",") if source.strip()]
+
+
+def jobs_of(
+    services: Services, cluster: ClusterItem, request: requests.SubmitJob
+) -> list[Workload]:
+    """The complete jobs that the request stands for. Raises RefusedError if one cannot run."""
+    jobs = workloads.requested(cluster.spec, request.template, request.job, request.pipeline)
+    if errors := list(_misfits(services, cluster, jobs)):
+        raise RefusedError(*workloads.distinct(errors))
+    return jobs
+
+
+def check_fit(services: Services, request: requests.Request, cluster: ClusterItem) -> None:
+    """For Begin and dry runs, once the choices for a new spec are made. Raises RefusedError."""
+    spec = cluster.spec
+    if isinstance(request, requests.SubmitJob):
+        jobs_of(services, cluster, request)
+    elif not (cluster.deleting or isinstance(request, requests.CleanUp | requests.RepairCluster)):
+        placed = [each for each in workloads.declared(spec) if each.job.queue in spec.queues]
+        errors = list(_misfits(services, cluster, placed))
+        if isinstance(request, requests.WholeSpec):
+            errors += _forbidden_sources(services, cluster)
+        if errors:
+            raise RefusedError(*workloads.distinct(errors))
+
+
+def _misfits(services: Services, cluster: ClusterItem, jobs: Iterable[Workload]) -> Iterator[Error]:
+    for workload in jobs:
+        # Runners judge complete jobs, and a template may leave its command to the submitter.
+        job = workload.job.model_copy(update={"command": workload.job.command or "true"})
+        yield from map(workload.locate, runner_of(cluster).check(design_of(services, cluster), job))
+
+
+def _forbidden_sources(services: Services, cluster: ClusterItem) -> Iterator[Error]:
+    allowed = allowed_sources(services)
+    for name, trigger in cluster.spec.triggers.items():
+        for source in sorted(set(aws_sources(trigger)) - set(allowed)):
+            yield Error(
+                reason=Reason.NOT_ALLOWED,
+                path=f"spec.triggers.{name}.event_pattern.source",
+                message=f"This deployment does not let triggers read events from {source}. "
+                "Ask its owner to add that to the stack's TriggerSources parameter.",
+            )

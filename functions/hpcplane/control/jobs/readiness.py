@@ -1,0 +1,81 @@
+"""Whether a job must wait for its cluster. Jobs are outside the lane, but not blind to it."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from hpcplane.control.services import Services
+from hpcplane.engine.blueprint import entry_of
+from hpcplane.model import requests, workloads
+from hpcplane.model.edits import entry_named
+from hpcplane.model.errors import Reason, RefusedError
+from hpcplane.model.parsing import load_request
+from hpcplane.store.items import ClusterItem, JobItem, OperationItem, Place
+
+
+def operation_ahead(
+    services: Services, item: JobItem, request: requests.SubmitJob
+) -> OperationItem | None:
+    """The last operation that was sent before the job and may change what it needs."""
+    ahead = list(_in_lane(services, item.cluster, item.behind))
+    if not ahead:
+        return None
+    queues: set[str] | None = None  # Any queue, until it is known which.
+    templates: set[str | None] = {request.template}
+    if cluster := services.store.cluster(item.cluster):
+        spec = cluster.spec
+        if pipeline := spec.pipelines.get(request.pipeline or ""):
+            templates = {stage.workload for stage in pipeline.stages}
+        with suppress(RefusedError):
+            jobs = workloads.requested(spec, request.template, request.job, request.pipeline)
+            queues = {workload.job.queue or "" for workload in jobs}
+
+    def matters(other: OperationItem) -> bool:
+        edit = load_request(services.store.request(other.name) or {})
+        section, _, name = (entry_named(edit) or "").partition(".")
+        if section == "queues":
+            return queues is None or name in queues
+        if section == "job_templates":
+            return name in templates
+        return not isinstance(edit, requests.CleanUp)
+
+    return next(filter(matters, reversed(ahead)), None)
+
+
+def operation_at_work(services: Services, cluster: str, queue: str) -> OperationItem | None:
+    """The running operation, if it is changing this queue."""
+    for other in _in_lane(services, cluster, services.store.head(cluster).place + 1):
+        if f"queues.{queue}" in map(entry_of, other.wanted):
+            return other
+    return None
+
+
+def check_takes_jobs(services: Services, cluster: ClusterItem, queue: str) -> None:
+    """Raises RefusedError if the queue is gone or has never been finished."""
+    name = cluster.cluster
+    if cluster.deleting:
+        message = f"Cluster {name} is being deleted or is gone, and takes no more jobs."
+        raise RefusedError.because(Reason.CLUSTER_DELETING, message, "cluster")
+    if queue not in cluster.spec.queues:
+        message = f"Queue {queue} has been removed. Add it again, or use another."
+        raise RefusedError.because(Reason.NOT_FOUND, message, "job.queue")
+    at_work = operation_at_work(services, name, queue)
+    doubtful = [*cluster.unfinished, *(at_work.wanted if at_work else ())]
+    records = services.store.records(name, cluster.uid) if doubtful else {}
+    for address in doubtful:
+        current = records[address].current if address in records else None
+        if entry_of(address) == f"queues.{queue}" and not (current and current.was_ready):
+            raise RefusedError.because(
+                Reason.RESOURCE_FAILED,
+                f"Queue {queue} is not ready: `hpcplane get {name}` says why. Mend that, and "
+                "send the job again under a new key.",
+                "job.queue",
+            )
+
+
+def _in_lane(services: Services, cluster: str, until: int) -> Iterator[OperationItem]:
+    store = services.store
+    for number in range(store.head(cluster).place, until):
+        place = store.get(Place, Place(cluster=cluster, place=number, idempotency_key="").key)
+        item = store.operation(place.idempotency_key) if place else None
+        if item and not item.operation.ended:
+            yield item

@@ -1,0 +1,193 @@
+"""One stage's way through a job runner: handed over at most once, followed, and released."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from hpcplane.control import turns
+from hpcplane.control.clusters import design_of
+from hpcplane.control.jobs import readiness, records
+from hpcplane.control.jobs.fit import runner_of
+from hpcplane.control.services import Services
+from hpcplane.engine.faults import CloudError, DeniedError, InDoubtError, NotYetError
+from hpcplane.engine.jobs import JobRunner, Submission
+from hpcplane.model.errors import Error, Reason, RefusedError
+from hpcplane.model.status import JobState
+from hpcplane.providers import load_provider
+from hpcplane.store.items import ClusterItem, JobItem, JobStage, Tombstone
+
+
+@dataclass
+class Scheduler:
+    """A job's cluster, as its runner needs it."""
+
+    services: Services
+    cluster: ClusterItem
+    item: JobItem
+
+    @cached_property
+    def runner(self) -> JobRunner[Any]:
+        return runner_of(self.cluster)
+
+    @cached_property
+    def cloud(self) -> Any:
+        provider = load_provider(self.cluster.backend)
+        return provider.connect(self.services.deployment, self.cluster.spec)
+
+    @cached_property
+    def _resource_ids(self) -> dict[str, str]:
+        stored = self.services.store.records(self.cluster.cluster, self.cluster.uid)
+        # What drains still runs jobs, so it counts where nothing has taken its place.
+        newest = {a: r.current or next(reversed(r.retiring), None) for a, r in stored.items()}
+        return {address: each.id for address, each in newest.items() if each and each.id}
+
+    def submission(self, stage: JobStage) -> Submission:
+        status, name = self.item.status, stage.progress.name
+        seed = f"{self.cluster.uid}\n{status.idempotency_key}\n{name}"
+        return Submission(
+            design=design_of(self.services, self.cluster),
+            outputs=self.item.outputs if self.cluster.deleting else self.cluster.outputs,
+            resource_ids=self._resource_ids,
+            job=stage.job,
+            token=hashlib.sha256(seed.encode()).hexdigest()[:32],
+            name=name,
+            id=stage.progress.job_id,
+            notes=stage.notes,
+        )
+
+
+@dataclass
+class StageWork:
+    """Changes the stage in memory. Its methods raise CloudError to be tried again."""
+
+    scheduler: Scheduler
+    stage: JobStage
+    # Stores the job by compare-and-set.
+    save: Callable[[], None]
+    # Why it must be ended, if it must.
+    cancellation: str | None
+    # A call that starts later might outlive the function's claim.
+    last_start_time: float
+
+    @property
+    def _services(self) -> Services:
+        return self.scheduler.services
+
+    def hand_over(self) -> None:
+        """Killed at any point, it leaves a record that says whether the job may be out."""
+        stage, now = self.stage, self._services.clock()
+        stage.first_try_time = stage.first_try_time or now
+        overdue = now - stage.first_try_time > turns.READ_TIMEOUT_SECONDS
+        may_repeat = self.scheduler.runner.repeatable_submit and not stage.error
+        if stage.doubt_until and (self.cancellation or overdue or not may_repeat):
+            return self._search(stage.doubt_until)
+        if self.cancellation:
+            return self._end(JobState.CANCELLED, self.cancellation)
+        if overdue:
+            return self._fail(turns.gave_up(stage.progress.reason))
+        try:
+            return self._send()
+        except RefusedError as refusal:
+            return self._refused(refusal.error)
+        except DeniedError as denial:
+            return self._refused(Error(reason=denial.reason, message=str(denial)))
+
+    def _send(self) -> None:
+        stage, scheduler, services = self.stage, self.scheduler, self._services
+        runner, cloud = scheduler.runner, scheduler.cloud
+        if not stage.doubt_until:
+            readiness.check_takes_jobs(services, scheduler.cluster, stage.job.queue or "")
+        if not stage.prepared:
+            runner.prepare(cloud, scheduler.submission(stage))
+            stage.prepared = True
+        submission, lost_before = scheduler.submission(stage), stage.answer_lost
+        if services.clock() > self.last_start_time:
+            raise NotYetError("the function ran out of time")
+        stage.doubt_until, stage.answer_lost = services.deadline + services.grace_seconds, True
+        self.save()
+        try:
+            self._accepted(runner.submit(cloud, submission))
+        except CloudError as fault:
+            stage.answer_lost = lost_before or isinstance(fault, InDoubtError)
+            # A runner that may be asked again says "not yet" while its own answer is on the way.
+            under_way = runner.repeatable_submit and isinstance(fault, NotYetError)
+            in_doubt = stage.answer_lost or under_way
+            stage.doubt_until = services.clock() + services.grace_seconds if in_doubt else None
+            raise
+
+    def _refused(self, error: Error) -> None:
+        stage, name = self.stage, self.scheduler.cluster.cluster
+        if stage.doubt_until:
+            stage.error = error
+            raise NotYetError("an earlier attempt, whose answer was lost")
+        if at_work := readiness.operation_at_work(self._services, name, stage.job.queue or ""):
+            stage.first_try_time, stage.prepared = None, False
+            raise NotYetError(f"operation {at_work.name}, which is changing its queue")
+        self._fail(error)
+
+    def _search(self, doubt_until: float) -> None:
+        scheduler, now = self.scheduler, self._services.clock()
+        try:
+            job_id = scheduler.runner.find(scheduler.cloud, scheduler.submission(self.stage))
+        except CloudError:
+            if now < doubt_until + turns.READ_TIMEOUT_SECONDS:
+                raise
+            job_id = None
+        if job_id:
+            self._accepted(job_id)
+        elif now < doubt_until:
+            raise NotYetError("the search for a submission whose answer was lost")
+        else:
+            refusal = f" {self.stage.error.message}" if self.stage.error else ""
+            message = (
+                "The scheduler's answer was lost, and no such job has shown up since. It was not "
+                f"sent again, in case it ran. Check, then send it under a new key.{refusal}"
+            )
+            self._fail(Error(reason=Reason.OUTCOME_UNKNOWN, message=message))
+
+    def _accepted(self, job_id: str) -> None:
+        stage = self.stage
+        stage.progress.job_id, stage.progress.reason = job_id, None
+        stage.progress.state, stage.change_time = JobState.PENDING, self._services.clock()
+        stage.doubt_until = stage.error = None
+
+    def follow(self) -> None:
+        try:
+            self._follow()
+        except CloudError:
+            if not isinstance(self.scheduler.cluster, Tombstone):
+                raise
+        if isinstance(self.scheduler.cluster, Tombstone) and not self.stage.progress.ended:
+            self._end(JobState.CANCELLED, "Its cluster was deleted before it was seen to end.")
+
+    def _follow(self) -> None:
+        stage, scheduler, now = self.stage, self.scheduler, self._services.clock()
+        if self.cancellation and not stage.cancel_sent:
+            scheduler.runner.cancel(scheduler.cloud, scheduler.submission(stage))
+            stage.cancel_sent, stage.change_time = True, now
+        report = scheduler.runner.observe(scheduler.cloud, scheduler.submission(stage))
+        if report is None:
+            stage.missing_since = stage.missing_since or now
+            if now - stage.missing_since >= self._services.grace_seconds:
+                state = JobState.CANCELLED if stage.cancel_sent else JobState.FAILED
+                self._end(state, "The scheduler no longer knows the job, so its result is unknown.")
+            return
+        progress, state = stage.progress, JobState(report.phase)
+        if state != progress.state:
+            stage.change_time = now
+        stage.missing_since = None
+        progress.state, progress.reason = state, report.reason[: records.REASON_LENGTH] or None
+        progress.exit_code = report.exit_code
+        progress.counts = {phase: count for phase, count in report.counts.items() if count}
+        if progress.ended:
+            ours = state == JobState.CANCELLED and self.cancellation
+            self._end(state, ours or report.reason)
+
+    def _fail(self, error: Error) -> None:
+        self.stage.error = error
+        self._end(JobState.FAILED, error.message)
+
+    def _end(self, state: JobState, reason: str | None) -> None:
+        records.end(self.stage.progress, state, reason, self._services.clock())

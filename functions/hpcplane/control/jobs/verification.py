@@ -1,0 +1,101 @@
+"""`verify`: a small job on each new queue, which proves that a node boots and has its mounts."""
+
+import hashlib
+import shlex
+from collections.abc import Iterator
+
+from hpcplane.control.clusters import design_of
+from hpcplane.control.intake import OURSELVES, admit
+from hpcplane.control.jobs.fit import runner_of
+from hpcplane.control.services import Services
+from hpcplane.engine.blueprint import entry_of
+from hpcplane.model.base import Json, epoch_seconds
+from hpcplane.model.parsing import load_request
+from hpcplane.model.requests import digest_of
+from hpcplane.model.spec import Spec
+from hpcplane.model.status import JobState, JobStatus
+from hpcplane.store.items import AutomationItem, ClusterItem, QueueTrial
+from hpcplane.store.store import Transaction, retry_conflicts
+
+_KEY_PREFIX = "hpcplane/verify/"
+# Several times what the slowest node takes to boot. Left waiting, the job would block a delete.
+_PATIENCE_SECONDS = 3600
+
+
+def verify_queues(services: Services, cluster: ClusterItem, *, retry_failed: bool) -> None:
+    """Keys are stored before they are used, so running this again submits nothing twice."""
+    for queue, trial in _plan_trials(services, cluster, retry_failed).items():
+        if trial.state == JobState.QUEUED and not services.store.operation(trial.job):
+            job = runner_of(cluster).probe(design_of(services, cluster), queue)
+            about = {"cluster": cluster.cluster, "expected_uid": cluster.uid}
+            request = {"action": "submit_job", "job": job | probe_job(cluster.spec, queue), **about}
+            admit(services, load_request({"idempotency_key": trial.job, **request}), OURSELVES)
+
+
+def probe_job(spec: Spec, queue: str) -> Json:
+    job: Json = {"queue": queue, "command": "\n".join(["set -e", *_probe_lines(spec, queue)])}
+    fair_share = spec.queues[queue].fair_share
+    if fair_share and fair_share.default_share is None:
+        job["share"] = next(iter(fair_share.shares), "").rstrip("*") or "verify"
+    return job
+
+
+def overdue(status: JobStatus, now: float) -> str | None:
+    """Why a verification that has not started must be given up, once it must."""
+    waited = now - epoch_seconds(status.create_time)
+    if _is_trial(status) and status.state != JobState.RUNNING and waited > _PATIENCE_SECONDS:
+        return "No node took the job within an hour. Look at the queue's quotas and boot logs."
+    return None
+
+
+def keep_verdict(services: Services, transaction: Transaction, status: JobStatus) -> None:
+    if not (status.ended and _is_trial(status)):
+        return
+    uid = status.idempotency_key.removeprefix(_KEY_PREFIX).partition("/")[0]
+    made = services.store.of_cluster(AutomationItem, status.cluster, uid)
+    for trial in made.trials.values() if made else ():
+        if made and trial.job == status.idempotency_key:
+            trial.state, trial.reason = status.state, status.reason
+            transaction.put(made)
+
+
+def _is_trial(status: JobStatus) -> bool:
+    return status.requested_by == OURSELVES and status.idempotency_key.startswith(_KEY_PREFIX)
+
+
+@retry_conflicts
+def _plan_trials(
+    services: Services, cluster: ClusterItem, retry_failed: bool
+) -> dict[str, QueueTrial]:
+    store, spec = services.store, cluster.spec
+    blank = AutomationItem(cluster=cluster.cluster, uid=cluster.uid)
+    made = store.get(AutomationItem, blank.key) or blank
+    wanted = spec.queues if spec.verify and not cluster.deleting else {}
+    trials = {queue: trial for queue, trial in made.trials.items() if queue in wanted}
+    records = store.records(cluster.cluster, cluster.uid) if wanted else {}
+    unfinished = set(map(entry_of, cluster.unfinished))
+    for queue in wanted if cluster.ready_time else ():
+        entry, earlier = f"queues.{queue}", trials.get(queue)
+        parts = {a: r.current.id for a, r in records.items() if r.current and entry_of(a) == entry}
+        digest = digest_of([parts, list(_probe_lines(spec, queue))])
+        failed = earlier and earlier.state in (JobState.FAILED, JobState.CANCELLED)
+        stale = earlier is None or earlier.digest != digest or (failed and retry_failed)
+        if stale and entry not in unfinished:
+            unique = hashlib.sha256(f"{digest}{made.revision}".encode()).hexdigest()[:8]
+            key = f"{_KEY_PREFIX}{cluster.uid}/{queue}/{unique}"
+            trials[queue] = QueueTrial(job=key, digest=digest)
+    if trials != made.trials:
+        made.trials = trials
+        store.transaction().put(made).commit()
+    return trials
+
+
+def _probe_lines(spec: Spec, queue: str) -> Iterator[str]:
+    for _, mount in spec.mounts_of(queue):
+        path = shlex.quote(mount.path)
+        if mount.read_only:
+            yield f"ls {path} >/dev/null"
+        else:
+            yield f'file=$(mktemp {path}/.hpcplane-verify.XXXXXX); echo ok >"$file"; rm "$file"'
+        yield f"printf '%s works\\n' {path}"
+    yield "echo The node works"

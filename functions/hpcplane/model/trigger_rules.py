@@ -1,0 +1,99 @@
+"""What a trigger may listen to. Whether the deployment allows a source is checked in Begin."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from hpcplane.model.base import Json
+from hpcplane.model.errors import Error, invalid
+from hpcplane.model.jobs import Trigger
+
+# EventBridge's default quota.
+_PATTERN_CHARACTERS = 2048
+_RATE = re.compile(r"rate\((1 (minute|hour|day)|(?!1 )[1-9][0-9]{0,5} (minutes|hours|days))\)")
+_CRON = re.compile(r"cron\((?:[0-9,*/-]+ ){2}(\S+) [\w,*/-]+ (\S+) [0-9,*/-]+\)")
+_FIELD = re.compile(r"[^.\s$]+(\.[^.\s]+)*")
+_OPERATORS = frozenset(
+    {"prefix", "suffix", "wildcard", "anything-but", "numeric", "exists", "cidr"}
+    | {"equals-ignore-case"}
+)
+
+
+def aws_sources(trigger: Trigger) -> list[str]:
+    """The AWS services that it listens to. Their events are on the account's default bus."""
+    return [s for s in (trigger.event_pattern or {}).get("source", []) if s.startswith("aws.")]
+
+
+def pattern_text(pattern: Json) -> str:
+    return json.dumps(pattern, separators=(",", ":"), sort_keys=True)
+
+
+def check_trigger(trigger: Trigger, path: str) -> Iterator[Error]:
+    if (trigger.schedule is None) == (trigger.event_pattern is None):
+        yield invalid(path, "Give either a schedule or an event_pattern.")
+    elif trigger.event_pattern is not None:
+        yield from _check_pattern(trigger.event_pattern, f"{path}.event_pattern")
+    elif not _is_schedule(trigger.schedule or ""):
+        yield invalid(
+            f"{path}.schedule",
+            "This is not a schedule. Write it like rate(1 hour), rate(5 minutes) or "
+            "cron(0 2 * * ? *): six fields, with ? for either day of month or day of week.",
+        )
+    for name, field in trigger.environment.items():
+        if not _FIELD.fullmatch(field):
+            yield invalid(
+                f"{path}.environment.{name}",
+                "This is not a field of an event. Write it like detail.object.key.",
+            )
+
+
+def _is_schedule(text: str) -> bool:
+    cron = _CRON.fullmatch(text)
+    return cron.groups().count("?") == 1 if cron else bool(_RATE.fullmatch(text))
+
+
+def _check_pattern(pattern: Json, path: str) -> Iterator[Error]:
+    sources = pattern.get("source")
+    if not (sources and isinstance(sources, list) and all(isinstance(s, str) for s in sources)):
+        yield invalid(f"{path}.source", 'Name the sources in full, like "source": ["aws.s3"].')
+    elif len({source.startswith("aws.") for source in sources}) > 1:
+        yield invalid(
+            f"{path}.source", "AWS's events and your own are on different buses. Use two triggers."
+        )
+    # Of two conditions on one field, EventBridge keeps only the last.
+    if any("source" in branch for branch in _branches(pattern)):
+        yield invalid(f"{path}.$or", "A pattern names its sources once. Keep the top-level list.")
+    if (size := len(pattern_text(pattern))) > _PATTERN_CHARACTERS:
+        message = f"It has {size} characters; the limit is {_PATTERN_CHARACTERS}. Shorten it."
+        yield invalid(path, message)
+    yield from _check_conditions({k: v for k, v in pattern.items() if k != "source"}, path)
+
+
+def _branches(pattern: Json) -> Iterator[Json]:
+    branches = pattern.get("$or")
+    for branch in branches if isinstance(branches, list) else ():
+        if isinstance(branch, dict):
+            yield branch
+            yield from _branches(branch)
+
+
+def _check_conditions(pattern: Json, path: str) -> Iterator[Error]:
+    for field, value in pattern.items():
+        here = f"{path}.{field}"
+        if isinstance(value, dict) and value:
+            yield from _check_conditions(value, here)
+        elif not (isinstance(value, list) and value):
+            yield invalid(here, 'Give the values to match as a list, like ["value"].')
+        elif field == "$or" and all(isinstance(branch, dict) for branch in value):
+            for index, branch in enumerate(value):
+                yield from _check_conditions(branch, f"{here}.{index}")
+        elif not all(map(_is_match, value)):
+            known = ", ".join(sorted(_OPERATORS))
+            yield invalid(here, f"List plain values, or objects with one of: {known}.")
+
+
+def _is_match(value: Any) -> bool:
+    if isinstance(value, dict):
+        return len(value) == 1 and value.keys() <= _OPERATORS
+    return not isinstance(value, list)

@@ -1,0 +1,106 @@
+"""The job definition that carries one job. Pure."""
+
+import json
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from hpcplane.engine.provider import Design
+from hpcplane.model.base import Json
+from hpcplane.model.errors import Error, invalid
+from hpcplane.model.jobs import Job
+from hpcplane.model.sizes import parse_mib
+from hpcplane.model.times import parse_duration
+from hpcplane.providers.aws.batch.jobs import sizing
+from hpcplane.providers.aws.batch.jobs.script import container_command
+
+DEFAULT_IMAGE = "public.ecr.aws/amazonlinux/amazonlinux:2023"
+
+# Batch takes 24 KiB. The rest is for the name, the role and our tags.
+_MOST_BYTES = 23 * 1024
+_RERUN = {
+    "attempts": 3,
+    "evaluateOnExit": [
+        {"onStatusReason": "Host EC2*", "action": "RETRY"},
+        {"onReason": "*", "action": "EXIT"},
+        # Batch retries what no rule matches, and a plain failure may come with no reason.
+        {"onStatusReason": "*", "action": "EXIT"},
+    ],
+}
+
+
+def definition(design: Design, outputs: Json, job: Job) -> Json:
+    container = _container(design, outputs, job)
+    fields: Json = {"type": "container", "containerProperties": container}
+    if job.nodes > 1:
+        ranges = [{"targetNodes": f"0:{job.nodes - 1}", "container": container}]
+        nodes = {"numNodes": job.nodes, "mainNode": 0, "nodeRangeProperties": ranges}
+        fields = {"type": "multinode", "nodeProperties": nodes}
+    if job.wall_time:
+        fields["timeout"] = {"attemptDurationSeconds": parse_duration(job.wall_time)}
+    return fields | {"retryStrategy": _RERUN if job.rerunnable else {"attempts": 1}}
+
+
+def check_size(design: Design, job: Job) -> Iterator[Error]:
+    whole = [definition(design, {}, job), design.spec.labels]
+    if (size := len(json.dumps(whole).encode())) > _MOST_BYTES:
+        longer = len(json.dumps(job.environment)) > len(json.dumps(job.command))
+        yield invalid(
+            "environment" if longer else "command",
+            f"The job takes {size} bytes to define; Batch has room for {_MOST_BYTES}. "
+            "Move the long text into a file on shared storage, or into the package.",
+        )
+
+
+def _container(design: Design, outputs: Json, job: Job) -> Json:
+    aws_cli = outputs.get("aws_cli_path") if (job.package or "").startswith("s3://") else None
+    shared = list(enumerate(_host_paths(design, job, aws_cli)))
+    needs = {"VCPU": sizing.vcpus(job), "MEMORY": sizing.memory_mib(design, job), "GPU": job.gpus}
+    container: Json = {
+        "image": job.image or DEFAULT_IMAGE,
+        "command": container_command(job, aws_cli),
+        "environment": [{"name": k, "value": v} for k, v in _environment(design, job).items() if v],
+        "resourceRequirements": [{"type": k, "value": str(v)} for k, v in needs.items() if v],
+        "volumes": [{"name": f"v{n}", "host": {"sourcePath": path}} for n, (path, _) in shared],
+        "mountPoints": [
+            {"sourceVolume": f"v{n}", "containerPath": path, "readOnly": read_only}
+            for n, (path, read_only) in shared
+        ],
+        # An init process passes signals on, so that a cancelled job can clean up.
+        "linuxParameters": {"initProcessEnabled": True},
+    }
+    if job.shared_memory:
+        container["linuxParameters"]["sharedMemorySize"] = parse_mib(job.shared_memory)
+    if interfaces := sizing.efa_interfaces(design, job):
+        devices = [f"/dev/infiniband/uverbs{number}" for number in range(interfaces)]
+        container["linuxParameters"]["devices"] = [
+            {"hostPath": path, "containerPath": path, "permissions": ["READ", "WRITE", "MKNOD"]}
+            for path in devices
+        ]
+        container["ulimits"] = [{"name": "memlock", "softLimit": -1, "hardLimit": -1}]
+    optional = {"user": job.user, "jobRoleArn": outputs.get("roles", {}).get("job")}
+    return container | {name: value for name, value in optional.items() if value}
+
+
+def _host_paths(design: Design, job: Job, aws_cli: str | None) -> Iterator[tuple[str, bool]]:
+    """What the container sees of its node, and whether that is read-only."""
+    for _, mount in design.spec.mounts_of(job.queue):
+        yield mount.path, mount.read_only
+    queue = design.spec.queues[job.queue or ""]
+    for path in filter(None, [queue.scratch, *(disk.path for disk in queue.data_disks)]):
+        yield path, False
+    if aws_cli:  # `<installation>/bin/aws`
+        yield str(PurePosixPath(aws_cli).parents[1]), True
+
+
+def _environment(design: Design, job: Job) -> dict[str, str]:
+    facts = {
+        "HPCPLANE_CLUSTER": design.owner.cluster,
+        "HPCPLANE_QUEUE": job.queue,
+        "HPCPLANE_NODES": job.nodes,
+        "HPCPLANE_TASKS": job.tasks,
+        "HPCPLANE_THREADS": job.threads,
+        "HPCPLANE_GPUS": job.gpus,
+        # A container sees every CPU of its node, and libraries would start a thread on each.
+        "OMP_NUM_THREADS": job.threads,
+    }
+    return {name: str(value) for name, value in facts.items()} | job.environment

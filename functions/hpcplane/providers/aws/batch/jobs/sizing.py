@@ -1,0 +1,86 @@
+"""What a job asks of a machine, and whether any instance type of its queue has that."""
+
+from collections.abc import Iterator
+
+from hpcplane.engine.provider import Design
+from hpcplane.model.base import Json
+from hpcplane.model.errors import Error, invalid
+from hpcplane.model.jobs import Job
+from hpcplane.model.sizes import parse_mib
+
+# For a queue whose instance types are not known. No family has less for each vCPU, once the
+# system has had its part.
+_FALLBACK_MIB_PER_VCPU = 1536
+
+
+def vcpus(job: Job) -> int:
+    return job.tasks * job.threads
+
+
+def memory_mib(design: Design, job: Job) -> int:
+    """Without `memory`, the job's part by vCPUs of the leanest type that fits, so that jobs pack."""
+    if job.memory:
+        return parse_mib(job.memory)
+    parts = [
+        0.85 * shape["memory_mib"] * vcpus(job) / shape["vcpus"]
+        for shape in _with_processors(design, job)
+    ]
+    part = int(min(parts, default=_FALLBACK_MIB_PER_VCPU * vcpus(job)))
+    return max(part, parse_mib(job.shared_memory) if job.shared_memory else 0)
+
+
+def efa_interfaces(design: Design, job: Job) -> int:
+    """As many as every type has that the job may land on: a missing device stops a container."""
+    if job.nodes == 1 or design.spec.queues[job.queue or ""].interconnect != "rdma":
+        return 0
+    return min((shape["efa_interfaces"] for shape in _fitting(design, job)), default=1)
+
+
+def check_fit(design: Design, job: Job) -> Iterator[Error]:
+    shapes, memory = _shapes(design, job), memory_mib(design, job)
+    advice = f"Ask for less, or give queue {job.queue} a larger instance type."
+    if job.shared_memory and parse_mib(job.shared_memory) > memory:
+        yield invalid("shared_memory", "Shared memory is part of `memory`. Raise that above it.")
+    if shapes and job.gpus > (most := max(shape["gpus"] for shape in shapes)):
+        yield invalid("gpus", f"It needs {job.gpus} GPUs on a node; the most is {most}. {advice}")
+    elif shapes and not _with_processors(design, job):
+        most = max(shape["vcpus"] for shape in shapes if shape["gpus"] >= job.gpus)
+        field = "threads" if job.threads > 1 else "tasks"
+        needs = f"It needs {vcpus(job)} vCPUs on a node (tasks times threads)"
+        yield invalid(field, f"{needs}; the most is {most}. {advice}")
+    elif shapes and not _fitting(design, job):
+        largest = max(_with_processors(design, job), key=_usable_mib)
+        yield invalid(
+            "memory" if job.memory else "shared_memory",
+            f"It needs {memory}MiB on a node; {largest['type']} leaves about "
+            f"{_usable_mib(largest)}MiB to jobs, and Batch would keep it waiting. {advice}",
+        )
+    elif job.nodes > 1:
+        # Each node of a multi-node job takes a whole machine.
+        smallest = min((shape["vcpus"] for shape in _fitting(design, job)), default=vcpus(job))
+        limit = design.choices["queues"][job.queue]["max_vcpus"]
+        # Batch may pass its limit, by one machine at most.
+        if (job.nodes - 1) * smallest >= limit:
+            yield invalid(
+                "nodes",
+                f"Queue {job.queue} grows to {limit} vCPUs, too few for {job.nodes} nodes of "
+                f"{smallest}. Use fewer nodes, or raise the queue's limit.",
+            )
+
+
+def _shapes(design: Design, job: Job) -> list[Json]:
+    return list(design.choices["queues"].get(job.queue, {}).get("shapes", []))
+
+
+def _with_processors(design: Design, job: Job) -> list[Json]:
+    return [s for s in _shapes(design, job) if s["vcpus"] >= vcpus(job) and s["gpus"] >= job.gpus]
+
+
+def _fitting(design: Design, job: Job) -> list[Json]:
+    memory = memory_mib(design, job)
+    return [shape for shape in _with_processors(design, job) if memory <= _usable_mib(shape)]
+
+
+def _usable_mib(shape: Json) -> int:
+    """An estimate: the kernel and the container agent keep a part, which AWS does not publish."""
+    return int(0.96 * shape["memory_mib"]) - 200

@@ -110,8 +110,8 @@ def pass_through(
     region.after(seconds, finish)
 
 
-def listing(region: Region, found: list[Resource], params: Json, key: str, *more: str) -> Json:
-    rows = [pick(each.data, *_SUMMARY, *more) for each in found]
+def listing(region: Region, found: list[Resource], params: Json, key: str) -> Json:
+    rows = [pick(each.data, *_SUMMARY) for each in found]
     return region.page(rows, params, key, _PAGING, usual=10)
 
 

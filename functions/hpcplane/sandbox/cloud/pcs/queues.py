@@ -36,6 +36,9 @@ def create_queue(region: Region, params: Json) -> Json:
         common.require_new_name(others, params["queueName"])
         error = common.over_quota("The max number of queues has been reached.")
         region.check_quota("pcs_queues_per_cluster", len(others), error)
+        # [docs] slurm.conf reads PartitionName=DEFAULT, in any case, as defaults for the others.
+        # What PCS makes of it is [unconfirmed].
+        check(params["queueName"].lower() != "default", "A queue cannot be called default.")
         empty = {"name": params["queueName"], "clusterId": cluster.id, _GROUPS: []}
         data = _checked(region, cluster, params, empty)
         check(data[_GROUPS], "You must associate 1 or more compute node groups with the queue.")
@@ -59,7 +62,7 @@ def get_queue(region: Region, params: Json) -> Json:
 @pcs_operation("ListQueues")
 def list_queues(region: Region, params: Json) -> Json:
     found = region.all(QUEUE, clusterId=common.find_cluster(region, params).id)
-    return common.listing(region, found, params, "queues", _GROUPS)
+    return common.listing(region, found, params, "queues")
 
 
 @pcs_operation("UpdateQueue")

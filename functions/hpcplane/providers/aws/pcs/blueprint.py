@@ -1,0 +1,273 @@
+"""The resources that a PCS cluster is made of."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from hpcplane.engine.blueprint import Blueprint, Computed, Ref, Resource, Stage
+from hpcplane.engine.kind import Kind
+from hpcplane.engine.provider import Design
+from hpcplane.model.backends import aws_pcs_shares
+from hpcplane.model.base import Json
+from hpcplane.model.nodes import Login
+from hpcplane.model.spec import Spec
+from hpcplane.model.times import parse_duration
+from hpcplane.providers.aws import nodes, tags
+from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.iam.access import access_statements
+from hpcplane.providers.aws.iam.entity import PATH
+from hpcplane.providers.aws.network import NetworkParts, network_parts
+from hpcplane.providers.aws.network.parts import VPC
+from hpcplane.providers.aws.network.security_group import SecurityGroup
+from hpcplane.providers.aws.nodes import Node
+from hpcplane.providers.aws.nodes.subnets import queue_subnets
+from hpcplane.providers.aws.pcs import api, boot, people
+from hpcplane.providers.aws.pcs.cluster import DEFAULT_IDLE_SECONDS, Cluster
+from hpcplane.providers.aws.pcs.kind import ACTIVE, PcsKind
+from hpcplane.providers.aws.pcs.node_group import LoginGroup, NodeGroup
+from hpcplane.providers.aws.pcs.queue import DEFAULT, Queue
+from hpcplane.providers.aws.pcs.slurm import Accounts
+from hpcplane.providers.aws.storage import StorageParts, storage_parts
+
+CLUSTER = Ref("cluster.pcs_cluster")
+LOGIN_GROUP = Ref("cluster.login_group")
+PURCHASES = {"spot": "SPOT", "capacity_block": "CAPACITY_BLOCK"}
+# To join the cluster, and to take the commands by which jobs are submitted.
+NODE_ACTIONS = (
+    "ec2messages:AcknowledgeMessage",
+    "ec2messages:DeleteMessage",
+    "ec2messages:FailMessage",
+    "ec2messages:GetEndpoint",
+    "ec2messages:GetMessages",
+    "ec2messages:SendReply",
+    "pcs:RegisterComputeNodeGroupInstance",
+)
+
+# PCS passes only roles with this in their path to EC2.
+_ROLE_PATH = f"{PATH}aws-pcs/"
+_ENDPOINTS = ("pcs", "ssm", "ssmmessages")
+_PUBLIC_SUBNET = Ref("network.nat_subnet")
+_PUBLIC_ROUTES = "network.nat_route_table"
+_SSH_PORT = 22
+
+
+def compute_node(spec: Spec, queue: str) -> Node:
+    """PCS turns hyper-threading off by itself, so the launch template need not."""
+    return replace(Node.compute(spec, queue), hyper_threading=True)
+
+
+def group_address(queue: str, group: str) -> str:
+    return f"queues.{queue}.node_groups.{group}"
+
+
+def in_public_subnet(spec: Spec) -> bool:
+    """Whether login nodes stand beside the NAT gateway, where the internet can reach them."""
+    behind_nat = spec.network.internet == "nat" and not spec.network.existing
+    return behind_nat and bool(spec.login and spec.login.public_address)
+
+
+def blueprint(design: Design) -> Blueprint:
+    secrets = ("secretsmanager",) if people.secret_statements(design) else ()
+    network = network_parts(design, endpoints=(*_ENDPOINTS, *secrets))
+    storage = storage_parts(design, network)
+    parts = _Parts(design, network, storage, [*network.resources, *storage.resources])
+    outputs = {
+        "scheduler": parts.add_cluster(),
+        "login": parts.add_login(),
+        "queues": {name: parts.add_queue(name) for name in design.spec.queues},
+        "users": {name: {"uid": design.choices["uids"][name]} for name in design.spec.users},
+        "network": network.outputs,
+        "storage": storage.outputs,
+    }
+    # Imported node groups bring their own role.
+    if any(nodes.PROFILE in resource.dependencies for resource in parts.resources):
+        outputs["roles"] = parts.add_identity()
+    return Blueprint.of(parts.resources, outputs)
+
+
+def session_command(region: str, group_id: str) -> str:
+    target = api.instance_query(region, group_id, "InstanceId")
+    return f'aws ssm start-session --region {region} --target "$({target})"'
+
+
+def ssh_command(region: str, group_id: str, address_field: str) -> str:
+    return f'ssh "USER@$({api.instance_query(region, group_id, address_field)})"'
+
+
+@dataclass(frozen=True)
+class _Parts:
+    """Each `add_` method adds resources, and returns their outputs."""
+
+    design: Design
+    network: NetworkParts
+    storage: StorageParts
+    resources: list[Resource]
+
+    def add_cluster(self) -> Json:
+        spec, choices = self.design.spec, self.design.choices
+        idle_time, imported = spec.scheduler.idle_time, choices.get("imported")
+        # A job that can never fit its queue is refused at once, and not left to wait.
+        own = imported["settings"] if imported else {"EnforcePartLimits": "ALL"}
+        properties = {
+            "size": choices["size"],
+            "subnet": self.network.subnets[choices["controller_zone"]][0],
+            "security_groups": self.network.node_groups,
+            "version": choices["slurm_version"],
+            "accounting": choices["accounting"],
+            "idle_seconds": parse_duration(idle_time) if idle_time else DEFAULT_IDLE_SECONDS,
+            "settings": own | aws_pcs_shares.priority_settings(spec) | spec.scheduler.settings,
+        }
+        self._add(CLUSTER.address, Cluster, properties)
+        accounts = {
+            "cluster": CLUSTER,
+            "login_group": LOGIN_GROUP,
+            "accounts": aws_pcs_shares.accounts(spec),
+            "users": aws_pcs_shares.members(spec),
+        }
+        self._add("cluster.slurm_accounts", Accounts, accounts)
+        return {
+            "cluster_id": CLUSTER,
+            "arn": Ref(CLUSTER.address, "arn"),
+            **{name: properties[name] for name in ("version", "size", "accounting")},
+        }
+
+    def add_identity(self) -> Json:
+        spec, boundary = self.design.spec, self.design.choices["node_boundary"]
+        statements = people.secret_statements(self.design)
+        if spec.access:
+            statements += access_statements(spec.access, boundary, spec.region or "")
+        self.resources.extend(
+            nodes.identity_resources(
+                self.design, boundary, NODE_ACTIONS, statements=statements, path=_ROLE_PATH
+            )
+        )
+        return {"node": Ref(nodes.ROLE, "arn"), "instance_profile": Ref(nodes.PROFILE, "arn")}
+
+    def add_login(self) -> Json:
+        spec, chosen = self.design.spec, self.design.choices["login"]
+        login, node = spec.login or Login(), Node.login(spec)
+        after = self._needs(node) + ((_PUBLIC_ROUTES,) if in_public_subnet(spec) else ())
+        properties = {
+            "cluster": CLUSTER,
+            "instance_types": [chosen["instance_type"]],
+            "min_nodes": login.count,
+            "max_nodes": login.count,
+            "purchase": "ONDEMAND",
+            "block": None,
+            **(chosen.get("imported") or self._login_machines(login, node, chosen)),
+        }
+        self._add(LOGIN_GROUP.address, LoginGroup, properties, after)
+        outputs = {
+            "node_group_id": LOGIN_GROUP,
+            "connect": Computed(session_command, (spec.region, LOGIN_GROUP)),
+        }
+        if any((each.port, each.protocol) == (_SSH_PORT, "tcp") for each in login.services):
+            field = "PublicIpAddress" if login.public_address else "PrivateIpAddress"
+            outputs["ssh"] = Computed(ssh_command, (spec.region, LOGIN_GROUP, field))
+        return outputs
+
+    def add_queue(self, name: str) -> Json:
+        queue, chosen = self.design.spec.queues[name], self.design.choices["queues"][name]
+        imported = chosen.get("imported", {})
+        default = self.design.choices["default_queue"] == name
+        settings = imported.get("settings", {}) | {DEFAULT: "YES" if default else "NO"}
+        if queue.priority is not None:
+            settings["PriorityTier"] = str(queue.priority)
+        asked_through = {"login_group": LOGIN_GROUP, "partition": chosen["partition"]}
+        properties = {
+            "cluster": CLUSTER,
+            "node_groups": self._add_groups(name, asked_through),
+            "settings": settings,
+            **asked_through,
+        }
+        added = self._add(f"queues.{name}.pcs_queue", Queue, properties)
+        return {"name": Ref(added.address, "name"), "arn": Ref(added.address, "arn"), "id": added}
+
+    def _add_groups(self, name: str, asked_through: Json) -> list[Ref]:
+        queue, chosen = self.design.spec.queues[name], self.design.choices["queues"][name]
+        node, block = compute_node(self.design.spec, name), queue.capacity.type == "capacity_block"
+        own = {} if "imported" in chosen else self._compute_machines(name, node, chosen)
+        added = []
+        for place, group in enumerate(chosen["groups"], 1):
+            properties = {
+                "cluster": CLUSTER,
+                **{key: group[key] for key in ("instance_types", "min_nodes", "max_nodes")},
+                "purchase": PURCHASES.get(queue.capacity.type, "ONDEMAND"),
+                "block": queue.capacity.reservation if block else None,
+                **asked_through,
+                **own,
+                **group.get("imported", {}),
+            }
+            if own:
+                properties["subnets"] = queue_subnets(self.network, queue, group["zones"])
+                # Slurm takes the nodes of least weight first, so types are used in their order.
+                properties["settings"] = {"Weight": str(place)}
+            address = group_address(name, group["key"])
+            added.append(self._add(address, NodeGroup, properties, self._needs(node)))
+        return added
+
+    def _login_machines(self, login: Login, node: Node, chosen: Json) -> Json:
+        # A group of their own even when it is empty, so that opening a port replaces no node.
+        rules = [
+            {"protocol": each.protocol, "from_port": each.port, "to_port": each.port, "peer": cidr}
+            for each in login.services
+            for cidr in each.source_cidrs
+        ]
+        ingress = [rule for place, rule in enumerate(rules) if rule not in rules[:place]]
+        address = "cluster.login_security_group"
+        door = self._add(address, SecurityGroup, {"vpc": VPC, "ingress": ingress, "egress": []})
+        public = in_public_subnet(self.design.spec)
+        subnet = _PUBLIC_SUBNET if public else self.network.subnets[chosen["zone"]][0]
+        machines = self._machines(
+            "cluster.login_template",
+            LOGIN_GROUP.address,
+            node,
+            chosen,
+            security_groups=[*self.network.node_groups, door],
+            subnet=subnet,
+        )
+        return machines | {"subnets": [subnet], "settings": {}}
+
+    def _compute_machines(self, name: str, node: Node, chosen: Json) -> Json:
+        links = nodes.interconnect_parts(self.design, self.network, name, chosen["hardware"])
+        self.resources.extend(links.resources)
+        queue, zones = self.design.spec.queues[name], chosen["groups"][0]["zones"]
+        return self._machines(
+            f"queues.{name}.launch_template",
+            f"queues.{name}",
+            node,
+            chosen,
+            security_groups=links.security_groups,
+            subnet=queue_subnets(self.network, queue, zones)[0] if node.rdma else None,
+            placement_group=links.placement_group,
+        )
+
+    def _machines(self, address: str, tagged: str, node: Node, chosen: Json, **place: Any) -> Json:
+        """Add a launch template, and return the properties of a group that uses it."""
+        properties = nodes.template_properties(
+            node,
+            chosen.get("hardware", {}),
+            root_device=chosen["image"]["root_device"],
+            user_data=boot.user_data(self.design, node, self.storage.sources),
+            instance_tags=tags.desired_tags(self.design, tagged),
+            **place,
+        )
+        template = self._add(address, nodes.LaunchTemplate, properties)
+        return {
+            "image": chosen["image"]["id"],
+            "launch_template": {"id": template, "version": nodes.VERSION},
+            "instance_profile": Ref(nodes.PROFILE, "arn"),
+        }
+
+    def _needs(self, node: Node) -> tuple[str, ...]:
+        mounted = sorted({storage for storage, _, _ in node.mounts})
+        return (*self.network.egress, *(a for name in mounted for a in self.storage.ready[name]))
+
+    def _add(
+        self, address: str, kind: type[Kind[Aws]], properties: Json, after: tuple[str, ...] = ()
+    ) -> Ref:
+        stage = Stage.QUEUES if address.startswith("queues.") else Stage.CLUSTER
+        properties = properties | {"tags": tags.desired_tags(self.design, address)}
+        if issubclass(kind, PcsKind):
+            properties["status"] = ACTIVE
+        self.resources.append(Resource(address, kind.name, stage, properties, after))
+        return Ref(address)

@@ -1,0 +1,67 @@
+"""What a Slurm node does at boot besides what every node does: the image's folders, and users."""
+
+import re
+from collections.abc import Iterator, Mapping
+from functools import cache
+from importlib.resources import files as package_files
+from typing import Any
+
+from hpcplane.engine.blueprint import Computed
+from hpcplane.engine.provider import Design
+from hpcplane.model.backends.aws_pcs import IMAGE_SOFTWARE
+from hpcplane.model.backends.aws_pcs_people import HOMES
+from hpcplane.providers.aws import nodes
+from hpcplane.providers.aws.nodes import Command, File, Node
+from hpcplane.providers.aws.nodes.boot import PROGRAMS
+from hpcplane.providers.aws.pcs import people
+
+_USERS = "/etc/hpcplane/users.tsv"
+# Outside the homes, so that a key which the spec drops stops working, and users' own files stay.
+_KEYS = "/etc/hpcplane/keys"
+_SSSD_DRAFT = "/etc/hpcplane/sssd.conf"
+_SSHD = "/etc/ssh/sshd_config.d/10-hpcplane-{}.conf"
+
+
+def user_data(design: Design, node: Node, sources: Mapping[str, Any]) -> Computed:
+    parts = [*_uncovering(node), *_users(design, node), *_directory(design)]
+    commands = [part for part in parts if isinstance(part, Command)]
+    programs = [_program(name) for name in dict.fromkeys(c.words[0] for c in commands)]
+    files = [*programs, *(part for part in parts if isinstance(part, File))]
+    return nodes.user_data(node, sources, agent="slurmd", files=files, commands=commands)
+
+
+def _uncovering(node: Node) -> Iterator[Command | File]:
+    """Slurm itself is below /opt, and the image's own account has its home below /home."""
+    mounted = {mount.path for _, _, mount in node.mounts}
+    for path, how in ((IMAGE_SOFTWARE, "bind"), (HOMES, "copy")):
+        if path in mounted:
+            words = ["hpcplane-uncover", how, path]
+            yield Command(f"Restoring the image's {path}", words, every_boot=how == "bind")
+
+
+def _users(design: Design, node: Node) -> Iterator[Command | File]:
+    """Only login nodes get keys, so a new key replaces no compute node."""
+    if not design.spec.users:
+        return
+    yield File(_USERS, people.user_table(design, with_keys=node.role == "login"))
+    yield File(_SSHD.format("users"), f"AuthorizedKeysFile .ssh/authorized_keys {_KEYS}/%u\n")
+    yield Command("Making users", ["hpcplane-users", _USERS, HOMES, _KEYS])
+
+
+def _directory(design: Design) -> Iterator[Command | File]:
+    if not (directory := design.spec.directory):
+        return
+    yield File(_SSSD_DRAFT, people.sssd_configuration(directory, HOMES), "0600")
+    lookup = "AuthorizedKeysCommand /usr/bin/sss_ssh_authorizedkeys\n"
+    yield File(_SSHD.format("directory"), f"{lookup}AuthorizedKeysCommandUser nobody\n")
+    places = [_SSSD_DRAFT, "/etc/sssd/sssd.conf", design.spec.region]
+    words = ["hpcplane-directory", *places, directory.password_secret or ""]
+    yield Command("Joining the directory", words)
+
+
+@cache
+def _program(name: str) -> File:
+    source = package_files(__package__).joinpath(f"programs/{name.removeprefix('hpcplane-')}.sh")
+    # Without its comments and indentation: user data is small.
+    text = re.sub(r"(?m)^ *# .*\n|^ +", "", source.read_text(encoding="ascii"))
+    return File(f"{PROGRAMS}/{name}", text, "0755")

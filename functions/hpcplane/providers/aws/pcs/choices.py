@@ -1,0 +1,169 @@
+"""The checks of a PCS cluster that need the cloud, and the choices stored for it.
+
+network, storage     their own packages' choices
+node_boundary        the ARN of the node role's permissions boundary
+login, queues        see `machines`
+size, controller_zone, slurm_version, accounting
+default_queue        where sbatch sends a job that names no partition
+uids                 of every user that the cluster has had
+imported             for a hand-made cluster, the settings that the spec has no place for
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from hpcplane.engine.kind import Owner
+from hpcplane.engine.provider import Design
+from hpcplane.model.backends import aws_pcs, aws_pcs_shares
+from hpcplane.model.base import Json
+from hpcplane.model.errors import Error, Reason, RefusedError, invalid
+from hpcplane.model.nodes import Login
+from hpcplane.model.spec import Spec
+from hpcplane.providers.aws import nodes
+from hpcplane.providers.aws.batch.sizing import rank_zones
+from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.network import choose_network
+from hpcplane.providers.aws.pcs.blueprint import blueprint
+from hpcplane.providers.aws.pcs.machines import Machines, types_to_look_up
+from hpcplane.providers.aws.pcs.people import choose_uids
+from hpcplane.providers.aws.storage import choose_storage
+
+DEFAULT_VERSION = "25.11"
+
+
+def choose(aws: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:
+    earlier = before.choices if before else {}
+    errors: list[Error] = []
+
+    def attempt(choice: Callable[[], Any]) -> Any:
+        try:
+            return choice()
+        except RefusedError as refusal:
+            errors.append(refusal.error)
+            return None
+
+    wanted = types_to_look_up(spec, before)
+    known = {each.name: each for each in nodes.look_up_instance_types(aws, wanted)}
+    preferred = _preferred_zones(spec, known)
+    network = choose_network(aws, spec, earlier.get("network"), preferred_zones=preferred)
+    version = attempt(lambda: _version(spec, earlier))
+    upgrading = version not in (None, earlier.get("slurm_version"))
+    machines = Machines(aws, spec, before, network, known, renew_images=upgrading)
+    default = earlier.get("default_queue")
+    choices = earlier | {
+        "node_boundary": nodes.choose_boundary(aws),
+        "network": network,
+        "storage": attempt(
+            lambda: choose_storage(aws, owner, spec, network, earlier.get("storage"))
+        ),
+        "controller_zone": attempt(lambda: _controller_zone(spec, network, earlier)),
+        "slurm_version": version,
+        "accounting": _accounting(spec, earlier),
+        "uids": attempt(lambda: choose_uids(spec, before)),
+        "login": attempt(machines.login),
+        "queues": {name: attempt(partial(machines.queue, name)) for name in spec.queues},
+        "default_queue": default if default in spec.queues else next(iter(spec.queues), None),
+    }
+    if "imported" in earlier and default is None:
+        choices["default_queue"] = None
+    if not errors:
+        design = Design(owner, spec, choices)
+        choices["size"] = attempt(lambda: _size(design, before))
+        errors += [*_check_partitions(design), *_check_lengths(design)]
+    if errors:
+        raise RefusedError(*errors)
+    return choices
+
+
+def _preferred_zones(spec: Spec, known: dict[str, nodes.InstanceType]) -> list[str]:
+    named = [zone for queue in spec.queues.values() for zone in queue.zones]
+    ranked = rank_zones([{name: [type_] for name, type_ in known.items()}])
+    return list(dict.fromkeys([*named, *ranked]))
+
+
+def _version(spec: Spec, earlier: Json) -> str:
+    was: str | None = earlier.get("slurm_version")
+    version = spec.scheduler.version or was or DEFAULT_VERSION
+    if was and version < was:
+        message = f"The cluster runs Slurm {was}, and PCS cannot go back. Give {was} or later."
+        raise RefusedError.because(Reason.IMMUTABLE_FIELD, message, "spec.scheduler.version")
+    return version
+
+
+def _controller_zone(spec: Spec, network: Json, earlier: Json) -> str:
+    zone: str = earlier.get("controller_zone", network["zones"][0])
+    if existing := spec.network.existing:
+        zone = next(z for z, ids in network["subnet_ids"].items() if existing.subnet_ids[0] in ids)
+    if zone not in network["zones"]:
+        message = f"Slurm's controller is in {zone}, and PCS cannot move it. Keep that zone."
+        raise RefusedError.because(Reason.IMMUTABLE_FIELD, message, "spec.network.zones")
+    return zone
+
+
+def _accounting(spec: Spec, earlier: Json) -> bool:
+    """Once on it stays on until the spec turns it off, since its records would be lost."""
+    if spec.scheduler.accounting is not None:
+        return spec.scheduler.accounting
+    for_jobs = spec.job_templates or spec.pipelines or spec.triggers
+    needed = aws_pcs_shares.policies(spec) or aws_pcs.needs_accounting(spec.scheduler) or for_jobs
+    return bool(needed or earlier.get("accounting"))
+
+
+def _maximums(design: Design) -> dict[tuple[str | None, ...], int]:
+    """Each node group's maximum, by all that cannot change in it."""
+    spec, choices = design.spec, design.choices
+    found: dict[tuple[str | None, ...], int] = {
+        (None, choices["login"]["instance_type"]): (spec.login or Login()).count
+    }
+    for name, queue in spec.queues.items():
+        block = queue.capacity.reservation if queue.capacity.type == "capacity_block" else None
+        found |= {
+            (name, g["key"], block): g["max_nodes"] for g in choices["queues"][name]["groups"]
+        }
+    return found
+
+
+def _size(design: Design, before: Design | None) -> str:
+    wanted = _maximums(design)
+    total, path = sum(wanted.values()), "spec.queues"
+    fitting = (size for size, most in aws_pcs.SIZES.items() if total <= most)
+    asked = design.spec.scheduler.size and design.spec.scheduler.size.upper()
+    size: str = before.choices["size"] if before else asked or next(fitting, "LARGE")
+    if asked and asked != size:
+        message = f"The controller is {size.lower()}, and PCS cannot resize it. Make a new cluster."
+        raise RefusedError.because(Reason.IMMUTABLE_FIELD, message, "spec.scheduler.size")
+    most = aws_pcs.SIZES[size]
+    limit = f"and a {size.lower()} PCS cluster takes {most}"
+    if total > most:
+        larger = "" if size == "LARGE" else ", or make a cluster with a larger scheduler.size"
+        message = f"Login nodes and the queues' maximums make {total} nodes, {limit}."
+        raise RefusedError(invalid(path, f"{message} Lower max_nodes{larger}."))
+    # New node groups come before old ones go, and groups grow and shrink side by side.
+    held = _maximums(before) if before else {}
+    peak = sum(max(held.get(key, 0), wanted.get(key, 0)) for key in {*held, *wanted})
+    if peak > most:
+        message = (
+            f"During this change the old and new node groups would count {peak} nodes, {limit}. "
+            "First lower max_nodes or remove queues in a request of its own, then send this one."
+        )
+        raise RefusedError(invalid(path, message))
+    return size
+
+
+def _check_partitions(design: Design) -> Iterator[Error]:
+    """An imported queue keeps a name that a new one might ask for."""
+    holders: dict[str, str] = {}
+    for name, chosen in design.choices["queues"].items():
+        if (first := holders.setdefault(chosen["partition"], name)) != name:
+            message = f"It and {first} would both be {chosen['partition']} in Slurm. Rename one."
+            yield invalid(f"spec.queues.{name}", message)
+
+
+def _check_lengths(design: Design) -> Iterator[Error]:
+    for error in nodes.check_sizes(blueprint(design)):
+        if design.spec.users and "user data" in error.message:
+            more = "Users and keys count too: give fewer or ed25519 keys, or use a directory."
+            yield invalid(error.path or "spec", f"{error.message} {more}")
+        else:
+            yield error

@@ -1,0 +1,123 @@
+"""A PCS cluster: Slurm's controller.
+
+Properties: size, subnet, security_groups, version, accounting, idle_seconds, settings.
+"""
+
+from collections.abc import Sequence
+
+from hpcplane.engine.faults import DeniedError, NotYetError
+from hpcplane.engine.kind import Created, Observed, Owner, Target
+from hpcplane.model.base import Json
+from hpcplane.model.errors import Reason
+from hpcplane.providers.aws import tags
+from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.names import generated_name
+from hpcplane.providers.aws.pcs import api
+from hpcplane.providers.aws.pcs.kind import PcsKind
+
+DEFAULT_IDLE_SECONDS = 600
+
+
+def read_cluster(found: Json) -> Json:
+    configuration = found.get("slurmConfiguration", {})
+    return {
+        "size": found["size"],
+        "subnet": found["networking"]["subnetIds"][0],
+        "security_groups": found["networking"].get("securityGroupIds", []),
+        "version": found["scheduler"]["version"],
+        "accounting": configuration.get("accounting", {}).get("mode") == "STANDARD",
+        "idle_seconds": configuration.get("scaleDownIdleTimeInSeconds", DEFAULT_IDLE_SECONDS),
+        "settings": api.settings_of(found),
+    }
+
+
+class Cluster(PcsKind):
+    name = "aws.pcs_cluster"
+    sort = api.CLUSTERS
+    # `choose` never changes these: a new controller would have none of the old one's jobs.
+    replace_on = frozenset({"size", "subnet", "security_groups"})
+    sets = frozenset({"security_groups"})
+    typical_seconds = 600
+    # Up to twenty minutes for each of the five clusters that a Region allows, and to spare.
+    timeout_seconds = 3 * 3600
+
+    def name_of(self, target: Target) -> str:
+        return generated_name(target, 40)
+
+    def read_properties(self, cloud: Aws, target: Target, found: Json) -> Json:
+        return read_cluster(found)
+
+    def create_parameters(self, properties: Json) -> Json:
+        return {
+            "scheduler": {"type": "SLURM", "version": properties["version"]},
+            "size": properties["size"],
+            "networking": {
+                "subnetIds": [properties["subnet"]],
+                "securityGroupIds": properties["security_groups"],
+            },
+            "slurmConfiguration": _configuration(properties),
+        }
+
+    def update_parameters(self, properties: Json, observed: Observed) -> Json:
+        # An upgrade goes alone. What else differs follows once it has ended.
+        if properties["version"] != observed.properties["version"]:
+            return {"scheduler": {"version": properties["version"]}}
+        return {"slurmConfiguration": _configuration(properties)}
+
+    def create(self, cloud: Aws, target: Target) -> Created:
+        try:
+            return super().create(cloud, target)
+        except DeniedError as error:
+            # The one error stands both for a full Region and for a lost race.
+            if error.reason == Reason.QUOTA_EXCEEDED:
+                self._wait_for_turn(cloud, target)
+            raise
+
+    def prepare(self, cloud: Aws, target: Target, observed: Observed | None) -> None:
+        if observed is None:
+            return self._wait_for_turn(cloud, target)
+        if (actual := observed.properties["version"]) > target.properties["version"]:
+            raise DeniedError(
+                f"It was upgraded to Slurm {actual}, and PCS cannot go back. "
+                f"Set scheduler.version to {actual}.",
+                reason=Reason.IMMUTABLE_FIELD,
+            )
+        if stuck := [p for p in api.parts_of(cloud, observed.id) if p["status"].endswith("FAILED")]:
+            raise DeniedError(
+                f"PCS changes no cluster while {stuck[0]['name']} is {stuck[0]['status']}. Apply "
+                "the earlier scheduler and fair-share settings to mend that, then these again.",
+                reason=Reason.RESOURCE_FAILED,
+            )
+        return None
+
+    def delete(self, cloud: Aws, target: Target, observed: Observed) -> bool:
+        if others := [
+            part["name"]
+            for part in api.parts_of(cloud, observed.id)
+            if part["status"] != "DELETING"
+            and (actual := api.tags_of(cloud, part)) is not None
+            and actual.get(tags.UID) != target.owner.uid
+        ]:
+            raise DeniedError(
+                f"{observed.id} has queues or node groups that were made by hand: "
+                f"{', '.join(others)}. Delete them, then send the request again under a new key.",
+                reason=Reason.NOT_ALLOWED,
+            )
+        return super().delete(cloud, target, observed)
+
+    def list_candidates(self, cloud: Aws, owners: Sequence[Owner]) -> list[Json]:
+        return api.CLUSTERS.summaries(cloud)
+
+    def _wait_for_turn(self, cloud: Aws, target: Target) -> None:
+        for row in api.CLUSTERS.summaries(cloud):
+            if row["status"] == "CREATING" and row["name"] != self.name_of(target):
+                raise NotYetError(
+                    f"its turn: PCS creates one cluster at a time, and is creating {row['name']}"
+                )
+
+
+def _configuration(properties: Json) -> Json:
+    return api.custom_settings(properties["settings"]) | {
+        "scaleDownIdleTimeInSeconds": properties["idle_seconds"],
+        "accounting": {"mode": "STANDARD" if properties["accounting"] else "NONE"},
+    }

@@ -1,0 +1,159 @@
+"""PCS's compute node groups: one for the login nodes, and one for each instance type of a queue.
+
+Properties: cluster, instance_types, purchase, block (a Capacity Block's id), min_nodes, max_nodes,
+image, subnets, launch_template, instance_profile, settings. After an update PCS replaces each
+node once it is idle, so only a lower maximum takes nodes from jobs.
+"""
+
+from collections.abc import Sequence
+
+from hpcplane.engine.blueprint import entry_of
+from hpcplane.engine.faults import DeniedError, NotYetError
+from hpcplane.engine.kind import JobHolder, Observed, Owner, Phase, Tagged, Target
+from hpcplane.model.base import Json
+from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.pcs import api, occupancy
+from hpcplane.providers.aws.pcs.kind import PcsKind
+
+_UNPAID = ("payment-pending", "pending", "assessing", "delayed")
+_USABLE = ("scheduled", "active")
+
+
+def read_group(found: Json) -> Json:
+    return {
+        "cluster": found["clusterId"],
+        "instance_types": [each["instanceType"] for each in found["instanceConfigs"]],
+        "purchase": found.get("purchaseOption", "ONDEMAND"),
+        "min_nodes": found["scalingConfiguration"]["minInstanceCount"],
+        "max_nodes": found["scalingConfiguration"]["maxInstanceCount"],
+        "image": found.get("amiId"),
+        "subnets": found["subnetIds"],
+        "launch_template": found["customLaunchTemplate"],
+        "instance_profile": found["iamInstanceProfileArn"],
+        "settings": api.settings_of(found),
+    }
+
+
+class _Group(PcsKind):
+    sort = api.GROUPS
+    replace_on = frozenset({"cluster", "instance_types", "block"})
+    sets = frozenset({"instance_types", "subnets"})
+    write_only = frozenset({"block"})
+    typical_seconds = 120
+
+    def name_of(self, target: Target) -> str:
+        """Slurm names the nodes after it."""
+        _, _, queue = entry_of(target.address).partition(".")
+        return f"{queue[:18].rstrip('-') or 'login'}-{target.token[:6]}"
+
+    def read_properties(self, cloud: Aws, target: Target, found: Json) -> Json:
+        properties = read_group(found)
+        if _block_state(cloud, target.properties) in (None, *_USABLE, *_UNPAID):
+            return properties
+        # Its Capacity Block is over. It will start no node again, and PCS may refuse to update
+        # it, so it is taken to be whatever is wanted.
+        wanted = {name: target.properties[name] for name in properties.keys() & target.properties}
+        return properties | wanted | {"spent": True}
+
+    def create_parameters(self, properties: Json) -> Json:
+        types = [{"instanceType": name} for name in properties["instance_types"]]
+        fixed = {"clusterIdentifier": properties["cluster"], "instanceConfigs": types}
+        return fixed | _changeable(properties)
+
+    def update_parameters(self, properties: Json, observed: Observed) -> Json:
+        wanted, actual = _changeable(properties), _changeable(observed.properties)
+        differing = {name: value for name, value in wanted.items() if value != actual.get(name)}
+        return differing or wanted
+
+    def prepare(self, cloud: Aws, target: Target, observed: Observed | None) -> None:
+        block, state = target.properties["block"], _block_state(cloud, target.properties)
+        if state in _UNPAID:
+            raise NotYetError(f"the Capacity Block {block} is {state}")
+        if state not in (None, *_USABLE):
+            raise DeniedError(
+                f"The Capacity Block {block} is {state}, so no node group can be made for it. "
+                "Name another, or remove the queue."
+            )
+        if target.properties["purchase"] == "SPOT":
+            # PCS does not make this role itself. InvalidInput says that the account has it.
+            cloud.call(
+                "iam",
+                "create_service_linked_role",
+                ignore=("InvalidInput",),
+                AWSServiceName="spot.amazonaws.com",
+            )
+
+    def list_tagged(self, cloud: Aws, owners: Sequence[Owner]) -> list[Tagged]:
+        """Each of the two kinds keeps to its own."""
+        found = super().list_tagged(cloud, owners)
+        compute = isinstance(self, JobHolder)
+        return [each for each in found if each.address.startswith("queues.") == compute]
+
+
+class LoginGroup(_Group):
+    name = "aws.pcs_login_group"
+
+
+class NodeGroup(_Group, JobHolder[Aws]):
+    """Further properties: `login_group` and `partition`, by which Slurm is asked about jobs."""
+
+    name = "aws.pcs_node_group"
+    write_only = _Group.write_only | {"login_group", "partition"}
+
+    def is_draining(self, observed: Observed) -> bool:
+        """Its queue no longer has it. Without a minimum, its nodes go as their jobs end."""
+        settled = observed.phase is Phase.FAILED or observed.properties.get("spent", False)
+        return bool(settled or observed.properties["min_nodes"] == 0)
+
+    def drain(self, cloud: Aws, target: Target, observed: Observed) -> None:
+        scaling = _scaling(observed.properties | {"min_nodes": 0})
+        self.modify(cloud, observed.raw, scalingConfiguration=scaling)
+
+    def displaces_jobs(self, before: Json, after: Json) -> bool:
+        return bool(after["max_nodes"] < before["max_nodes"])
+
+    def active_jobs(self, cloud: Aws, target: Target, observed: Observed) -> int:
+        """At most one for each instance that could be taken away, and no more than Slurm has."""
+        actual = observed.properties
+        most = target.properties.get("max_nodes", actual["max_nodes"])
+        staying = min(actual["min_nodes"], most) if most < actual["max_nodes"] else 0
+        exposed = api.count_instances(cloud, [observed.id]) - staying
+        if exposed <= 0:
+            return 0
+        jobs = occupancy.count_jobs(cloud, target.properties)
+        return exposed if jobs is None else min(exposed, jobs)
+
+    def end_jobs(self, cloud: Aws, target: Target, observed: Observed) -> None:
+        """With the lower maximum, PCS ends just the jobs of the nodes that it takes away."""
+        self.modify(cloud, observed.raw, scalingConfiguration=_scaling(target.properties))
+
+
+def _scaling(properties: Json) -> Json:
+    return {
+        "minInstanceCount": properties["min_nodes"],
+        "maxInstanceCount": properties["max_nodes"],
+    }
+
+
+def _changeable(properties: Json) -> Json:
+    return ({"amiId": properties["image"]} if properties["image"] else {}) | {
+        "purchaseOption": properties["purchase"],
+        "scalingConfiguration": _scaling(properties),
+        "subnetIds": properties["subnets"],
+        "customLaunchTemplate": properties["launch_template"],
+        "iamInstanceProfileArn": properties["instance_profile"],
+        "slurmConfiguration": api.custom_settings(properties["settings"]),
+    }
+
+
+def _block_state(cloud: Aws, properties: Json) -> str | None:
+    """None without a block. EC2 forgets one some time after it has ended."""
+    if not (block := properties.get("block")):
+        return None
+    found = cloud.call(
+        "ec2",
+        "describe_capacity_reservations",
+        ignore=("InvalidCapacityReservationId.NotFound",),
+        CapacityReservationIds=[block],
+    ).get("CapacityReservations")
+    return str(found[0]["State"]) if found else "expired"

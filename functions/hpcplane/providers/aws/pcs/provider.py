@@ -1,0 +1,58 @@
+"""Slurm on AWS PCS as the engine sees it."""
+
+from collections.abc import Iterable
+
+from hpcplane.engine.blueprint import Blueprint
+from hpcplane.engine.kind import Kind, Owner
+from hpcplane.engine.provider import Deployment, Design, Discovery, Provider
+from hpcplane.model.base import Json
+from hpcplane.model.requests import ImportSource
+from hpcplane.model.search import Found, Search
+from hpcplane.model.spec import Spec
+from hpcplane.providers.aws import network, nodes, storage
+from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.pcs import slurm
+from hpcplane.providers.aws.pcs.blueprint import blueprint
+from hpcplane.providers.aws.pcs.choices import choose
+from hpcplane.providers.aws.pcs.cluster import Cluster
+from hpcplane.providers.aws.pcs.discovery import discover, find_clusters
+from hpcplane.providers.aws.pcs.node_group import LoginGroup, NodeGroup
+from hpcplane.providers.aws.pcs.queue import Queue
+
+_KINDS: list[Kind[Aws]] = [
+    *network.KINDS,
+    *storage.KINDS,
+    *nodes.KINDS,
+    Cluster(),
+    LoginGroup(),
+    NodeGroup(),
+    Queue(),
+    slurm.Accounts(),
+]
+
+
+class PcsProvider(Provider[Aws]):
+    fixed_fields = ("network.cidr", "network.existing")
+    jobs = slurm.RUNNER
+
+    def __init__(self) -> None:
+        self.kinds = {kind.name: kind for kind in _KINDS}
+
+    def connect(self, deployment: Deployment, spec: Spec) -> Aws:
+        return Aws(deployment, spec.region or deployment.region, deployment.account)
+
+    def choose(self, cloud: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:
+        return choose(cloud, owner, spec, before)
+
+    def blueprint(self, design: Design) -> Blueprint:
+        return blueprint(design)
+
+    def discover(self, cloud: Aws, owner: Owner, source: ImportSource) -> Discovery | None:
+        return discover(cloud, owner, source.ids)
+
+    def search(self, cloud: Aws, search: Search) -> Iterable[Found]:
+        """Batch's search lists the networks and machine types, which the two share."""
+        return find_clusters(cloud) if search.what == "clusters" else ()
+
+
+PROVIDER = PcsProvider()

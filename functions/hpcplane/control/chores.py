@@ -13,6 +13,7 @@ from hpcplane.control.intake import OURSELVES, admit
 from hpcplane.control.outbox import publish_pending
 from hpcplane.control.services import Services
 from hpcplane.control.triggers import start_due_check
+from hpcplane.engine.faults import NotYetError
 from hpcplane.engine.holdings import Holdings
 from hpcplane.engine.survey import count_jobs, removable_strays
 from hpcplane.model.base import Json, epoch_seconds
@@ -41,7 +42,13 @@ def _tidy(services: Services, chore: Chore) -> None:
         return _reschedule(services, chore, now + services.grace_seconds)
     holdings = holdings_of(services, cluster)
     deleted = isinstance(cluster, Tombstone)
-    if _can_proceed(cluster, holdings) or removable_strays(holdings, by_tag=deleted):
+    try:
+        proceeds = _can_proceed(cluster, holdings)
+    except NotYetError:
+        # Some schedulers answer only a caller who waits. A clean-up does, and defers if it must.
+        _send(services, chore, {"action": "clean_up"})
+        return _reschedule(services, chore, now + 3 * services.grace_seconds)
+    if proceeds or removable_strays(holdings, by_tag=deleted):
         _send(services, chore, {"action": "clean_up"})
         return _reschedule(services, chore, now + services.grace_seconds)
     records = [record for record in holdings.records.values() if needs_tidying(record)]

@@ -30,7 +30,9 @@ class Machine:
 def default_subnet(allocation: IpAllocation, subnets: Subnets, zone: str | None) -> str | None:
     if allocation.default_subnet:
         return allocation.default_subnet
-    general = [n for n, subnet in subnets.items() if (subnet.zone, subnet.type) == (zone, "general")]
+    general = [
+        n for n, subnet in subnets.items() if (subnet.zone, subnet.type) == (zone, "general")
+    ]
     return general[0] if zone and len(general) == 1 else None
 
 

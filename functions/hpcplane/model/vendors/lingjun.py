@@ -1,21 +1,12 @@
 """What only Lingjun has."""
 
-import re
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from hpcplane.model.base import Choice, Cidr, Identifier, Input, Json, Name, without_nul
+from hpcplane.model.vendors.secrets import SecretName
 
-
-def secret_name(text: str) -> str:
-    # Not a pattern, whose error would quote a password that was written here by mistake.
-    if not re.fullmatch(r"hpcplane/[A-Za-z0-9/_+=.@-]{1,200}", text):
-        raise ValueError("Give the name of a Secrets Manager secret that starts with hpcplane/")
-    return text
-
-
-SecretName = Annotated[str, AfterValidator(secret_name)]
 NodeId = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]{0,63}$")]
 # The subnet, by its key in `vpd.subnets`, from which each bond takes its address.
 Bonds = Annotated[
@@ -82,7 +73,7 @@ class Component(Input):
 
 class Experiments(Input):
     access_key_secret: SecretName
-    """The secret with the access_key_id and access_key_secret that experiments run with."""
+    """The secret with the AccessKeyId and AccessKeySecret that experiments run with."""
     workspace_id: Identifier
     endpoint: Annotated[str, Field(pattern=r"^([a-z0-9-]{1,63}\.){1,5}aliyuncs\.com$")]
     """The workspace's, such as pai-dlc.cn-wulanchabu.aliyuncs.com."""
@@ -109,7 +100,7 @@ class Lingjun(Input):
 
 
 class LingjunNode(Input):
-    hostname: Name | None = None
+    hostname: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9.-]{0,63}$")] | None = None
     """Default: the node's id."""
     password_secret: SecretName | None = None
     """The secret with its login password. Default: the queue's."""

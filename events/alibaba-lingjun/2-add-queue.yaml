@@ -1,0 +1,11 @@
+# The machine type and the zone are those of the nodes.
+idempotency_key: llm-add-infer-1
+action: add_queue
+cluster: llm
+name: infer
+queue:
+  alibaba:
+    lingjun:
+      key_pair: operators
+      nodes:
+        e01-big-b01: {hostname: infer-1}

@@ -1,0 +1,4 @@
+# Every machine goes back to the free ones.
+idempotency_key: llm-delete-1
+action: delete_cluster
+cluster: llm

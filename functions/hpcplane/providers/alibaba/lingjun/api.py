@@ -1,0 +1,99 @@
+"""Reads of Lingjun's three APIs that several kinds share, and the secrets that calls carry."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from hpcplane.engine.faults import DeniedError
+from hpcplane.engine.kind import Target
+from hpcplane.model.backends.alibaba_lingjun import secret_named
+from hpcplane.model.base import Json
+from hpcplane.model.errors import Reason
+from hpcplane.providers.alibaba import tags
+from hpcplane.providers.alibaba.cloud import Alibaba
+
+NETWORK, CONTROLLER, EXPERIMENTS = "eflo", "eflo-controller", "eflo-cnp"
+# The network API's code for "not found", inside an HTTP 200.
+ABSENT = "1003"
+# The cluster runs one task at a time.
+BUSY_STATES = ("initializing", "expanding", "shrinking")
+
+
+def listed(cloud: Alibaba, action: str, **fields: Any) -> Iterator[Json]:
+    """Every page of a list of the network API."""
+    return cloud.numbered_pages(
+        NETWORK, action, "Content.Data", total="Content.Total", size=100, EnablePage=True, **fields
+    )
+
+
+def vpd(cloud: Alibaba, id_: str | None) -> Json | None:
+    return cloud.call(NETWORK, "GetVpd", ignore=[ABSENT], VpdId=id_).get("Content")
+
+
+def subnet(cloud: Alibaba, id_: str | None) -> Json | None:
+    return cloud.call(NETWORK, "GetSubnet", ignore=[ABSENT], SubnetId=id_).get("Content")
+
+
+def cluster(cloud: Alibaba, id_: str | None) -> Json | None:
+    found = cloud.call(CONTROLLER, "DescribeCluster", ClusterId=id_)
+    return found if found.get("ClusterId") else None
+
+
+def clusters(cloud: Alibaba, having: Mapping[str, str]) -> Iterator[Json]:
+    wanted = tags.tag_list(having)
+    return cloud.token_pages(CONTROLLER, "ListClusters", "Clusters", MaxResults=100, Tags=wanted)
+
+
+def cluster_tags(cloud: Alibaba, id_: str) -> list[Json]:
+    which: Json = {"ResourceType": "Cluster", "ResourceId": [id_]}
+    found = cloud.token_pages(CONTROLLER, "ListTagResources", "TagResources.TagResource", **which)
+    return list(found)
+
+
+def node_groups(cloud: Alibaba, **which: str | None) -> list[Json]:
+    return list(cloud.token_pages(CONTROLLER, "ListNodeGroups", "Groups", MaxResults=100, **which))
+
+
+def nodes(cloud: Alibaba, cluster_id: str, group_id: str | None = None) -> list[Json]:
+    which: Json = {"ClusterId": cluster_id, "NodeGroupId": group_id, "MaxResults": 100}
+    return list(cloud.token_pages(CONTROLLER, "ListClusterNodes", "Nodes", **which))
+
+
+def free_nodes(cloud: Alibaba) -> list[Json]:
+    return list(cloud.token_pages(CONTROLLER, "ListFreeNodes", "Nodes", MaxResults=100))
+
+
+def machine_types(cloud: Alibaba) -> dict[str, Json]:
+    found = cloud.call(CONTROLLER, "ListMachineTypes").get("MachineTypes") or []
+    return {each["Name"]: each for each in found}
+
+
+def task_failure(cloud: Alibaba, id_: str | None) -> str | None:
+    """The service's words on a task that failed. None for any other."""
+    task = cloud.call(CONTROLLER, "DescribeTask", TaskId=id_) if id_ else {}
+    if task.get("TaskState") != "execution_fail":
+        return None
+    said = [part.get("Message") for part in (task, *(task.get("Steps") or ()))]
+    words = "; ".join(dict.fromkeys(text.rstrip(".") for text in said if text))
+    return f"task {id_} ended with: {words or 'no message'}"
+
+
+def start_task(cloud: Alibaba, target: Target, action: str, **fields: Any) -> None:
+    """Start a task, unless our last one failed. That is reported once, so a new key tries again."""
+    failure = task_failure(cloud, target.attributes.get("task_id"))
+    target.attributes.pop("task_id", None)
+    if failure:
+        raise DeniedError(
+            f"Lingjun's {failure}. Mend the node or leave it out, then use a new key.",
+            reason=Reason.RESOURCE_FAILED,
+        )
+    started = cloud.call(CONTROLLER, action, **fields)
+    target.attributes["task_id"] = started["TaskId"]
+
+
+def with_secrets(cloud: Alibaba, value: Any) -> Any:
+    """A passed-on value with each `{secret: NAME}` read. It goes into one call and nowhere else."""
+    if name := secret_named(value):
+        return cloud.secret(name)
+    if isinstance(value, dict):
+        return {key: with_secrets(cloud, child) for key, child in value.items()}
+    return [with_secrets(cloud, child) for child in value] if isinstance(value, list) else value

@@ -1,0 +1,177 @@
+"""Checking a spec against the account, and choosing what it leaves open.
+
+The choices are `network`, `hpn_zone`, `vpd_subnets` (existing ones, by id), `queues`, `workloads`
+and `resource`; and `name` for an imported cluster.
+"""
+
+from collections.abc import Iterator
+
+from hpcplane.engine.kind import Owner
+from hpcplane.engine.provider import Design
+from hpcplane.model.backends import lingjun_addresses as addresses
+from hpcplane.model.backends.alibaba_lingjun import BLOCK, block_of, block_of_queue
+from hpcplane.model.base import Json
+from hpcplane.model.errors import Error, Reason, RefusedError, invalid
+from hpcplane.model.spec import Spec
+from hpcplane.model.vendors.lingjun import Vpd
+from hpcplane.providers.alibaba import tags
+from hpcplane.providers.alibaba.cloud import Alibaba, dig
+from hpcplane.providers.alibaba.lingjun import api, queue_choices
+from hpcplane.providers.alibaba.lingjun.pipeline_choices import choose_resource, choose_workloads
+from hpcplane.providers.alibaba.lingjun.queue_choices import Account
+from hpcplane.providers.alibaba.lingjun.vpd import subnet_settings
+from hpcplane.providers.alibaba.network import choose_network
+from hpcplane.providers.alibaba.network.choices import not_found
+
+_FIXED = ("cluster_type", "existing_cluster_id", "hpn_zone", "ip_version", "components")
+
+
+def choose(cloud: Alibaba, owner: Owner, spec: Spec, before: Design | None) -> Json:
+    if before and (errors := list(_changed_for_good(before, spec))):
+        raise RefusedError(*errors)
+    account, earlier = Account(cloud, owner), before.choices if before else {}
+    subnets = _existing_subnets(cloud, block_of(spec).vpd, earlier.get("vpd_subnets", {}))
+    network = None
+    if spec.network.existing:
+        network = choose_network(cloud, spec, earlier.get("network"))
+    zones = network["zones"] if network else spec.network.zones or _vpd_zones(spec, subnets)
+    queues, errors = {}, []
+    for name, queue in spec.queues.items():
+        try:
+            had = dig(earlier, "queues") or {}
+            queues[name] = queue_choices.choose_queue(
+                account, name, queue, had.get(name, {}), zones
+            )
+        except RefusedError as refusal:
+            errors.append(refusal.error)
+    choices = {**earlier, "vpd_subnets": subnets, "queues": queues}
+    try:
+        choices["workloads"] = choose_workloads(account, spec, earlier.get("workloads", {}))
+        choices["resource"] = {} if errors else choose_resource(account, spec, queues, before)
+    except RefusedError as refusal:
+        errors.append(refusal.error)
+    # A vSwitch that was made for a queue stays, for the cluster itself may be in it.
+    used = [*(dig(earlier, "network.zones") or ()), *(queue["zone"] for queue in queues.values())]
+    default_zones = list(dict.fromkeys(used or zones))
+    if not errors:
+        choices["network"] = network or choose_network(
+            cloud, spec, earlier.get("network"), default_zones
+        )
+    if before is None:
+        choices["hpn_zone"] = _hpn_zone(account, spec)
+    errors += _check_machines(account, Design(owner, spec, choices), before)
+    if errors:
+        raise RefusedError(*errors)
+    return choices
+
+
+def _changed_for_good(before: Design, spec: Spec) -> Iterator[Error]:
+    old, new = block_of(before.spec), block_of(spec)
+    paths = [f"{BLOCK}.{field}" for field in _FIXED if getattr(old, field) != getattr(new, field)]
+    if old.vpd and new.vpd and not old.vpd.linked:
+        kept = {name: new.vpd.subnets.get(name) for name in old.vpd.subnets}
+        if new.vpd.model_copy(update={"subnets": kept}) != old.vpd:
+            paths.append(addresses.VPD)
+    elif old.vpd != new.vpd:
+        paths.append(addresses.VPD)
+    if spec.network.zones and before.choices["network"]["zones"][0] not in spec.network.zones:
+        paths.append("spec.network.zones")
+    for name in before.spec.queues.keys() & spec.queues.keys():
+        units = (block_of_queue(each.queues[name]).node_unit for each in (before.spec, spec))
+        if next(units) != next(units):
+            paths.append(f"spec.queues.{name}.alibaba.lingjun.node_unit")
+    for path in paths:
+        yield Error(
+            reason=Reason.IMMUTABLE_FIELD,
+            path=path,
+            message="Lingjun cannot change or take away what was given here when it was made. "
+            "Put it back, or make it anew.",
+        )
+
+
+def _existing_subnets(cloud: Alibaba, vpd: Vpd | None, earlier: Json) -> Json:
+    if vpd is None or vpd.existing_id is None:
+        return {}
+    if not earlier and api.vpd(cloud, vpd.existing_id) is None:
+        raise RefusedError(not_found(cloud, vpd.existing_id, f"{addresses.VPD}.existing_id"))
+    known, errors = dict(earlier), []
+    for name, subnet in vpd.subnets.items():
+        if (id_ := str(subnet.existing_id)) in known:
+            continue
+        found = api.subnet(cloud, id_)
+        if found and found["VpdId"] == vpd.existing_id:
+            known[id_] = subnet_settings(found)
+        else:
+            path = f"{addresses.VPD}.subnets.{name}.existing_id"
+            errors.append(not_found(cloud, f"{id_} in {vpd.existing_id}", path))
+    if errors:
+        raise RefusedError(*errors)
+    return known
+
+
+def _vpd_zones(spec: Spec, existing: Json) -> list[str]:
+    vpd = block_of(spec).vpd
+    new = [subnet.zone for subnet in vpd.subnets.values() if subnet.zone] if vpd else []
+    return new or [subnet["zone"] for subnet in existing.values()]
+
+
+def _hpn_zone(account: Account, spec: Spec) -> str | None:
+    block = block_of(spec)
+    if block.existing_cluster_id:
+        return _existing_cluster(account.cloud, spec, block.existing_cluster_id).get("HpnZone")
+    nodes = (account.node(id_) for q in spec.queues.values() for id_ in block_of_queue(q).nodes)
+    return block.hpn_zone or next((node.get("HpnZone") for node in nodes if node), None)
+
+
+def check_allowed(cloud: Alibaba, cluster_id: str, path: str) -> None:
+    actual = tags.tag_map(api.cluster_tags(cloud, cluster_id))
+    if tags.UID in actual:
+        message = f"{cluster_id} belongs to a cluster of hpcplane's already. Change it there."
+    elif actual.get(tags.ALLOW) != "true":
+        message = f"{cluster_id} may not be used. Tag it {tags.ALLOW}=true to allow that."
+    else:
+        return
+    raise RefusedError.because(Reason.NOT_ALLOWED, message, path)
+
+
+def _existing_cluster(cloud: Alibaba, spec: Spec, id_: str) -> Json:
+    path, vpd = f"{BLOCK}.existing_cluster_id", block_of(spec).vpd
+    if (found := api.cluster(cloud, id_)) is None:
+        raise RefusedError(not_found(cloud, id_, path))
+    check_allowed(cloud, id_, path)
+    vpc_id, vpd_id = found.get("VpcId"), dig(found, "Networks.VpdId") or None
+    named = (spec.network.existing and spec.network.existing.vpc_id, vpd and vpd.existing_id)
+    if named != (vpc_id, vpd_id):
+        message = f"{id_} is in {vpc_id} and {vpd_id or 'no VPD'}. Name the same in the spec."
+        raise RefusedError(invalid(path, message))
+    return found
+
+
+def _check_machines(account: Account, design: Design, before: Design | None) -> Iterator[Error]:
+    zones = dig(design.choices, "network.zones")
+    for name, chosen in design.choices["queues"].items():
+        if zones and chosen["zone"] not in zones:
+            yield invalid(
+                f"spec.queues.{name}.zones",
+                f"The queue is in {chosen['zone']}, where the network has no vSwitch. "
+                f"Use machines in {', '.join(zones)}, or add that zone to the network.",
+            )
+    now, earlier = queue_choices.placements(design), queue_choices.placements(before)
+    changed = [machine for machine, placed in now.items() if earlier.get(machine) != placed]
+    for machine in changed:
+        yield from queue_choices.check_node(
+            account, design, machine, now[machine], earlier.get(machine)
+        )
+    if not (subnets := queue_choices.subnets_of(design)):
+        return
+    allocation = block_of(design.spec).ip_allocation
+    yield from addresses.check_supply(allocation, subnets, list(now))
+    joining = [machine for machine in changed if machine.id in account.free_nodes]
+    for name, needed in addresses.demand(allocation, subnets, joining).items():
+        found = api.subnet(account.cloud, id_) if (id_ := subnets[name].existing_id) else None
+        if found and needed > found.get("AvailableIps", needed):
+            yield invalid(
+                f"{addresses.VPD}.subnets.{name}",
+                f"{id_} has {found['AvailableIps']} addresses left, and the new nodes' bonds "
+                f"need {needed}. Send some bonds to another subnet.",
+            )

@@ -1,0 +1,165 @@
+"""The Lingjun cluster. It is made empty, and the queues bring the machines.
+
+A VPD with links can be made only by the call that makes its cluster. The cluster's kind then
+answers for that VPD too, and counts as there until both are gone.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from hpcplane.engine.faults import DeniedError
+from hpcplane.engine.kind import Created, Observed, Phase, Target
+from hpcplane.model.base import Json
+from hpcplane.model.errors import Reason
+from hpcplane.providers.alibaba import tags
+from hpcplane.providers.alibaba.cloud import Alibaba, dig
+from hpcplane.providers.alibaba.kind import TaggedKind
+from hpcplane.providers.alibaba.lingjun import api
+from hpcplane.providers.alibaba.lingjun.vpd import api_type, delete_vpd
+
+CLUSTER_TYPES = {
+    "lite": "Lite",
+    "ack_edge_pro": "AckEdgePro",
+    "exclusive_bare_cluster": "ExclusiveBareCluster",
+}
+
+
+class Cluster(TaggedKind):
+    name = "lingjun_cluster"
+    product, resource_type, id_field = api.CONTROLLER, "Cluster", "ClusterId"
+    replace_on = frozenset({"vpc_id", "vpd_id"})
+    # Given once. Each node is told its vSwitch, security group and subnets when it joins, so a
+    # new one of those is no reason to take the machines out of their cluster.
+    write_only = frozenset({"settings", "network", "new_vpd"})
+    repeatable_create = False
+    # With `delete`, this keeps a cluster that holds machines from ever being replaced.
+    exclusive = True
+    typical_seconds = 60
+    timeout_seconds = 7200
+
+    def describe(self, cloud: Alibaba, **filters: Any) -> Iterator[Json]:
+        return api.clusters(cloud, tags.tag_map(filters["Tag"]))
+
+    def get(self, cloud: Alibaba, id_: str | None) -> Json | None:
+        found = api.cluster(cloud, id_)
+        return found and {**found, "Tags": api.cluster_tags(cloud, found["ClusterId"])}
+
+    def phase(self, item: Json) -> Phase:
+        phases = {"initializing": Phase.PENDING, "deleting": Phase.DELETING}
+        return phases.get(item["OperatingState"], Phase.READY)
+
+    def observe(self, cloud: Alibaba, target: Target) -> Observed | None:
+        return super().observe(cloud, target) or _vpd_left_behind(cloud, target)
+
+    def read(self, cloud: Alibaba, target: Target, item: Json) -> Observed:
+        state, vpd_id = item["OperatingState"], dig(item, "Networks.VpdId") or None
+        attributes: Json = {"name": item["ClusterName"], "vpd_id": vpd_id}
+        if vpd_id and target.properties.get("new_vpd"):
+            subnets = api.listed(cloud, "ListSubnets", VpdId=vpd_id)
+            attributes["subnet_ids"] = sorted(subnet["SubnetId"] for subnet in subnets)
+        failure = None
+        if (state == "initializing" or "fail" in state) and not item.get("NodeCount"):
+            failure = api.task_failure(cloud, item.get("TaskId"))
+        return Observed(
+            id=item["ClusterId"],
+            phase=Phase.FAILED if failure else self.phase(item),
+            properties={"vpc_id": item.get("VpcId"), "vpd_id": vpd_id},
+            attributes=attributes,
+            message=failure or state,
+            raw=item,
+        )
+
+    def create(self, cloud: Alibaba, target: Target) -> Created:
+        wanted = target.properties
+        settings, network = wanted["settings"], wanted["network"]
+        networks = {
+            "VpcId": wanted["vpc_id"],
+            "VSwitchId": network["vswitch_id"],
+            "VSwitchZoneId": network["zone"],
+            "SecurityGroupId": network["security_group_id"],
+            "TailIpVersion": settings["ip_version"],
+        }
+        if wanted.get("vpd_id"):
+            networks["VpdInfo"] = {"VpdId": wanted["vpd_id"], "VpdSubnets": network["subnet_ids"]}
+        if wanted.get("new_vpd"):
+            networks["NewVpdInfo"] = _new_vpd_info(wanted["new_vpd"])
+        made = cloud.call(
+            api.CONTROLLER,
+            "CreateCluster",
+            ClusterName=settings["name"],
+            ClusterType=CLUSTER_TYPES[settings["type"]],
+            HpnZone=settings["hpn_zone"],
+            Networks=networks,
+            Components=[_component(cloud, each) for each in settings["components"]],
+            Tag=tags.tag_list(tags.creation_tags(target)),
+        )
+        return Created(made["ClusterId"])
+
+    def change(
+        self, cloud: Alibaba, target: Target, observed: Observed, changed: frozenset[str]
+    ) -> None:
+        """Lingjun has no update. What is left to differ matters only to a create."""
+
+    def delete(self, cloud: Alibaba, target: Target, observed: Observed) -> bool:
+        if observed.raw is None:
+            return delete_vpd(cloud, target.attributes["vpd_id"])
+        if observed.phase is Phase.PENDING:
+            return False
+        if target.attributes.get("vpd_id") != observed.attributes["vpd_id"]:
+            # Recorded first, since nothing leads to the VPD once the cluster is gone.
+            target.attributes["vpd_id"] = observed.attributes["vpd_id"]
+            return False
+        groups = api.node_groups(cloud, ClusterId=observed.id)
+        if held := [group["GroupName"] for group in groups if group.get("NodeCount")]:
+            raise DeniedError(
+                f"{observed.id} still has machines in {', '.join(held)}. Take them out in the "
+                "Lingjun console, and send the request under a new key.",
+                reason=Reason.NOT_ALLOWED,
+            )
+        for group in groups:
+            cloud.call(
+                api.CONTROLLER,
+                "DeleteNodeGroup",
+                ClusterId=observed.id,
+                NodeGroupId=group["GroupId"],
+            )
+        cloud.call(api.CONTROLLER, "DeleteCluster", ClusterId=observed.id)
+        return True
+
+
+def _vpd_left_behind(cloud: Alibaba, target: Target) -> Observed | None:
+    vpd_id = target.properties.get("new_vpd") and target.attributes.get("vpd_id")
+    found = api.vpd(cloud, vpd_id) if vpd_id else None
+    if found is None or target.id is None:
+        return None
+    return Observed(
+        id=target.id,
+        phase=Phase.DELETING if found["Status"] == "Deleting" else Phase.FAILED,
+        properties=target.properties,
+        message=f"the cluster is gone, and only its VPD {vpd_id} is left",
+    )
+
+
+def _new_vpd_info(vpd: Json) -> Json:
+    return {
+        "VpdCidr": vpd["cidr"],
+        "VpdSubnets": [
+            {"SubnetCidr": s["cidr"], "ZoneId": s["zone"], "SubnetType": api_type(s["type"])}
+            for s in vpd["subnets"].values()
+        ],
+        "CenId": vpd["cen_id"],
+        "CloudLinkId": dig(vpd, "cloud_link.id"),
+        "CloudLinkCidr": dig(vpd, "cloud_link.cidr"),
+        "MonitorVpcId": dig(vpd, "monitoring.vpc_id"),
+        "MonitorVswitchId": dig(vpd, "monitoring.vswitch_id"),
+    }
+
+
+def _component(cloud: Alibaba, component: Json) -> Json:
+    return {
+        "ComponentType": component["type"],
+        "ComponentConfig": {
+            "BasicArgs": api.with_secrets(cloud, component["arguments"]),
+            "NodeUnits": api.with_secrets(cloud, component["node_units"]),
+        },
+    }

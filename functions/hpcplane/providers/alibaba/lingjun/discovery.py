@@ -1,0 +1,165 @@
+"""A hand-made cluster, or some of its node groups, in our terms. Nothing here writes."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+
+from hpcplane.engine.provider import Discovery
+from hpcplane.model.base import Json
+from hpcplane.model.errors import Reason, RefusedError, invalid
+from hpcplane.model.parsing import validate
+from hpcplane.model.spec import Spec
+from hpcplane.providers.alibaba.cloud import Alibaba, dig
+from hpcplane.providers.alibaba.lingjun import api
+from hpcplane.providers.alibaba.lingjun.blueprint import CLUSTER
+from hpcplane.providers.alibaba.lingjun.choices import check_allowed
+from hpcplane.providers.alibaba.lingjun.cluster import CLUSTER_TYPES
+from hpcplane.providers.alibaba.lingjun.node_group import MARKER, address_of, read_settings
+from hpcplane.providers.alibaba.lingjun.vpd import subnet_settings
+from hpcplane.providers.alibaba.network import choose_network
+
+_IDS = "source.ids"
+
+
+def discover(cloud: Alibaba, ids: list[str]) -> Discovery | None:
+    """A whole cluster becomes ours. With `<cluster id>:<queue name>`, only those groups do."""
+    cluster_id = ids[0].partition(":")[0]
+    if cluster_id.startswith("ehpc-") or (cluster := api.cluster(cloud, cluster_id)) is None:
+        return None
+    if any(id_.partition(":")[0] != cluster_id for id_ in ids):
+        raise RefusedError(invalid(_IDS, "These are of several clusters. Import each by itself."))
+    check_allowed(cloud, cluster_id, _IDS)
+    whole = cluster_id in ids
+    groups: dict[str, Json] = {}
+    for group in _groups(cloud, cluster_id, [] if whole else ids):
+        described = cloud.call(api.CONTROLLER, "DescribeNodeGroup", NodeGroupId=group["GroupId"])
+        nodes = api.nodes(cloud, cluster_id, group["GroupId"])
+        found = {**read_settings(described), "id": group["GroupId"], "nodes": nodes}
+        groups[_key(group["GroupName"], "queue", groups)] = found
+    nodes = [node for group in groups.values() for node in group["nodes"]]
+    block, vpd_subnets = _vpd(cloud, dig(cluster, "Networks.VpdId"), nodes)
+    block |= _settings(cluster) if whole else {"existing_cluster_id": cluster_id}
+    document = {
+        "provider": "alibaba",
+        "region": cloud.region,
+        "scheduler": {"type": "lingjun"},
+        "network": {"existing": _network(cluster, nodes)},
+        "queues": {name: _queue(group) for name, group in groups.items()},
+        "alibaba": {"lingjun": block},
+    }
+    spec = validate(Spec, document, "spec")
+    network = choose_network(cloud, spec, None)
+    types = api.machine_types(cloud)
+    for group in groups.values():
+        if group["zone"] not in network["zones"]:
+            raise RefusedError(
+                invalid(
+                    _IDS,
+                    f"Neither the cluster nor a node has a vSwitch in {group['zone']}, where "
+                    f"{group['name']} is. Import the other queues by name.",
+                )
+            )
+    choices = {
+        "name": cluster["ClusterName"],
+        "network": network,
+        "hpn_zone": cluster.get("HpnZone"),
+        "vpd_subnets": vpd_subnets,
+        "queues": {name: _queue_choices(group, types) for name, group in groups.items()},
+        "workloads": {},
+        "resource": {},
+    }
+    adopted = {address_of(name): group["id"] for name, group in groups.items()}
+    return Discovery(spec, choices, {**adopted, **({CLUSTER: cluster_id} if whole else {})})
+
+
+def _groups(cloud: Alibaba, cluster_id: str, ids: list[str]) -> list[Json]:
+    groups = api.node_groups(cloud, ClusterId=cluster_id)
+    chosen = {} if ids else {group["GroupId"]: group for group in groups}
+    for index, id_ in enumerate(ids):
+        name = id_.partition(":")[2]
+        named = [group for group in groups if name in (group["GroupName"], group["GroupId"])]
+        if len(named) != 1:
+            known = ", ".join(f"{group['GroupName']} ({group['GroupId']})" for group in groups)
+            message = f"{len(named)} node groups are called {name}. Use a name or id of: {known}."
+            raise RefusedError.because(Reason.NOT_FOUND, message, f"{_IDS}.{index}")
+        chosen[named[0]["GroupId"]] = named[0]
+    for group in chosen.values():
+        if MARKER.fullmatch(group.get("Description") or ""):
+            message = f"{group['GroupName']} belongs to a cluster of hpcplane's. Change it there."
+            raise RefusedError.because(Reason.NOT_ALLOWED, message, _IDS)
+    return list(chosen.values())
+
+
+def _key(name: str, noun: str, taken: Collection[str]) -> str:
+    """A name that a spec takes."""
+    plain = re.sub(r"[^a-z0-9]+", "-", name.lower())[:50].strip("-")
+    plain = plain if plain[:1].isalpha() else f"{noun}-{plain}".rstrip("-")
+    tries = (plain, *(f"{plain}-{number}" for number in range(2, len(taken) + 2)))
+    return next(key for key in tries if key not in taken)
+
+
+def _settings(cluster: Json) -> Json:
+    types = {name: ours for ours, name in CLUSTER_TYPES.items()}
+    return {
+        "cluster_type": types.get(cluster.get("ClusterType", ""), "lite"),
+        "hpn_zone": cluster.get("HpnZone") or None,
+        "ip_version": cluster.get("ComputingIpVersion") or "ipv4",
+    }
+
+
+def _network(cluster: Json, nodes: list[Json]) -> Json:
+    vswitches = dict.fromkeys(filter(None, (each.get("VSwitchId") for each in (cluster, *nodes))))
+    if not (cluster.get("VpcId") and cluster.get("SecurityGroupId") and vswitches):
+        message = "Only a cluster with a VPC, a vSwitch and a security group can be imported."
+        raise RefusedError(invalid(_IDS, message))
+    return {
+        "vpc_id": cluster["VpcId"],
+        "subnet_ids": list(vswitches),
+        "security_group_ids": [cluster["SecurityGroupId"]],
+    }
+
+
+def _vpd(cloud: Alibaba, vpd_id: str | None, nodes: list[Json]) -> tuple[Json, Json]:
+    """The spec's part, with rules that give each node the subnets it has, and the choices'."""
+    if not vpd_id:
+        return {}, {}
+    names: dict[str, str] = {}
+    known = {}
+    for subnet in api.listed(cloud, "ListSubnets", VpdId=vpd_id):
+        names[subnet["SubnetId"]] = _key(subnet.get("SubnetName", ""), "subnet", names.values())
+        known[subnet["SubnetId"]] = subnet_settings(subnet)
+    held = {
+        node["NodeId"]: {
+            bond["BondName"]: names[bond["SubnetId"]]
+            for bond in node.get("Networks") or ()
+            if bond.get("SubnetId") in names
+        }
+        for node in nodes
+    }
+    counts = Counter(rule for bonds in held.values() for rule in bonds.items())
+    shared = {bond: name for (bond, name), count in counts.items() if count == len(held)}
+    own = {
+        id_: {b: name for b, name in bonds.items() if b not in shared}
+        for id_, bonds in held.items()
+    }
+    subnets = {name: {"existing_id": id_} for id_, name in names.items()}
+    allocation = {"bonds": shared, "nodes": {id_: bonds for id_, bonds in own.items() if bonds}}
+    return {"vpd": {"existing_id": vpd_id, "subnets": subnets}, "ip_allocation": allocation}, known
+
+
+def _queue(group: Json) -> Json:
+    nodes = {node["NodeId"]: {"hostname": node.get("Hostname") or None} for node in group["nodes"]}
+    return {
+        "instance_types": [group["machine_type"]],
+        "zones": [group["zone"]],
+        "image": group["image"],
+        "alibaba": {"lingjun": {"nodes": nodes, "key_pair": group["key_pair"] or None}},
+    }
+
+
+def _queue_choices(group: Json, types: Json) -> Json:
+    return {
+        **{key: group[key] for key in ("name", "machine_type", "zone", "image")},
+        "bond_count": types.get(group["machine_type"], {}).get("BondNum"),
+        "foreign_user_data": bool(group["user_data"]),
+    }

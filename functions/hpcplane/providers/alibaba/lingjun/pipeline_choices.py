@@ -1,0 +1,95 @@
+"""Pipelines and the experiments' resource, filled in from Lingjun's catalogues."""
+
+from collections.abc import Iterator
+
+from hpcplane.engine.provider import Design
+from hpcplane.model.backends.alibaba_lingjun import BLOCK, block_of, block_of_queue
+from hpcplane.model.base import Json
+from hpcplane.model.errors import Error, Reason, RefusedError, invalid
+from hpcplane.model.jobs import PipelineStage
+from hpcplane.model.sizes import parse_mib
+from hpcplane.model.spec import Spec
+from hpcplane.providers.alibaba.lingjun import api
+from hpcplane.providers.alibaba.lingjun.queue_choices import Account, machine_type_named
+
+_VERSIONS = {"cuda_version", "driver_version", "nccl_version", "pytorch_version"}
+_DEFAULTS = {
+    "cpus": "DefaultCpuPerWorker",
+    "gpus": "DefaultGpuPerWorker",
+    "memory_gib": "DefaultMemoryPerWorker",
+    "shared_memory_gib": "DefaultShareMemory",
+}
+_MACHINE_FIELDS = ("Name", "Type", "BondNum", "CpuInfo", "GpuInfo", "MemoryInfo", "DiskInfo")
+
+
+def choose_workloads(account: Account, spec: Spec, earlier: Json) -> Json:
+    """The id and the defaults of each workload that a stage names."""
+    named = {stage.workload for pipeline in spec.pipelines.values() for stage in pipeline.stages}
+    chosen = {name: earlier[name] for name in sorted(named & earlier.keys())}
+    offered = []
+    if named - chosen.keys():
+        offered = account.cloud.call(api.EXPERIMENTS, "ListWorkloads").get("Data") or []
+    for found in offered:
+        if found["WorkloadName"] in named:
+            defaults = {key: found.get(field) for key, field in _DEFAULTS.items()}
+            defaults |= {"workload_id": found["WorkloadId"], "scene": found.get("Scene")}
+            chosen.setdefault(found["WorkloadName"], defaults)
+    if errors := list(_check_stages(spec, chosen, [found["WorkloadName"] for found in offered])):
+        raise RefusedError(*errors)
+    return chosen
+
+
+def _check_stages(spec: Spec, workloads: Json, offered: list[str]) -> Iterator[Error]:
+    for name, pipeline in spec.pipelines.items():
+        for index, stage in enumerate(pipeline.stages):
+            path = f"spec.pipelines.{name}.stages.{index}"
+            if stage.workload not in workloads:
+                yield invalid(
+                    f"{path}.workload",
+                    f"Lingjun has no workload {stage.workload}. Use one of: {', '.join(offered)}.",
+                )
+                continue
+            for key, value in stage_of(stage, workloads).items():
+                if value is None:
+                    field = f"{path}.{key.removesuffix('_gib')}"
+                    yield invalid(field, f"{stage.workload} has no default for this. Give it.")
+
+
+def stage_of(stage: PipelineStage, workloads: Json) -> Json:
+    given = {
+        **stage.model_dump(include={"workload", "scene", "cpus", "gpus", "settings", *_VERSIONS}),
+        "workers": stage.workers or 1,
+        "memory_gib": stage.memory and parse_mib(stage.memory) // 1024,
+        "shared_memory_gib": stage.shared_memory and parse_mib(stage.shared_memory) // 1024,
+    }
+    return {**workloads[stage.workload], **{k: v for k, v in given.items() if v is not None}}
+
+
+def choose_resource(account: Account, spec: Spec, queues: Json, before: Design | None) -> Json:
+    """The machines that experiments run on, as CreateResource wants them described."""
+    earlier = before.choices["resource"] if before else {}
+    if (wanted := block_of(spec).experiments) is None:
+        return dict(earlier)  # The registration outlives its entry.
+    if earlier:
+        for field, key in (("machine_type", "Name"), ("network_mode", "NetworkMode")):
+            if getattr(wanted, field) not in (None, earlier.get(key)):
+                raise RefusedError.because(
+                    Reason.IMMUTABLE_FIELD,
+                    f"Lingjun cannot change a registered cluster's {field}. Put it back.",
+                    f"{BLOCK}.experiments.{field}",
+                )
+        return dict(earlier)
+    if not (name := wanted.machine_type or next((q["machine_type"] for q in queues.values()), "")):
+        message = "There is no queue to take it from. Name one."
+        raise RefusedError(invalid(f"{BLOCK}.experiments.machine_type", message))
+    found = machine_type_named(account, name, f"{BLOCK}.experiments.machine_type")
+    nodes = (
+        len(block_of_queue(queue).nodes)
+        for key, queue in spec.queues.items()
+        if queues[key]["machine_type"] == name
+    )
+    return {
+        **{key: found.get(key) for key in (*_MACHINE_FIELDS, "NetworkInfo")},
+        "NetworkMode": wanted.network_mode,
+        "NodeCount": sum(nodes),
+    }

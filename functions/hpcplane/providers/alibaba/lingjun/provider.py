@@ -1,0 +1,58 @@
+"""Lingjun as the engine sees it. It has no job API, and so no job runner."""
+
+from collections.abc import Iterable
+
+from hpcplane.engine.blueprint import Blueprint
+from hpcplane.engine.kind import Kind, Owner
+from hpcplane.engine.provider import Deployment, Design, Discovery, Provider
+from hpcplane.model.base import Json
+from hpcplane.model.requests import ImportSource
+from hpcplane.model.search import Found, Search
+from hpcplane.model.spec import Spec
+from hpcplane.providers.alibaba import network
+from hpcplane.providers.alibaba.cloud import Alibaba
+from hpcplane.providers.alibaba.lingjun.blueprint import blueprint
+from hpcplane.providers.alibaba.lingjun.choices import choose
+from hpcplane.providers.alibaba.lingjun.cluster import Cluster
+from hpcplane.providers.alibaba.lingjun.discovery import discover
+from hpcplane.providers.alibaba.lingjun.experiments import ExperimentResource
+from hpcplane.providers.alibaba.lingjun.node_group import NodeGroup
+from hpcplane.providers.alibaba.lingjun.plan_template import PlanTemplate
+from hpcplane.providers.alibaba.lingjun.search import find
+from hpcplane.providers.alibaba.lingjun.vpd import Vpd, VpdSubnet
+
+_KINDS: list[Kind[Alibaba]] = [
+    *network.KINDS,
+    *network.GATEWAY_KINDS,
+    Vpd(),
+    VpdSubnet(),
+    Cluster(),
+    NodeGroup(),
+    ExperimentResource(),
+    PlanTemplate(),
+]
+
+
+class LingjunProvider(Provider[Alibaba]):
+    fixed_fields = network.FIXED_FIELDS
+
+    def __init__(self) -> None:
+        self.kinds = {kind.name: kind for kind in _KINDS}
+
+    def connect(self, deployment: Deployment, spec: Spec) -> Alibaba:
+        return Alibaba(deployment, spec.region or deployment.region)
+
+    def choose(self, cloud: Alibaba, owner: Owner, spec: Spec, before: Design | None) -> Json:
+        return choose(cloud, owner, spec, before)
+
+    def blueprint(self, design: Design) -> Blueprint:
+        return blueprint(design)
+
+    def discover(self, cloud: Alibaba, owner: Owner, source: ImportSource) -> Discovery | None:
+        return discover(cloud, source.ids)
+
+    def search(self, cloud: Alibaba, search: Search) -> Iterable[Found]:
+        return find(cloud, search.what)
+
+
+PROVIDER = LingjunProvider()

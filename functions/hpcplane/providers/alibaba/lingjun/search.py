@@ -1,0 +1,109 @@
+"""What the account holds in Lingjun, whoever made it."""
+
+from collections.abc import Callable, Iterator
+
+from hpcplane.model.base import Json
+from hpcplane.model.search import Found, Sought
+from hpcplane.providers.alibaba import tags
+from hpcplane.providers.alibaba.cloud import Alibaba
+from hpcplane.providers.alibaba.lingjun import api
+from hpcplane.providers.alibaba.lingjun.plan_template import read_stages, templates
+from hpcplane.providers.alibaba.lingjun.vpd import subnet_settings
+
+
+def find(cloud: Alibaba, what: Sought) -> Iterator[Found]:
+    return _FINDERS[what](cloud)
+
+
+def _clusters(cloud: Alibaba) -> Iterator[Found]:
+    groups = api.node_groups(cloud)
+    for cluster in api.clusters(cloud, {}):
+        own = [group for group in groups if group["ClusterId"] == cluster["ClusterId"]]
+        yield Found(
+            id=cluster["ClusterId"],
+            name=cluster.get("ClusterName", ""),
+            status=cluster["OperatingState"],
+            zones=sorted({group["ZoneId"] for group in own}),
+            network=cluster.get("VpcId") or None,
+            details={
+                "type": cluster.get("ClusterType"),
+                "hpn_zone": cluster.get("HpnZone"),
+                "queues": {group["GroupName"]: _queue(group) for group in own},
+                "tags": tags.tag_map(cluster.get("Tags")),
+            },
+        )
+
+
+def _queue(group: Json) -> Json:
+    return {
+        "id": group["GroupId"],
+        "machine_type": group.get("MachineType"),
+        "image": group.get("ImageId"),
+        "nodes": group.get("NodeCount", 0),
+    }
+
+
+def _networks(cloud: Alibaba) -> Iterator[Found]:
+    subnets = list(api.listed(cloud, "ListSubnets"))
+    for vpd in api.listed(cloud, "ListVpds"):
+        yield Found(
+            id=vpd["VpdId"],
+            name=vpd.get("VpdName", ""),
+            status=vpd["Status"],
+            zones=sorted({s["ZoneId"] for s in subnets if s["VpdId"] == vpd["VpdId"]}),
+            network=vpd["VpdId"],
+            details={"cidr": vpd["Cidr"], "tags": tags.tag_map(vpd.get("Tags"))},
+        )
+
+
+def _subnets(cloud: Alibaba) -> Iterator[Found]:
+    for subnet in api.listed(cloud, "ListSubnets"):
+        yield Found(
+            id=subnet["SubnetId"],
+            name=subnet.get("SubnetName", ""),
+            status=subnet["Status"],
+            zones=[subnet["ZoneId"]],
+            network=subnet["VpdId"],
+            details={**subnet_settings(subnet), "tags": tags.tag_map(subnet.get("Tags"))},
+        )
+
+
+def _machine_types(cloud: Alibaba) -> Iterator[Found]:
+    free = api.free_nodes(cloud)
+    for name, found in api.machine_types(cloud).items():
+        nodes = [node for node in free if node["MachineType"] == name]
+        yield Found(
+            id=name,
+            name=name,
+            zones=sorted({node["ZoneId"] for node in nodes}),
+            details={
+                "cpus": found.get("TotalCpuCore"),
+                "bonds": found.get("BondNum"),
+                **{
+                    key.lower(): found.get(f"{key}Info") for key in ("Cpu", "Gpu", "Memory", "Disk")
+                },
+                "free_nodes": {node["NodeId"]: node["ZoneId"] for node in nodes},
+            },
+        )
+
+
+def _job_templates(cloud: Alibaba) -> Iterator[Found]:
+    for template in templates(cloud):
+        # The values of other people's settings may be anything, so only their names are shown.
+        stages = [
+            {**stage, "settings": sorted(stage["settings"])} for stage in read_stages(template)
+        ]
+        yield Found(
+            id=str(template["TemplateId"]),
+            name=template["TemplateName"],
+            details={"description": template.get("TemplateDescription", ""), "stages": stages},
+        )
+
+
+_FINDERS: dict[str, Callable[[Alibaba], Iterator[Found]]] = {
+    "clusters": _clusters,
+    "networks": _networks,
+    "subnets": _subnets,
+    "machine_types": _machine_types,
+    "job_templates": _job_templates,
+}

@@ -1,0 +1,1 @@
+"""Lingjun: its networks, its clusters of machines, and its experiments."""

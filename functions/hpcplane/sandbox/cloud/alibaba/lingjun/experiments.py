@@ -1,0 +1,158 @@
+"""Workloads, plan templates, resources and experiments (eflo-cnp).
+
+[tf] gives the workload MatMul and the codes NotFound and A1002. The other workloads and codes,
+and every status but RUNNING, are [unconfirmed].
+"""
+
+from hpcplane.sandbox.cloud.alibaba import common
+from hpcplane.sandbox.cloud.alibaba.lingjun.clusters import invalid
+from hpcplane.sandbox.cloud.alibaba.wire import action, require
+from hpcplane.sandbox.cloud.calls import ApiError, Json, pick
+from hpcplane.sandbox.cloud.world import Region, Resource
+
+TEMPLATE, RESOURCE, PLAN = "lingjun_plan_template", "lingjun_resource", "lingjun_experiment_job"
+_CNP = "eflo-cnp"
+_WORKLOADS = {2: "MatMul", 3: "AllReduce", 14: "Bert-base"}
+_SIZES = ("CpuPerWorker", "GpuPerWorker", "MemoryPerWorker", "ShareMemory", "WorkerNum")
+_ACCESS = [f"UserAccessParam.{key}" for key in ("AccessId", "AccessKey", "Endpoint", "WorkspaceId")]
+
+
+def _number(region: Region) -> int:
+    return region.world.random.randrange(10**8, 10**9)
+
+
+@action(_CNP, "ListWorkloads")
+def list_workloads(region: Region, fields: Json) -> Json:
+    defaults = {
+        "DefaultCpuPerWorker": 90,
+        "DefaultGpuPerWorker": 8,
+        "DefaultMemoryPerWorker": 500,
+        "DefaultShareMemory": 500,
+        "Scene": "baseline",
+    }
+    found = [{"WorkloadId": n, "WorkloadName": name, **defaults} for n, name in _WORKLOADS.items()]
+    return {"Data": found, "TotalCount": len(found)}
+
+
+def _pipeline(fields: Json) -> Json:
+    for step in fields["TemplatePipeline"]:  # [sdk]
+        require(step, "Scene", "PipelineOrder", *(f"EnvParams.{size}" for size in _SIZES))
+        if (step.get("WorkloadId"), step.get("WorkloadName")) not in _WORKLOADS.items():
+            raise invalid("The workload does not exist.")
+    return {"TemplatePipelineParam": fields["TemplatePipeline"]}  # [model]
+
+
+def _template(region: Region, fields: Json) -> Resource:
+    return common.existing(region, TEMPLATE, str(fields["TemplateId"]), "NotFound")
+
+
+@action(
+    _CNP,
+    "CreateExperimentPlanTemplate",
+    required=("TemplateName", "PrivacyLevel", "TemplatePipeline"),
+)
+def create_template(region: Region, fields: Json) -> Json:
+    data = pick(fields, "TemplateName", "TemplateDescription", "PrivacyLevel") | _pipeline(fields)
+    data |= {"TemplateId": _number(region), "IsDelete": 0}
+    region.add(Resource(TEMPLATE, str(data["TemplateId"]), data, {}))
+    return {"Data": data}
+
+
+@action(_CNP, "GetExperimentPlanTemplate", required=("TemplateId",))
+def get_template(region: Region, fields: Json) -> Json:
+    return {"Data": _template(region, fields).data}
+
+
+@action(_CNP, "ListExperimentPlanTemplates")
+def list_templates(region: Region, fields: Json) -> Json:
+    found = region.all(TEMPLATE, PrivacyLevel=fields.get("PrivacyLevel", "private"))
+    return {"Data": [template.data for template in found], "TotalCount": len(found)}
+
+
+@action(_CNP, "UpdateExperimentPlanTemplate", required=("TemplateId", "TemplatePipeline"))
+def update_template(region: Region, fields: Json) -> Json:
+    template = _template(region, fields)
+    template.data |= _pipeline(fields)
+    return {"Data": template.data}
+
+
+@action(_CNP, "DeleteExperimentPlanTemplate", required=("TemplateId",))
+def delete_template(region: Region, fields: Json) -> Json:
+    region.remove(_template(region, fields))
+    return {"Data": True}
+
+
+def _resource(region: Region, fields: Json) -> Resource:
+    for found in region.all(RESOURCE, ClusterId=fields["ClusterId"]):
+        return found
+    raise ApiError("A1002", "The resource does not exist.")
+
+
+@action(
+    _CNP,
+    "CreateResource",
+    required=("ClusterId", "ClusterName", "MachineTypes.CpuInfo", "MachineTypes.GpuInfo", *_ACCESS),
+)
+def create_resource(region: Region, fields: Json) -> Json:
+    """[sdk] No action deletes one."""
+    if region.all(RESOURCE, ClusterId=fields["ClusterId"]):
+        raise ApiError("A1001", "The resource exists.")
+    data = pick(fields, "ClusterId", "ClusterName", "ClusterDesc")
+    data |= {"ResourceId": _number(region), "MachineType": fields["MachineTypes"]}
+    region.add(
+        Resource(RESOURCE, str(data["ResourceId"]), data, {}, pick(fields, "UserAccessParam"))
+    )
+    return {"Data": data["ResourceId"]}
+
+
+@action(_CNP, "GetResource", required=("ClusterId",))
+def get_resource(region: Region, fields: Json) -> Json:
+    resource = _resource(region, fields)
+    return {"Data": resource.data | resource.notes}  # [model] With the access key.
+
+
+@action(_CNP, "ValidateResource", required=("ClusterId", *_ACCESS))
+def validate_resource(region: Region, fields: Json) -> Json:
+    _resource(region, fields).notes = pick(fields, "UserAccessParam")  # [tf] This is the update.
+    return {"Data": True}
+
+
+@action(_CNP, "CreateExperimentPlan", required=("ResourceId", "TemplateId"))
+def create_plan(region: Region, fields: Json) -> Json:
+    """One experiment stands for the plan's. Its nodes are those in `ExternalParams.nodes`."""
+    common.existing(region, RESOURCE, str(fields["ResourceId"]), "A1002")
+    _template(region, fields)
+    data = {**pick(fields, "ResourceId", "TemplateId"), "Status": "RUNNING"}
+    notes = {"nodes": fields.get("ExternalParams", {}).get("nodes", [])}
+    plan = region.add(Resource(PLAN, str(_number(region)), data, {}, notes))
+    if region.world.job_seconds is not None:
+        common.settle(region, plan, region.world.job_seconds, Status="SUCCEEDED")
+    return {"Data": int(plan.id)}
+
+
+@action(_CNP, "ListExperimentPlans")
+def list_plans(region: Region, fields: Json) -> Json:
+    found = [
+        {"PlanId": int(plan.id), **pick(plan.data, "ResourceId", "TemplateId")}
+        for plan in region.all(PLAN, **pick(fields, "ResourceId", "TemplateId"))
+        if plan.data["Status"] in fields.get("PlanTaskStatus", [plan.data["Status"]])
+    ]
+    paging = {"PageNumber": fields.get("Page", 1), "PageSize": fields.get("Size", 10)}
+    page, counts = common.numbered_page(region, found, paging, most=100)
+    return {"Data": page, **pick(counts, "TotalCount")}
+
+
+@action(_CNP, "ListExperiments", required=("PlanId",))
+def list_experiments(region: Region, fields: Json) -> Json:
+    plan = common.existing(region, PLAN, str(fields["PlanId"]), "NotFound")
+    used = {"ResourceNodes": [{"NodeName": name} for name in plan.notes["nodes"]]}
+    found = {"ExperimentId": int(plan.id), "Status": plan.data["Status"], "EnvParams": used}
+    return {"Data": [found], "TotalCount": 1}
+
+
+@action(_CNP, "StopExperiment", required=("ExperimentId",))
+def stop_experiment(region: Region, fields: Json) -> Json:
+    plan = common.existing(region, PLAN, str(fields["ExperimentId"]), "NotFound")
+    if plan.data["Status"] == "RUNNING":
+        common.settle(region, plan, 5, Status="STOPPED")
+    return {"Data": True}

@@ -1,0 +1,264 @@
+import json
+import logging
+from pathlib import Path
+
+import pytest
+
+from hpcplane.client import read_files
+from hpcplane.providers.alibaba.lingjun import api
+from tests.providers.alibaba.lingjun import by_hand
+from tests.providers.alibaba.lingjun.by_hand import Console, node, queue, spec
+from tests.support.plane import Plane
+
+
+def calls(plane, operation):
+    return [made.params for made in plane.calls if made.operation == operation]
+
+
+def patch_nodes(plane, nodes, **fields):
+    patch = {"alibaba": {"lingjun": {"nodes": {node(n): value for n, value in nodes.items()}}}}
+    request = {"action": "update_queue", "cluster": "demo", "name": "train", "queue": patch}
+    return plane.submit({**request, **fields})
+
+
+def test_the_examples_run_and_give_every_machine_back():
+    plane = Plane()
+    console = Console(plane)
+    files = sorted(map(str, Path("events/alibaba-lingjun").iterdir()))
+    *changes, delete = (
+        r.model_dump(mode="json", exclude_unset=True) for r in read_files(*files).checked()
+    )
+    for number, request in enumerate(changes):
+        operation = plane.submit({**request, "idempotency_key": f"example-{number}"})
+        assert operation.state == "SUCCEEDED", operation.error
+    train = dict.fromkeys([node(1), node(3), node(4)], "train")
+    assert console.busy_machines() == {**train, "e01-big-b01": "infer"}
+    bonds = {bond["BondName"]: bond["Ip"] for bond in console.describe(4)["Networks"]}
+    assert [ip.rpartition(".")[0] for ip in bonds.values()] == ["172.16.4", *["172.16.0"] * 3]
+    assert [len(c["NodeGroups"][0]["Nodes"]) for c in calls(plane, "ExtendCluster")] == [2, 1, 2]
+    assert len(calls(plane, "CreateNodeGroup")) == 2
+    (template,) = calls(plane, "CreateExperimentPlanTemplate")
+    assert template["TemplatePipeline"][1]["EnvParams"] == {
+        "WorkerNum": 2,
+        "CpuPerWorker": 90,
+        "GpuPerWorker": 8,
+        "MemoryPerWorker": 500,
+        "ShareMemory": 500,
+        "NCCLVersion": "2.19.3",
+    }
+    assert plane.drift("llm").findings == []
+    assert plane.submit(delete).state == "SUCCEEDED"
+    assert plane.cloud.inventory() == []
+    assert len(api.free_nodes(console.cloud)) == 24
+
+
+def test_the_most_specific_rule_gives_a_bond_its_subnet(plane, console):
+    names = ("usual", "bond", "type", "node")
+    subnets = {n: {"cidr": f"172.16.{i}.0/28", "zone": by_hand.ZONE} for i, n in enumerate(names)}
+    subnets["bond"]["type"] = "oob"
+    rules = {
+        "default_subnet": "usual",
+        "bonds": dict.fromkeys(["bond1", "bond2", "bond3"], "bond"),
+        "machine_types": {by_hand.TYPE: {"bond2": "type", "bond3": "type"}},
+        "nodes": {node(1): {"bond3": "node"}},
+    }
+    plane.apply(
+        "demo", spec({"train": queue(1, 2)}, vpd=by_hand.vpd(subnets=subnets), ip_allocation=rules)
+    )
+    placed = [[b["Ip"].split(".")[2] for b in console.describe(n)["Networks"]] for n in (1, 2)]
+    assert placed == [list("0123"), list("0122")]
+
+
+def test_a_linked_vpd_is_made_with_its_cluster_and_never_left_behind(plane, console):
+    links = {
+        "cen_id": "cen-1",
+        "cloud_link": {"id": "vcc-1", "cidr": "169.254.128.0/23"},
+        "monitoring": {"vpc_id": "vpc-1", "vswitch_id": "vsw-1"},
+    }
+    plane.apply("demo", spec({"train": queue(1)}, vpd=by_hand.vpd(**links), ip_version="IPv6"))
+    (first,) = console.region.all("lingjun_vpd")
+    assert calls(plane, "CreateCluster")[0]["Networks"]["TailIpVersion"] == "ipv6"
+    assert first.notes == {
+        "CenId": "cen-1",
+        "CloudLinkId": "vcc-1",
+        "CloudLinkCidr": "169.254.128.0/23",
+        "MonitorVpcId": "vpc-1",
+        "MonitorVswitchId": "vsw-1",
+    }
+    console.delete_cluster(plane.cluster("demo").outputs["cluster_id"])
+    assert "cluster.lingjun" in {finding.address for finding in plane.drift("demo").findings}
+    outputs = plane.succeed("repair_cluster", "demo").result["outputs"]
+    assert (
+        [vpd.id for vpd in console.region.all("lingjun_vpd")] == [outputs["vpd_id"]] != [first.id]
+    )
+    assert console.busy_machines() == {node(1): "train"}
+    plane.succeed("delete_cluster", "demo")
+    assert plane.cloud.inventory() == []
+
+
+def test_an_existing_vpd_is_checked_for_room_and_left_alone(plane, console):
+    vpd_id, subnet_id = console.make_vpd("172.16.0.0/28")
+    theirs = plane.cloud.inventory()
+    vpd = {"existing_id": vpd_id, "subnets": {"compute": {"existing_id": subnet_id}}}
+    plane.apply("demo", spec({"train": queue(1, 2)}, vpd=vpd))
+    request = {"action": "create_cluster", "spec": spec({"train": queue(3, 4)}, vpd=vpd)}
+    refused = plane.submit({**request, "cluster": "second"}).error
+    assert "has 4 addresses left, and the new nodes' bonds need 8" in refused.message
+    plane.succeed("delete_cluster", "demo")
+    assert plane.cloud.inventory() == theirs
+
+
+def test_a_failed_task_fails_one_operation_and_keeps_the_healthy_nodes(plane, console):
+    plane.apply("demo", spec({"train": queue(1)}))
+    faulty = console.region.get("lingjun_node", node(3))
+    faulty.notes["faulty"] = True
+    error = patch_nodes(plane, {2: {}, 3: {}}).error
+    assert (error.reason, node(3) in error.message) == ("RESOURCE_FAILED", True)
+    assert len(calls(plane, "ExtendCluster")) == 2
+    assert console.busy_machines().keys() == {node(1), node(2)}
+    faulty.notes["faulty"] = False
+    plane.succeed("repair_cluster", "demo")
+    assert console.busy_machines().keys() == {node(1), node(2), node(3)}
+
+    faulty.notes["faulty"] = True
+    assert plane.submit({"action": "delete_cluster", "cluster": "demo"}).state == "FAILED"
+    faulty.notes["faulty"] = False
+    plane.succeed("delete_cluster", "demo")
+    assert plane.cloud.inventory() == []
+
+
+def test_a_cluster_that_fails_to_start_says_why_and_can_be_deleted(plane):
+    broken = spec(vpd=by_hand.vpd(cen_id="cen-1"), components=[{"type": "Unheard"}])
+    error = plane.submit({"action": "create_cluster", "cluster": "demo", "spec": broken}).error
+    assert (error.reason, "No component Unheard" in error.message) == ("RESOURCE_FAILED", True)
+    plane.succeed("delete_cluster", "demo")
+    assert plane.cloud.inventory() == []
+
+
+def test_machines_that_others_put_in_are_not_taken_out_by_a_repair(plane, console):
+    outputs = plane.apply("demo", spec({"train": queue(1)})).result["outputs"]
+    cluster_id = outputs["cluster_id"]
+    console.extend(cluster_id, outputs["queues"]["train"]["id"], [2])
+    assert [(f.kind, f.actual) for f in plane.drift("demo").findings] == [("unexpected", node(2))]
+    assert (
+        plane.submit({"action": "repair_cluster", "cluster": "demo"}).error.reason == "NOT_ALLOWED"
+    )
+    assert patch_nodes(plane, {2: {"hostname": "Hand2"}}).state == "SUCCEEDED"
+    console.extend(cluster_id, console.make_group(cluster_id, "theirs"), [3])
+    refused = plane.submit({"action": "delete_cluster", "cluster": "demo"}).error
+    assert "still has machines in theirs" in refused.message
+    assert console.busy_machines() == {node(3): "theirs"}
+
+
+def test_requests_that_the_account_cannot_meet_change_nothing(plane, console):
+    good = spec({"train": queue(1), "spare": {}}, vpd=by_hand.vpd())
+    plane.apply("demo", good)
+    written = sum(call.writes for call in plane.cloud.calls)
+
+    def refusal(queues, **more):
+        changed = spec({**good["queues"], **queues}, **{"vpd": by_hand.vpd(), **more})
+        error = plane.submit({"action": "apply_cluster", "cluster": "demo", "spec": changed}).error
+        return f"{error.reason} {error.path} {error.message}"
+
+    def nodes(listed):
+        return {"train": {"alibaba": {"lingjun": {"nodes": {node(1): {}, **listed}}}}}
+
+    assert "has no machine e01-none" in refusal(nodes({"e01-none": {}}))
+    assert "MachineType is efg2" in refusal(nodes({"e01-big-b01": {}}))
+    assert "ZoneId is cn-wulanchabu-a" in refusal(nodes({"e01-gpu-a01": {}}))
+    assert "keeps the hostname" in refusal(nodes({node(1): {"hostname": "new"}}))
+    assert "is in node group train" in refusal({"train": queue(), "spare": queue(1)})
+    assert "Did you mean efg1.nvga1n" in refusal({"spare": {"instance_types": ["efg1.nvga1"]}})
+    assert "spec.queues.spare.image" in refusal({"spare": {"image": "i1"}})
+    assert "IMMUTABLE_FIELD spec.alibaba.lingjun.vpd" in refusal({}, vpd=by_hand.vpd(cen_id="c"))
+    assert "IMMUTABLE_FIELD spec.alibaba.lingjun.hpn_zone" in refusal({}, hpn_zone="A1")
+    assert "has 4 bonds" in refusal({}, ip_allocation={"nodes": {node(1): {"bond7": "compute"}}})
+    unknown = {"p": {"stages": [{"name": "s", "workload": "Matmul"}]}}
+    assert "Use one of: MatMul" in refusal({}, pipelines=unknown)
+    more = by_hand.vpd()
+    more["subnets"]["tiny"] = {"cidr": "172.16.9.0/29", "zone": by_hand.ZONE}
+    moved = refusal({}, vpd=more, ip_allocation={"default_subnet": "tiny"})
+    assert "the subnets that it joined with" in moved
+    rules = {"default_subnet": "compute", "machine_types": {by_hand.BIG_TYPE: {}}}
+    rules["machine_types"][by_hand.BIG_TYPE] = {f"bond{n}": "tiny" for n in range(5)}
+    big = {"spare": {"alibaba": {"lingjun": {"nodes": {"e01-big-b01": {}}}}}}
+    assert "holds 4 addresses" in refusal(big, vpd=more, ip_allocation=rules)
+    assert sum(call.writes for call in plane.cloud.calls) == written
+    assert plane.cluster("demo").generation == 1
+
+
+@pytest.fixture
+def with_experiments(plane, console):
+    console.store_secrets()
+    queues = {"train": queue(1, 2, 3)}
+    plane.apply("demo", spec(queues, experiments=by_hand.EXPERIMENTS, pipelines=by_hand.PIPELINES))
+
+
+@pytest.mark.usefixtures("with_experiments")
+def test_a_shrink_follows_running_jobs(plane, console):
+    on_one, on_two = (console.start_experiment("demo", node(n)) for n in (1, 2))
+    assert patch_nodes(plane, {2: None}).error.reason == "JOBS_RUNNING"
+    assert patch_nodes(plane, {3: None}).state == "SUCCEEDED"
+    assert patch_nodes(plane, {2: None}, running_jobs="end").state == "SUCCEEDED"
+    assert [console.experiment_status(each) for each in (on_one, on_two)] == ["RUNNING", "STOPPED"]
+
+    drained = patch_nodes(plane, {1: None}, running_jobs="drain")
+    assert drained.result["draining"] == ["queues.train.node_group"]
+    plane.pass_time(400)
+    assert console.busy_machines() == {node(1): "train"}
+    console.call(api.EXPERIMENTS, "StopExperiment", ExperimentId=on_one)
+    plane.pass_time(600)
+    assert console.busy_machines() == {}
+
+
+@pytest.mark.usefixtures("with_experiments")
+def test_an_experiment_on_unknown_nodes_holds_up_a_removal(plane, console):
+    anywhere = console.start_experiment("demo")
+    removal = {"action": "remove_queue", "cluster": "demo", "name": "train"}
+    assert plane.submit(removal).error.reason == "JOBS_RUNNING"
+    assert plane.submit({**removal, "running_jobs": "drain"}).state == "SUCCEEDED"
+    assert len(console.busy_machines()) == 3
+    plane.succeed("delete_cluster", "demo", running_jobs="end")
+    assert (console.experiment_status(anywhere), console.busy_machines()) == ("STOPPED", {})
+
+
+def test_no_password_or_key_is_kept_or_shown(plane, console, caplog, capfd):
+    caplog.set_level(logging.DEBUG, "urllib3")
+    caplog.set_level(logging.DEBUG, "hpcplane")
+    console.store_secrets()
+    plane.aws("secretsmanager").create_secret(Name="hpcplane/short", SecretString="Dummy7!")
+    shown, invoke = [], plane.invoke
+
+    def watched(function, work, event):
+        shown.extend([event, answer := invoke(function, work, event)])
+        return answer
+
+    plane.invoke = watched
+    reference = {"secret": "hpcplane/login"}
+    edge = {"type": "ACKEdge", "arguments": {"LoginPassword": reference}, "node_units": [{"N": 1}]}
+    whole = spec(
+        {"train": queue(1, password_secret="hpcplane/login", node_unit={"Token": reference})},
+        components=[edge],
+        experiments=by_hand.EXPERIMENTS,
+    )
+    shown.append(plane.plan("demo", whole))
+    plane.apply("demo", whole)
+    shown += [plane.drift("demo"), plane.cluster("demo")]
+    quoted = patch_nodes(plane, {2: {"password_secret": "hpcplane/short"}}).error
+    assert "LoginPassword *** is not valid" in quoted.message
+    patch_nodes(plane, {2: None})
+    whole["alibaba"]["lingjun"]["experiments"] = {
+        **by_hand.EXPERIMENTS,
+        "access_key_secret": "hpcplane/login",
+    }
+    no_key = plane.submit({"action": "apply_cluster", "cluster": "demo", "spec": whole}).error
+    assert "holds no access key" in no_key.message
+
+    (cluster,), (resource,) = (console.region.all(f"lingjun_{t}") for t in ("cluster", "resource"))
+    assert console.region.get("lingjun_node", node(1)).notes["password"] == by_hand.PASSWORD
+    assert by_hand.PASSWORD in json.dumps(cluster.notes)
+    assert resource.notes["UserAccessParam"]["AccessKey"] == by_hand.ACCESS_KEY
+    kept = repr([list(plane.table.rows()), plane.events, shown, caplog.text, capfd.readouterr()])
+    assert "hpcplane/login" in kept
+    for secret in ("Dummy", by_hand.ACCESS_ID, by_hand.ACCESS_KEY):
+        assert secret not in kept

@@ -15,6 +15,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from hpcplane.sandbox.slurm import obstacle
+
 if os.name == "posix":
     from hpcplane.sandbox import processes
 
@@ -36,6 +38,7 @@ IDENTITIES = {
 
 CLOUD, CONTROL = "cloud", "control"
 STATE_FILE = "sandbox.json"
+_SLURM_MARK = "real-slurm"
 
 _START_SECONDS = 120  # Ten times the usual, for a busy machine with nothing compiled yet.
 _EXTRA_MODULES = ("aws_lambda_powertools", "flask", "ministack", "moto", "samtranslator")
@@ -69,18 +72,27 @@ def running() -> Sandbox | None:
 
 
 def up(
-    *, drift_minutes: int = 15, faults: Sequence[str] = (), time_scale: float = TIME_SCALE
+    *,
+    drift_minutes: int = 15,
+    faults: Sequence[str] = (),
+    time_scale: float = TIME_SCALE,
+    slurm: bool = False,
 ) -> Sandbox:
     """Start a sandbox that stays. One that is running is returned, with only `faults` applied."""
-    _check(drift_minutes, time_scale)
+    _check(drift_minutes, time_scale, slurm)
     with _home_to_ourselves() as directory:
         if sandbox := running():
+            if slurm and not (directory / _SLURM_MARK).exists():
+                raise SandboxError(
+                    "The running sandbox has no real Slurm. Stop it with `hpcplane local down`, "
+                    "which forgets its clusters, and start it again."
+                )
             if faults:
                 set_faults(sandbox, faults)
             return sandbox
         processes.remove(directory)
         try:
-            return _start(directory, drift_minutes, faults, time_scale)
+            return _start(directory, drift_minutes, faults, time_scale, slurm)
         except BaseException:
             processes.remove(directory)
             raise
@@ -96,13 +108,17 @@ def down() -> bool:
 
 @contextlib.contextmanager
 def throwaway(
-    *, drift_minutes: int = 15, faults: Sequence[str] = (), time_scale: float = TIME_SCALE
+    *,
+    drift_minutes: int = 15,
+    faults: Sequence[str] = (),
+    time_scale: float = TIME_SCALE,
+    slurm: bool = False,
 ) -> Iterator[Sandbox]:
     """A sandbox that ends with the block, or with this process."""
-    _check(drift_minutes, time_scale)
+    _check(drift_minutes, time_scale, slurm)
     directory = Path(tempfile.gettempdir(), f"hpcplane-{secrets.token_hex(8)}")
     with processes.removed_afterwards(directory):
-        yield _start(directory, drift_minutes, faults, time_scale)
+        yield _start(directory, drift_minutes, faults, time_scale, slurm)
 
 
 def set_faults(sandbox: Sandbox, faults: Sequence[str]) -> None:
@@ -125,7 +141,7 @@ def set_faults(sandbox: Sandbox, faults: Sequence[str]) -> None:
         raise SandboxError(f"The sandbox does not answer ({error}). {remedy}") from error
 
 
-def _check(drift_minutes: int, time_scale: float) -> None:
+def _check(drift_minutes: int, time_scale: float, slurm: bool) -> None:
     if os.name != "posix":
         raise SandboxError("The sandbox runs on Linux and macOS. On Windows, use WSL.")
     if missing := [name for name in _EXTRA_MODULES if not importlib.util.find_spec(name)]:
@@ -137,6 +153,8 @@ def _check(drift_minutes: int, time_scale: float) -> None:
         raise SandboxError(f"The drift interval must be 1 to 1440 minutes, not {drift_minutes}.")
     if not 0 <= time_scale <= 1:
         raise SandboxError(f"The time scale must be from 0 to 1 (AWS's pace), not {time_scale}.")
+    if slurm and (why := obstacle()):
+        raise SandboxError(why)
 
 
 @contextlib.contextmanager
@@ -164,7 +182,7 @@ def _found_in(directory: Path) -> Sandbox | None:
 
 
 def _start(
-    directory: Path, drift_minutes: int, faults: Sequence[str], time_scale: float
+    directory: Path, drift_minutes: int, faults: Sequence[str], time_scale: float, slurm: bool
 ) -> Sandbox:
     directory.mkdir(mode=0o700)
     (directory / "emulators.tmp").mkdir()
@@ -172,6 +190,9 @@ def _start(
     cloud, control = (processes.Service(directory, name) for name in (CLOUD, CONTROL))
     switches = ["--port=0", f"--time-scale={time_scale}", *(f"--fault={f}" for f in faults)]
     switches.append(f"--job-seconds={JOB_SECONDS}")
+    if slurm:
+        switches.append("--slurm")
+        (directory / _SLURM_MARK).touch()
     cloud.start("hpcplane.sandbox.cloud.server", switches, environment)
     parameters = {
         **IDENTITIES,

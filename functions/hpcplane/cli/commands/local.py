@@ -28,6 +28,7 @@ def register(commands: Commands) -> None:
         help="minutes between scheduled drift checks (default: 15)",
     )
     add_faults(parser)
+    add_slurm(parser)
     group.add("down", down, "stop the sandbox and forget its clusters", "local down")
     parser = group.add(
         "faults", faults, "set the running sandbox's faults; with none, clear them", "local faults"
@@ -47,12 +48,22 @@ def add_faults(parser: Parser) -> None:
     )
 
 
+def add_slurm(parser: Parser) -> None:
+    parser.add_argument(
+        "--slurm",
+        action="store_true",
+        help="really run the jobs of Slurm clusters on AWS; needs Slurm and root",
+    )
+
+
 def up(context: Context) -> Exit:
     from hpcplane.sandbox import local
 
     out, options = context.out, context.options
     with out.busy("Starting the sandbox..."):
-        sandbox = local.up(drift_minutes=options.drift_minutes, faults=options.faults)
+        sandbox = local.up(
+            drift_minutes=options.drift_minutes, faults=options.faults, slurm=options.slurm
+        )
     out.document(_described(sandbox))
     out.line(("The sandbox is running.", "green"), " Its access key and secret are both `test`.")
     for name, value in _described(sandbox).items():

@@ -20,6 +20,7 @@ from hpcplane.sandbox.cloud import registry, vendors, wire
 from hpcplane.sandbox.cloud.calls import ApiError, Json
 from hpcplane.sandbox.cloud.cloud import StrictCloud
 from hpcplane.sandbox.cloud.faults import Faults
+from hpcplane.sandbox.slurm.machines import RealSlurm
 
 CALLS_KEPT = 20_000  # A sandbox may run for days.
 
@@ -145,6 +146,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--port", type=int, required=True, help="0 picks a free one")
     add("--time-scale", type=float, default=0.01, help="1 is AWS's pace (default: 0.01)")
     add("--job-seconds", type=float, help="jobs succeed after this long (default: never)")
+    add("--slurm", action="store_true", help="run SSM commands against a real Slurm")
     add("--seed", type=int, default=0)
     add("--fault", action="append", default=[], metavar="NAME=VALUE", help="may be repeated")
     return parser
@@ -160,6 +162,8 @@ def main(argv: list[str] | None = None) -> None:
         cloud.set_faults(parse_faults(args.fault))
     except ValueError as error:
         parser.error(str(error))
+    if args.slurm:
+        RealSlurm(cloud.world)
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
     server = make_server("127.0.0.1", args.port, create_app(cloud), threaded=True)
     print(f"http://127.0.0.1:{server.port}", flush=True)

@@ -22,13 +22,11 @@ _UNDER_WAY = ("Pending", "InProgress", "Delayed", "Cancelling")
 
 
 class NoLoginNodeError(NotYetError):
-    def __init__(self, group_id: str, *, running: bool) -> None:
+    def __init__(self, group_id: str) -> None:
         super().__init__(
             f"No login node of {group_id} answers Systems Manager. If this lasts, see that one "
             "runs and can reach the SSM endpoints, or send repair_cluster."
         )
-        # Whether a machine is there, so that only its agent is silent.
-        self.running = running
 
 
 class UnansweredError(NotYetError):
@@ -101,7 +99,7 @@ def login_node(aws: Aws, group_id: str) -> LoginNode:
     reservations = aws.pages("ec2", "describe_instances", "Reservations", Filters=filters)
     instances = {each["InstanceId"]: each for found in reservations for each in found["Instances"]}
     if not instances:
-        raise NoLoginNodeError(group_id, running=False)
+        raise NoLoginNodeError(group_id)
     asked: Json = {"Filters": [{"Key": "InstanceIds", "Values": sorted(instances)}]}
     online: list[str] = []
     while True:
@@ -112,7 +110,7 @@ def login_node(aws: Aws, group_id: str) -> LoginNode:
             break
         asked["NextToken"] = page["NextToken"]
     if not online:
-        raise NoLoginNodeError(group_id, running=True)
+        raise NoLoginNodeError(group_id)
     oldest = min(online, key=lambda id_: (instances[id_]["LaunchTime"], id_))
     now = parsedate_to_datetime(page["ResponseMetadata"]["HTTPHeaders"]["date"])
     return LoginNode(aws, oldest, tag_map(instances[oldest]["Tags"])[CLUSTER_TAG], now)

@@ -1,8 +1,9 @@
 """Jobs on a PCS cluster, through sbatch and its relatives on a login node."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
-from hpcplane.engine.faults import DeniedError
+from hpcplane.engine.faults import CloudError, DeniedError
 from hpcplane.engine.jobs import JobReport, JobRunner, Submission
 from hpcplane.engine.provider import Design
 from hpcplane.model.arrays import parse_array
@@ -56,7 +57,13 @@ class SlurmRunner(JobRunner[Aws]):
 
     def observe(self, cloud: Aws, submission: Submission) -> JobReport | None:
         answer = _ask(cloud, submission, {"verb": "status", "id": submission.id})
-        return reports.report(submission.job, answer, submission.notes)
+        report = reports.report(submission.job, answer, submission.notes)
+        if report and report.phase not in ("PENDING", "RUNNING"):
+            # Tells `partitions` that a count from before now is stale.
+            with suppress(CloudError):
+                node = login_node(cloud, submission.resource_ids[LOGIN_GROUP])
+                node.send({"verb": "nothing"}, partitions.comment(_partition(submission), "ended"))
+        return report
 
     def cancel(self, cloud: Aws, submission: Submission) -> None:
         _settle(cloud, submission, "submit")

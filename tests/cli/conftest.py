@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 from hpcplane.cli.main import execute
+from hpcplane.client import Client
+from tests.support.plane import Plane
 
 
 @dataclass
@@ -36,3 +38,20 @@ def hpcplane(capsys):
         return Ran(code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def plane(monkeypatch):
+    plane = Plane()
+
+    def sleep(seconds):
+        plane.now += seconds
+        plane.run()
+
+    def client(*_):
+        parts = plane.store, lambda body, group: plane.send(body)
+        return Client(parts=parts, ask=plane.query, sleep=sleep, clock=plane.clock)
+
+    monkeypatch.setattr("hpcplane.cli.context.Context.client", client)
+    monkeypatch.setattr("hpcplane.Client", client)
+    return plane

@@ -3,15 +3,16 @@
 import re
 from pathlib import Path
 
-import pytest
-
-from hpcplane.client import Client, read_files
+from hpcplane.client import read_files
 from hpcplane.model.requests import ACTIONS
-from tests.support.plane import Plane
 
 # In an order in which each can follow the last, with the reason of those that must fail here.
 EXAMPLES = {
     "create-cluster.json": None,
+    "put-job-template.json": None,
+    "submit-job.json": None,
+    "cancel-job.json": None,
+    "remove-job-template.json": None,
     "add-queue.json": None,
     "update-queue.json": None,
     "mount-nas.json": None,
@@ -26,23 +27,6 @@ EXAMPLES = {
     "minimal.json": None,
     "import-cluster.json": "NOT_FOUND",  # A fresh sandbox has no hand-made queue.
 }
-
-
-@pytest.fixture
-def plane(monkeypatch):
-    plane = Plane()
-
-    def sleep(seconds):
-        plane.now += seconds
-        plane.run()
-
-    def client(*_):
-        parts = plane.store, lambda body, group: plane.send(body)
-        return Client(parts=parts, sleep=sleep, clock=plane.clock)
-
-    monkeypatch.setattr("hpcplane.cli.context.Context.client", client)
-    monkeypatch.setattr("hpcplane.Client", client)
-    return plane
 
 
 def test_every_example_is_carried_out(hpcplane, plane):

@@ -327,7 +327,7 @@ class Errand(OfCluster):
     claim_until: float = 0
     # The execution that has it in hand. An earlier one gives way.
     execution: str = ""
-    # How many executions in a row have closed without getting through a turn.
+    # How many turns in a row have not been seen through.
     interruptions: int = 0
 
     def suffix(self) -> str:
@@ -345,6 +345,8 @@ class JobWatch(Errand):
 
     # The keys of the cancel_job requests that wait for an answer.
     cancellations: list[str] = Field(default_factory=list)
+    # Since when the runner has been saying "not yet".
+    unanswered_since: float | None = None
 
 
 class Upkeep(Errand):

@@ -98,7 +98,9 @@ def read_history(store: Store, cluster: str) -> Iterator[Operation]:
 
 def job_item(store: Store, key: str) -> JobItem | None:
     item = store.operation(key)
-    return item and store.of_cluster(JobItem, item.cluster, f"{item.operation.create_time}#{key}")
+    if item is None:
+        return None
+    return store.of_cluster(JobItem, item.cluster, f"{item.operation.create_time}#{key}")
 
 
 def read_job(store: Store, key: str) -> JobStatus | None:

@@ -44,7 +44,8 @@ def run(context: Context) -> Exit:
     with ExitStack() as cleanup:
         with out.busy("Starting a sandbox..."):
             sandbox = cleanup.enter_context(local.throwaway(faults=context.options.faults))
-        stack, operations, jobs = Stack.in_sandbox(sandbox), [], {}
+        stack, operations = Stack.in_sandbox(sandbox), []
+        jobs: dict[str, JobStatus] = {}
         waves = list(in_waves(requests))
         for wave, following in zip(waves, [*waves[1:], None], strict=True):
             with context.following(stack) as client:

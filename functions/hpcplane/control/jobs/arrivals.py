@@ -2,15 +2,15 @@
 
 from hpcplane.control.ending import Ending, end_operation
 from hpcplane.control.jobs import records
-from hpcplane.control.jobs.errands import wake, wake_if_due
+from hpcplane.control.jobs.errands import MOST_INTERRUPTIONS, wake, wake_if_due
 from hpcplane.control.services import Services
+from hpcplane.control.turns import READ_TIMEOUT_SECONDS, gave_up
+from hpcplane.model.base import epoch_seconds
 from hpcplane.model.errors import Error, Reason
 from hpcplane.model.status import JobState, JobStatus
 from hpcplane.store.items import JobItem, JobWatch, OperationItem
 from hpcplane.store.store import retry_conflicts
 from hpcplane.store.views import job_item
-
-_MOST_INTERRUPTIONS = 3
 
 
 def take_up(services: Services, item: OperationItem) -> None:
@@ -18,7 +18,7 @@ def take_up(services: Services, item: OperationItem) -> None:
         _ask_to_cancel(services, item)
         return
     watch = _open(services, item)
-    if watch and watch.interruptions >= _MOST_INTERRUPTIONS:
+    if watch and watch.interruptions >= MOST_INTERRUPTIONS:
         _give_up(services, item)
     wake_if_due(services, watch)
 
@@ -73,6 +73,9 @@ def _ask_to_cancel(services: Services, item: OperationItem) -> None:
         end_operation(services, item.name, Ending.failed(error))
     elif watch is None or job.status.state == JobState.CANCELLED:
         records.answer_cancellation(services, item.name, job, in_time=False)
+    elif services.clock() - epoch_seconds(item.operation.create_time) > READ_TIMEOUT_SECONDS:
+        error = gave_up("the scheduler has not taken the cancellation")
+        end_operation(services, item.name, Ending.failed(error))
     else:
         if item.name not in watch.cancellations:
             watch.cancellations.append(item.name)

@@ -18,7 +18,9 @@ _Errand = TypeVar("_Errand", bound=Errand)
 _LONGEST_STAY_SECONDS = 60
 # How late an execution may be for its next turn before the sweep starts another.
 _SLACK_SECONDS = 90
-_LONGEST_PAUSE_SECONDS = 3600
+# A quarter of an hour of nothing but crashes. From then on it is tried at long intervals.
+MOST_INTERRUPTIONS = 10
+_CRASHING_PAUSE_SECONDS = 900
 
 
 def wake(services: Services, errand: Errand, cause: object = None) -> None:
@@ -29,8 +31,8 @@ def wake(services: Services, errand: Errand, cause: object = None) -> None:
     started = services.executions.start(JOB, name, {**state, "key": key, "run": name, "step": {}})
     if not (started or cause):
         # It closed with the errand undone. A new time gives the next attempt a new name.
-        errand.due_time = services.clock() + min(4**errand.interruptions, _LONGEST_PAUSE_SECONDS)
         errand.interruptions += 1
+        errand.due_time = services.clock() + _pause_after_crashes(errand)
         with suppress(ConflictError):
             services.store.transaction().put(errand).commit()
 
@@ -51,12 +53,20 @@ def claim(
         return turns.DONE
     if errand.claim_until <= turn.now:
         linger = min(CALL_LINGER_SECONDS, services.grace_seconds)
-        errand.due_time = errand.claim_until = services.deadline + linger
+        errand.interruptions += errand.claim_until > 0
+        errand.claim_until = services.deadline + linger
+        errand.due_time = errand.claim_until + _pause_after_crashes(errand)
         errand.execution = event["run"]
         with suppress(ConflictError):
             services.store.transaction().put(errand).commit()
             return errand
-    return turns.DONE if turn.out_of_time() else turn.wait(min(turn.number, 10))
+    if turn.out_of_time() or _pause_after_crashes(errand):
+        return turns.DONE
+    return turn.wait(min(turn.number, 10))
+
+
+def _pause_after_crashes(errand: Errand) -> float:
+    return _CRASHING_PAUSE_SECONDS if errand.interruptions >= MOST_INTERRUPTIONS else 0
 
 
 def put_off(errand: Errand, turn: turns.Turn, seconds: float) -> Json:

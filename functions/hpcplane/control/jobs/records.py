@@ -41,7 +41,7 @@ def sum_up(item: JobItem, now: float) -> None:
 
 def milestone(status: JobStatus) -> tuple[object, ...]:
     """What an event is sent for when it changes."""
-    return status.state, *(stage.state for stage in status.stages)
+    return status.state, *(s.state for s in status.stages if s.state != JobState.QUEUED)
 
 
 def announce(services: Services, transaction: Transaction, item: JobItem) -> Transaction:

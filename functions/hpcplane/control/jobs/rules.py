@@ -117,11 +117,11 @@ def _put(services: Services, cluster: ClusterItem, name: str, trigger: Trigger) 
         services.rules.put(rule.bus, rule.rule, condition, message)
         rule.state = "ACTIVE"
     except DeniedError as denial:
-        # Or the rule would go on firing by its earlier condition.
-        services.rules.remove(rule.bus, rule.rule)
         rule.state, rule.reason = "FAILED", str(denial)
         logger.error("Trigger %s has no rule: %s", name, denial)
     _record(services, cluster, name, rule)
+    if rule.state == "FAILED":  # Or it would go on firing by its earlier condition.
+        services.rules.remove(rule.bus, rule.rule)
 
 
 @retry_conflicts

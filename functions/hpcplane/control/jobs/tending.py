@@ -60,6 +60,7 @@ def _let_go(services: Services, held: JobWatch, turn: turns.Turn, seconds: float
     if seconds is None:
         services.store.transaction().delete(watch).commit()
         return turns.DONE
+    watch.unanswered_since = held.unanswered_since
     answer = errands.put_off(watch, turn, seconds)
     services.store.transaction().put(watch).commit()
     return answer
@@ -221,8 +222,8 @@ class _Tending:
         if self.status.ended and all(stage.released for stage in stages):
             return None
         since = max([epoch_seconds(self.status.create_time), *(s.change_time for s in stages)])
-        if self._soon:
-            since = self.turn.started
+        self.watch.unanswered_since = (self.watch.unanswered_since or now) if self._soon else None
+        since = self.watch.unanswered_since or since
         if self.status.ended or (self.status.job_id and not (self._soon or self._asking)):
             return min(max((now - since) / 3, 2), _SLOWEST_POLL_SECONDS)
         return min(max((now - since) / 10, 1 if stages else 5), _SLOWEST_RETRY_SECONDS)

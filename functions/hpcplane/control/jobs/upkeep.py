@@ -57,7 +57,8 @@ def _let_go(
         made = AutomationItem(cluster=upkeep.cluster, uid=upkeep.name)
         transaction.delete(upkeep).delete(made, overwrite=True)
     else:
-        upkeep.due_time, upkeep.claim_until, upkeep.retry_failed = None, 0, False
+        upkeep.due_time, upkeep.retry_failed = None, False
+        upkeep.claim_until = upkeep.interruptions = 0
         transaction.put(upkeep)
     transaction.commit()
     return answer

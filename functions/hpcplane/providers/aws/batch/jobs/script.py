@@ -13,8 +13,8 @@ _PLACEHOLDERS = {"%j": '"$HPCPLANE_JOB_ID"', "%a": '"${HPCPLANE_ARRAY_INDEX:-0}"
 _NODE_FACTS = (
     'export HPCPLANE_NODE_INDEX="$AWS_BATCH_JOB_NODE_INDEX"',
     # Batch tells every node but the main one.
-    "HPCPLANE_MAIN_ADDRESS=${AWS_BATCH_JOB_MAIN_NODE_PRIVATE_IPV4_ADDRESS:-$(hostname -i || "
-    'getent hosts "$(uname -n)")}',
+    "HPCPLANE_MAIN_ADDRESS=${AWS_BATCH_JOB_MAIN_NODE_PRIVATE_IPV4_ADDRESS:-"
+    '$(hostname -i 2>/dev/null || getent hosts "$(uname -n)" || true)}',
     'export HPCPLANE_MAIN_ADDRESS="${HPCPLANE_MAIN_ADDRESS%% *}"',
 )
 
@@ -49,7 +49,7 @@ def _array_index(array: str) -> Iterator[str]:
     yield "  left=${AWS_BATCH_JOB_ARRAY_INDEX:-0}"
     yield f"  for run in {runs}; do"
     yield "    count=${run#*:}; count=${count%:*}"
-    yield '    if [ "$left" -lt "$count" ]; then echo $((${run%%:*} + left * ${run##*:})); break; fi'
+    yield '    [ "$left" -ge "$count" ] || { echo $((${run%%:*} + left * ${run##*:})); break; }'
     yield "    left=$((left - count))"
     yield "  done"
     yield ")"

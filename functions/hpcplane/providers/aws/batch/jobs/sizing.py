@@ -18,7 +18,7 @@ def vcpus(job: Job) -> int:
 
 
 def memory_mib(design: Design, job: Job) -> int:
-    """Without `memory`, the job's part by vCPUs of the leanest type that fits, so that jobs pack."""
+    """By default its vCPUs' part of the leanest type that fits, so that jobs fill a node."""
     if job.memory:
         return parse_mib(job.memory)
     parts = [

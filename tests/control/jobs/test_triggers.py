@@ -1,0 +1,120 @@
+import json
+
+import pytest
+
+from hpcplane.control.jobs.tasks import run_job_task
+from hpcplane.sandbox.cloud import ApiError
+from hpcplane.store import views
+from tests.control.jobs.bench import SPEC, Bench
+from tests.support.workflows import Killed
+
+UPLOAD = {
+    "template": "hello",
+    "event_pattern": {"source": ["aws.s3"]},
+    "environment": {"KEY": "detail.object.key", "SIZE": "detail.object.size", "ARN": "resources.0"},
+}
+NIGHTLY = {"template": "hello", "schedule": "cron(0 2 * * ? *)"}
+OWN = {"template": "hello", "event_pattern": {"source": ["portal", "hpcplane"]}}
+
+
+def event(number, source="aws.s3", **detail):
+    envelope = {"id": f"id-{number}", "time": "2027-01-15T02:00:00Z", "resources": ["arn:bucket"]}
+    return envelope | {"source": source, "detail": detail}
+
+
+def with_triggers(**triggers):
+    bench = Bench()
+    bench.aws("events").create_event_bus(Name="test")
+    return bench.create(triggers=triggers)
+
+
+def rule_of(bench, trigger):
+    name = bench.cluster("demo").triggers[trigger].rule
+    (rule,) = (rule for rule in bench.rules() if rule[1] == name)
+    return rule
+
+
+def test_event_submits_the_template_once_with_its_fields():
+    bench = with_triggers(upload=UPLOAD, nightly=NIGHTLY)
+    awkward = {"key": "a b/$(id)'\"\n", "size": 5}
+    for number in (1, 1, 2):
+        bench.deliver(rule_of(bench, "upload"), event(number, object=awkward))
+    assert len(bench.submitted()) == 2
+    expected = {"KEY": awkward["key"], "SIZE": "5", "ARN": "arn:bucket", "A": "1"}
+    assert expected.items() <= bench.environment(bench.submitted()[0]).items()
+
+    bench.deliver(rule_of(bench, "upload"), event(3, object={"size": 5}))
+    rejection = bench.events[-1]["detail"]
+    assert (rejection["state"], rejection["error"]["path"]) == ("REJECTED", "job.environment.KEY")
+
+    for number in (4, 5):
+        bench.deliver(rule_of(bench, "nightly"), event(number, "aws.events"))
+    assert len(bench.submitted()) == 3
+    assert all(e["detail"].get("error") in (None, rejection["error"]) for e in bench.events)
+
+
+def test_rules_follow_the_spec_and_go_with_the_cluster():
+    bench = with_triggers(a=UPLOAD, b=NIGHTLY)
+    assert {t.state for t in bench.cluster("demo").triggers.values()} == {"ACTIVE"}
+    assert not bench.cluster("demo").reconciling
+    late = bench.deliver(rule_of(bench, "b"), event(1, "aws.events"))
+
+    bench.create(triggers={"a": OWN})
+    ((bus, _), rule), *others = bench.rules().items()
+    assert (bus, json.loads(rule["EventPattern"]), others) == ("test", OWN["event_pattern"], [])
+    late["event"]["time"] = "2027-01-16T02:00:00Z"
+    bench.invoke("job", run_job_task, late)
+    assert len(list(views.list_jobs(bench.store, "demo"))) == 1
+
+    bench.succeed("delete_cluster", "demo", running_jobs="end")
+    bench.run()
+    assert bench.rules() == {}
+    assert [r.key for r in bench.table.rows() if r.key[1].startswith(("UPKEEP", "AUTO"))] == []
+
+
+@pytest.mark.parametrize("call", ["PutRule", "PutTargets", "RemoveTargets", "DeleteRule"])
+def test_crash_leaves_no_rule_behind(call):
+    bench = Bench()
+    struck = bench.fail_once(call, after=True, error=Killed())
+    bench.apply("demo", SPEC | {"triggers": {"a": UPLOAD}})
+    bench.run(until=lambda: struck)
+    bench.apply("demo", SPEC)
+    bench.run(until=lambda: struck)
+    bench.stop_executions()
+    assert struck
+    bench.pass_time(600)
+    assert (bench.rules(), bench.cluster("demo").triggers) == ({}, {})
+
+
+def test_refused_rule_shows_on_the_cluster_and_repair_tries_again():
+    bench = Bench()
+    bench.fail_once("PutRule", after=False, error=ApiError("LimitExceededException", "Full", 400))
+    trigger = bench.create(triggers={"a": UPLOAD}).cluster("demo").triggers["a"]
+    assert (trigger.state, "raise the quota" in trigger.reason) == ("FAILED", True)
+    bench.succeed("repair_cluster", "demo")
+    bench.run()
+    assert (bench.cluster("demo").triggers["a"].state, len(bench.rules())) == ("ACTIVE", 1)
+
+
+def test_trigger_reads_only_the_sources_that_the_deployment_allows():
+    bench = Bench()
+    spec = SPEC | {
+        "triggers": {"a": {"template": "hello", "event_pattern": {"source": ["aws.iam"]}}}
+    }
+    refused = bench.submit({"action": "apply_cluster", "cluster": "demo", "spec": spec}).error
+    assert (refused.reason, refused.path) == ("NOT_ALLOWED", "spec.triggers.a.event_pattern.source")
+
+    bench.settings["TRIGGER_SOURCES"] = "aws.s3, aws.iam"
+    bench.create(**spec)
+    bench.deliver(rule_of(bench, "a"), event(1, "aws.iam"))
+    bench.deliver(rule_of(bench, "a"), event(2, "aws.s3"))
+    bench.settings["TRIGGER_SOURCES"] = "aws.s3"
+    bench.deliver(rule_of(bench, "a"), event(3, "aws.iam"))
+    assert len(bench.submitted()) == 1
+
+
+def test_triggered_job_does_not_trigger_another():
+    bench = with_triggers(a=OWN)
+    bench.deliver(rule_of(bench, "a"), event(1, "portal"))
+    bench.deliver(rule_of(bench, "a"), event(2, "hpcplane", **bench.events[-1]["detail"]))
+    assert len(bench.submitted()) == 1

@@ -1,0 +1,110 @@
+"""The generated command in a real shell, with the variables that Batch would give it."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tarfile
+
+import pytest
+
+from hpcplane.engine.kind import Owner
+from hpcplane.engine.provider import Design
+from hpcplane.model.jobs import Job
+from hpcplane.model.spec import Spec
+from hpcplane.providers.aws.batch.jobs.definition import definition
+
+DESIGN = Design(Owner("test", "demo", "u1"), Spec(queues={"q": {}}), {"queues": {"q": {}}})
+AWKWARD = [
+    *("two words", "it's", '"quoted"', "$HOME", "$(touch made)", "`touch made`", "a;b|c&d>made"),
+    *("*", "back\\slash", "line\nbreak\n", "", "-n", "--", "Ref::name", "%j", "naïve ☃", "~", "#"),
+]
+REPORT = (
+    "import json, os, sys; print('complaint', file=sys.stderr); "
+    "print(json.dumps([sys.argv[1:], dict(os.environ), os.getcwd()]))"
+)
+
+
+def run(folder, batch=None, outputs=None, shell="/bin/sh", **fields):
+    defined = definition(DESIGN, outputs or {}, Job(queue="q", **fields))
+    ranges = defined.get("nodeProperties", {}).get("nodeRangeProperties")
+    container = ranges[0]["container"] if ranges else defined["containerProperties"]
+    assert "Ref::" not in " ".join(container["command"])
+    variables = {each["name"]: each["value"] for each in container["environment"] if each["value"]}
+    variables |= {"PATH": os.environ["PATH"], "TMPDIR": str(folder), "AWS_BATCH_JOB_ID": "id"}
+    command = [shell, *container["command"][1:]]
+    return subprocess.run(
+        command, env=variables | (batch or {}), cwd=folder, capture_output=True, text=True
+    )
+
+
+@pytest.mark.parametrize("shell", ["/bin/sh", "bash"])
+def test_every_index_gets_its_text_unchanged_and_its_own_files(tmp_path, shell):
+    folder = tmp_path / "it's $(a) dir"
+    environment = {f"V{number}": text for number, text in enumerate(AWKWARD)} | {"run": "mine"}
+    indexes = [3, 7, 11, 20, 0, 1]
+    for position in range(len(indexes)):
+        ran = run(
+            tmp_path,
+            {"AWS_BATCH_JOB_ID": f"id:{position}", "AWS_BATCH_JOB_ARRAY_INDEX": str(position)},
+            shell=shell,
+            command=[sys.executable, "-S", "-c", REPORT, *AWKWARD],
+            array="3-12:4,20,0-1",
+            environment=environment,
+            working_directory=str(folder),
+            stdout=f"{folder}/%j/100%%a %a.out",
+            stderr=f"{folder}/errors/%a",
+        )
+        assert (ran.returncode, ran.stdout, ran.stderr) == (0, "", "")
+    for index in indexes:
+        arguments, variables, place = json.loads((folder / f"id/100%a {index}.out").read_text())
+        assert (arguments, place) == (AWKWARD, str(folder))
+        assert (environment | {"HPCPLANE_ARRAY_INDEX": str(index)}).items() <= variables.items()
+        assert (folder / "errors" / str(index)).read_text() == "complaint\n"
+    assert len([path for path in tmp_path.rglob("*") if path.is_file()]) == 2 * len(indexes)
+
+
+def test_text_is_run_by_a_shell_and_its_exit_code_is_the_jobs(tmp_path):
+    command = 'echo "$HPCPLANE_ARRAY_INDEX $A" Ref::x; false; echo oops >&2; exit 7'
+    fields = {"array": "42", "environment": {"A": "$B"}, "stdout": f"{tmp_path}/out"}
+    assert run(tmp_path, command=command, **fields).returncode == 7
+    assert (tmp_path / "out").read_text() == "42 $B Ref::x\noops\n"
+
+
+def test_every_node_learns_its_number_and_the_main_address(tmp_path):
+    job = {
+        "command": "echo $HPCPLANE_JOB_ID $HPCPLANE_NODE_INDEX $HPCPLANE_MAIN_ADDRESS",
+        "nodes": 2,
+    }
+    child = {"AWS_BATCH_JOB_ID": "id#1", "AWS_BATCH_JOB_NODE_INDEX": "1"}
+    child["AWS_BATCH_JOB_MAIN_NODE_PRIVATE_IPV4_ADDRESS"] = "10.0.0.5"
+    assert run(tmp_path, child, **job).stdout == "id 1 10.0.0.5\n"
+    program(tmp_path / "hostname", "echo 10.0.0.5 10.0.0.6")
+    main = {"AWS_BATCH_JOB_NODE_INDEX": "0", "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    assert run(tmp_path, main, **job).stdout == "id 0 10.0.0.5\n"
+
+
+def program(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return path
+
+
+def test_package_is_fetched_and_unpacked_first(tmp_path):
+    archive = tmp_path / "my $code.tar.gz"
+    with tarfile.open(archive, "w:gz") as packed:
+        packed.add(program(tmp_path / "go", "ls -A"), "go")
+    assert run(tmp_path, command=["./go"], package=str(archive)).stdout == "go\n"
+
+    url = "s3://bucket/it's.sh"
+    cli = program(tmp_path / "cli/bin/aws", 'echo "echo \\"$4\\"" >"$5"')
+    ran = run(tmp_path, outputs={"aws_cli_path": str(cli)}, command='./"it\'s.sh"', package=url)
+    assert ran.stdout == f"{url}\n"
+
+
+def test_command_does_not_run_without_its_package(tmp_path):
+    ran = run(tmp_path, command="echo ran", package=f"{tmp_path}/missing.tar")
+    assert (ran.returncode != 0, ran.stdout) == (True, "")
+    assert re.search("missing.tar", ran.stderr)

@@ -38,6 +38,7 @@ _delete_mount_target = calling("efs", "delete_mount_target", "MountTargetId")
 
 def _delete_endpoint(plane, held):
     plane.aws("ec2").delete_vpc_endpoints(VpcEndpointIds=[held.id])
+    plane.now += 5  # EC2 takes few of these in a row.
 
 
 def _vacate(plane, by, id_):

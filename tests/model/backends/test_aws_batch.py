@@ -28,7 +28,12 @@ def test_shares_that_batch_would_refuse_are_found_offline(shares, refused):
 @pytest.mark.parametrize(
     ("spec", "path"),
     [
-        ({"queues": {"q": {"interconnect": "rdma"}}}, "queues.q.interconnect"),
+        (
+            {"network": {"internet": "public"}, "queues": {"q": {"interconnect": "rdma"}}},
+            "queues.q.interconnect",
+        ),
+        ({"scheduler": {"idle_time": "10m"}}, "scheduler.idle_time"),
+        ({"applications": [{"name": "git", "roles": ["login"]}]}, "applications.0.roles"),
         ({"queues": {"q": {"instance_types": ["C5.Large"]}}}, "queues.q.instance_types.0"),
         ({"scheduler": {"version": "1"}}, "scheduler.version"),
         (
@@ -39,3 +44,29 @@ def test_shares_that_batch_would_refuse_are_found_offline(shares, refused):
 )
 def test_what_batch_cannot_honour_is_an_error(spec, path):
     assert refused_paths(spec) == [path]
+
+
+@pytest.mark.parametrize(
+    ("queue", "field", "why"),
+    [
+        ({"hostname_prefix": "n"}, "hostname_prefix", "names neither"),
+        ({"hostname_suffix": "n"}, "hostname_suffix", "names neither"),
+        ({"initial_nodes": 2}, "initial_nodes", "releases idle nodes"),
+        ({"scale_in": False}, "scale_in", "always releases"),
+        ({"scale_out": False}, "scale_out", "never have a node"),
+        ({"capacity": {"type": "capacity_block"}}, "capacity.type", "ignores the market type"),
+        ({"capacity": {"type": "flex_start"}}, "capacity.type", "no flex_start"),
+        ({"capacity": {"type": "spot", "max_price": 1}}, "capacity.max_price", "no price"),
+        ({"root_disk": {"performance_level": "PL1"}}, "root_disk.performance_level", "iops"),
+    ],
+)
+def test_a_refused_queue_field_says_why(queue, field, why):
+    (error,) = check_spec(Spec.model_validate({"queues": {"q": queue}}))
+    assert error.path == f"spec.queues.q.{field}"
+    assert why in error.message
+
+
+def test_a_queue_of_fixed_size_may_say_so_in_every_way():
+    fixed = {"min_nodes": 2, "initial_nodes": 2, "scale_in": False}
+    queues = {"a": fixed | {"max_nodes": 2}, "b": fixed | {"scale_out": False}}
+    assert refused_paths({"queues": queues}) == []

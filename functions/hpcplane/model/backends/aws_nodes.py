@@ -21,7 +21,7 @@ NODE_FIELDS = frozenset(
 )
 
 S3_PREFIX = re.compile(r"s3://[a-z0-9][a-z0-9.-]{1,61}[a-z0-9](/.*)?")
-_S3_OBJECT = re.compile(r"s3://[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]/.*[^/]")
+_S3_OBJECT = re.compile(r"s3://[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]/[ -~]*(?<!/)")  # IAM needs ASCII.
 _HTTPS = re.compile(r"https://(?P<host>[A-Za-z0-9.-]+)(:\d+)?(/\S*)?")
 _PACKAGE_WORD = re.compile(r"[A-Za-z0-9._+:-]+")
 _REPOSITORY = re.compile(
@@ -70,7 +70,7 @@ def check(spec: Spec) -> Iterator[Error]:
         yield from _check_access(spec.access)
 
 
-def check_mount_point(point: str, path: str) -> Iterator[Error]:
+def _check_mount_point(point: str, path: str) -> Iterator[Error]:
     if any(f"{needed}/".startswith(f"{point.rstrip('/')}/") for needed in _NODE_PATHS):
         yield invalid(path, f"A node cannot run with {point} mounted over. Choose another path.")
 
@@ -95,7 +95,7 @@ def _check_machine(machine: Queue | Login, taken: list[str], path: str) -> Itera
         if point in taken:
             yield invalid(at, f"Something else is mounted at {point}. Choose another path.")
         elif point:
-            yield from check_mount_point(point, at)
+            yield from _check_mount_point(point, at)
             taken.append(point)
 
 
@@ -168,9 +168,7 @@ def _check_software(
     for index, script in enumerate(scripts):
         at, web = f"{path}.post_install.{index}.url", _HTTPS.fullmatch(script.url)
         if not web and not _S3_OBJECT.fullmatch(script.url):
-            message = (
-                "Write it like https://host/setup.sh or s3://bucket/setup.sh, with no password."
-            )
+            message = "Write https://host/path, with no password, or s3://bucket/key in ASCII."
             yield invalid(at, f"Nodes cannot fetch this address. {message}")
         elif web and spec.network.internet == "none" and not web["host"].endswith(".amazonaws.com"):
             yield invalid(at, f"With no internet, nodes cannot reach {web['host']}. Put it in S3.")

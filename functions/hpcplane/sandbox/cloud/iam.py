@@ -22,6 +22,7 @@ _SERVICE_LINKED_ROLES = {
     "spotfleet.amazonaws.com": "AWSServiceRoleForEC2SpotFleet",
     "pcs.amazonaws.com": "AWSServiceRoleForPCS",
 }
+_SPREAD_SECONDS = 10  # [unconfirmed] Until other services see a profile's role.
 _INLINE_POLICY_CHARACTERS = 10240  # [docs] "IAM and AWS STS quotas", not counting white space
 
 
@@ -264,17 +265,20 @@ def create_instance_profile(iam: Region, params: Json) -> Json:
 
 @operation("iam", "AddRoleToInstanceProfile")
 def add_role_to_instance_profile(iam: Region, params: Json) -> Json:
-    roles, role = _find(iam, "instance_profile", params).notes["roles"], _find(iam, "role", params)
+    profile, role = _find(iam, "instance_profile", params), _find(iam, "role", params)
+    roles = profile.notes["roles"]
     if roles:  # [model] One role per profile; [issue] adding the same one again fails too.
         message = "Cannot exceed quota for InstanceSessionsPerInstanceProfile: 1"
         raise ApiError("LimitExceeded", message, 409)
     roles.append(role)
+    profile.notes["usable_at"] = iam.world.now + iam.world.scaled(_SPREAD_SECONDS)
     return {}
 
 
 @operation("iam", "RemoveRoleFromInstanceProfile")
 def remove_role_from_instance_profile(iam: Region, params: Json) -> Json:
-    roles, role = _find(iam, "instance_profile", params).notes["roles"], _find(iam, "role", params)
+    profile, role = _find(iam, "instance_profile", params), _find(iam, "role", params)
+    roles = profile.notes["roles"]
     if role not in roles:
         raise _missing(f"The role {role.id} in this instance profile")
     roles.remove(role)

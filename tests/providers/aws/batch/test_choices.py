@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,7 +10,6 @@ from hpcplane.model.spec import Spec
 from hpcplane.providers.aws.batch.provider import PROVIDER
 from hpcplane.providers.aws.batch.sizing import rank_zones
 from hpcplane.providers.aws.names import generated_name
-from hpcplane.providers.aws.nodes.instance_types import InstanceType
 from tests.providers.aws.batch.hand_made import HandMade
 
 OWNER = Owner("test", "lab", "0123456789ab")
@@ -85,7 +85,7 @@ def test_a_queue_uses_only_zones_that_offer_its_types_and_needs_one(aws):
 
 def test_the_best_two_zones_cover_types_that_no_zone_offers_together():
     offers = {"one": "ab", "two": "ab", "rare": "c"}
-    entries = {n: [InstanceType(n, "x86_64", 2, False, frozenset(z))] for n, z in offers.items()}
+    entries = {n: [SimpleNamespace(zones=frozenset(z))] for n, z in offers.items()}
     assert rank_zones([entries]) == ["a", "c", "b"]
 
 

@@ -1,6 +1,5 @@
 """The generated user data, judged by cloud-init, shellcheck and a real bash."""
 
-import email
 import hashlib
 import os
 import shutil
@@ -9,131 +8,241 @@ import sys
 from pathlib import Path
 
 import pytest
-import yaml
 
-from hpcplane.model.spec import Mount
-from hpcplane.providers.aws.nodes import boot
+from hpcplane.providers.aws.nodes import Command, File, boot
+from tests.providers.aws.nodes.machine import EFS, LUSTRE, Machine, cloud_config, user_data
 
-SERVER = "fs-1.efs.us-east-1.amazonaws.com"
 NFS = "nfsvers=4.1,rsize=1048576,wsize=1048576,hard,timeo=600,retrans=2,noresvport"
 AWKWARD = """a b 'c' "d" $(touch pwned) `touch pwned` \\n %s * #é😀\ufffe --==HPCPLANE==-- """
-
-# Each fake logs its arguments. `mount` fails while the name does not resolve, or if the folder is
-# absent from $EFS; a mount of the file system's root stands in a link for the directory.
-FAKES = {
-    "mount": """
-        source=${*: -2:1} path=${*: -1}
-        (($(grep -c ^sleep "$LOG") >= DNS_PAUSES)) && [[ -d $EFS${source#*:} ]] || exit 32
-        if [[ $path == "$TMPDIR"/tmp.* ]]; then rmdir "$path"; ln -s "$EFS" "$path"
-        else printf '%s\\n' "$path" >>"$MOUNTED"; fi""",
-    "umount": 'rm "$2"; mkdir "$2"',
-    "mountpoint": 'grep -qxF -- "$3" "$MOUNTED"',
-    "systemctl": "",
-    "sleep": "",
-}
+RECORDER = """#!/bin/bash\nprintf '%s\\0' "$@" >>"$ROOT/received"\n"""
+URL = "https://example.com/setup.sh"
+EBS, NVME = "Amazon Elastic Block Store", "Amazon EC2 NVMe Instance Storage"
 
 
-def user_data(*mounts):
-    rows = boot.mount_rows([("shared", mount) for mount in mounts], {"shared": "fs-1"})
-    return boot.user_data("ecs", "efs.us-east-1.amazonaws.com", rows)
-
-
-def cloud_config(text):
-    archive = email.message_from_string(text)
-    assert not archive.defects
-    (part,) = archive.get_payload()
-    assert part.get_content_type() == "text/cloud-config"
-    return part.get_payload()
+def efs(*mounts):
+    return {"efs": {"mounts": list(mounts)}}
 
 
 def awkward_mount(root=""):
-    return Mount(path=f"{root}/{AWKWARD}", remote_path=f"/in/{AWKWARD}", options=AWKWARD)
+    return {"path": f"{root}/{AWKWARD}", "remote_path": f"/in/{AWKWARD}", "options": AWKWARD}
 
 
-class Node:
-    """The files of the user data under a folder, and the agent's unit as systemd would read it."""
+def aws_cli(folder, need):
+    return [Command("Installing the AWS CLI", ["hpcplane-aws-cli", str(folder), need])]
 
-    def __init__(self, root, *mounts):
-        self.root, self.efs = root, root / "efs"
-        for folder in (self.efs, root / "bin", root / "tmp"):
-            folder.mkdir()
-        for name, body in FAKES.items():
-            log = f"(IFS=$'\\t'; printf '%s\\n' \"{name}${{IFS}}$*\") >>\"$LOG\""
-            self.write(f"/bin/{name}", f"#!/bin/bash\n{log}\n{body}\n", "0755")
-        for file in yaml.safe_load(cloud_config(user_data(*mounts)))["write_files"]:
-            self.write(file["path"], file["content"], file.get("permissions", "0644"))
-        self.reboot()
 
-    def write(self, path, content, permissions):
-        file = self.root / path.lstrip("/")
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(content, encoding="utf-8")
-        file.chmod(int(permissions, 8))
+def everything():
+    return {
+        "queue": {
+            "interconnect": "rdma",
+            "scratch": "/scratch",
+            "data_disks": [{"size_gib": 9, "path": "/data"}],
+        },
+        "storage": efs({"path": "/home"}, awkward_mount()),
+        "applications": [{"name": "git"}],
+        "post_install": [{"url": URL, "arguments": [AWKWARD]}],
+        "commands": aws_cli("/opt/aws-cli", "optional"),
+    }
 
-    def reboot(self):
-        for name in ("/log", "/mounted"):
-            self.write(name, "", "0644")
 
-    def agent_starts(self, dns_pauses=0):
-        unit = (self.root / "etc/systemd/system/ecs.service.d/hpcplane.conf").read_text()
-        settings = dict(line.split("=", 1) for line in unit.splitlines()[1:])
-        environment = {
-            "PATH": f"{self.root}/bin:/usr/bin:/bin",
-            "DNS_PAUSES": str(dns_pauses),
-            **{name: f"{self.root}/{name.lower()}" for name in ("LOG", "MOUNTED", "EFS")},
-            "TMPDIR": f"{self.root}/tmp",
-        }
-        command = [f"{self.root}{word}" for word in settings["ExecStartPre"].split()]
-        return subprocess.run(command, env=environment, cwd=self.root, timeout=60).returncode == 0
-
-    def calls(self, program):
-        lines = (self.root / "log").read_text(encoding="utf-8").splitlines()
-        return [words[1:] for line in lines if (words := line.split("\t"))[0] == program]
+def received(node):
+    return (node.root / "received").read_text(encoding="utf-8").split("\0")[:-1]
 
 
 def test_mount_gets_awkward_text_exactly_and_the_folder_is_created(tmp_path):
     mount = awkward_mount(tmp_path)
-    node = Node(tmp_path, mount)
+    node = Machine(tmp_path, storage=efs(mount))
     assert node.agent_starts()
-    source = f"{SERVER}:/in/{AWKWARD}"
-    expected = ["-t", "nfs4", "-o", f"{NFS},{AWKWARD}", "--", source, mount.path]
+    expected = ["-t", "nfs", "-o", f"{NFS},{AWKWARD}", "--", f"{EFS}/in/{AWKWARD}", mount["path"]]
     assert node.calls("mount")[-1] == expected
-    assert (node.efs / "in" / AWKWARD).stat().st_mode & 0o7777 == 0o1777
-    assert Path(mount.path).is_dir()
+    assert (node.remote / "in" / AWKWARD).stat().st_mode & 0o7777 == 0o1777
+    assert Path(mount["path"]).is_dir()
     assert not list(tmp_path.rglob("pwned"))
     assert not list((tmp_path / "tmp").iterdir())
 
 
 def test_read_only_outranks_options_and_an_existing_folder_keeps_its_mode(tmp_path):
-    mount = Mount(path=f"{tmp_path}/apps", remote_path="/apps", options="rw", read_only=True)
-    node = Node(tmp_path, mount)
-    (node.efs / "apps").mkdir(mode=0o700)
+    mount = {"path": f"{tmp_path}/apps", "remote_path": "/apps", "options": "rw", "read_only": True}
+    node = Machine(tmp_path, storage=efs(mount))
+    (node.remote / "apps").mkdir(mode=0o700)
     assert node.agent_starts()
     assert [call[3] for call in node.calls("mount")] == [f"{NFS},rw,ro"]
-    assert (node.efs / "apps").stat().st_mode & 0o7777 == 0o700
+    assert (node.remote / "apps").stat().st_mode & 0o7777 == 0o700
 
 
-def test_mounts_return_after_a_reboot_and_are_not_stacked_by_an_agent_restart(tmp_path):
+def test_lustre_gets_its_client_and_a_server_its_own_options(tmp_path):
+    storage = {
+        "lustre": {"type": "lustre", "mounts": [{"path": f"{tmp_path}/a"}]},
+        "server": {"server": "nas.example", "mounts": [{"path": f"{tmp_path}/b"}]},
+    }
+    node = Machine(tmp_path, storage=storage)
+    assert node.agent_starts()
+    assert node.calls("dnf") == [["install", "-y", "lustre-client"]]
+    assert [call[1::2] for call in node.calls("mount")] == [
+        ["lustre", "relatime,flock", LUSTRE],
+        ["nfs", "hard,timeo=600,retrans=2", "nas.example:/"],
+    ]
+
+
+def test_mounts_return_after_a_reboot_and_scripts_run_once(tmp_path):
     paths = [f"{tmp_path}/data", f"{tmp_path}/home"]
-    node = Node(tmp_path, *(Mount(path=path) for path in paths))
+    storage = efs(*({"path": path} for path in paths))
+    node = Machine(tmp_path, storage=storage, post_install=[{"url": URL, "arguments": ["x"]}])
+    node.write("download", RECORDER)
     for _ in range(2):
         assert node.agent_starts()
         assert node.agent_starts()
         assert [call[-1] for call in node.calls("mount")] == paths
         node.reboot()
+    assert received(node) == ["x"]
 
 
 def test_a_name_that_takes_five_minutes_to_resolve_is_waited_for(tmp_path):
-    node = Node(tmp_path, Mount(path=f"{tmp_path}/data"))
+    node = Machine(tmp_path, storage=efs({"path": f"{tmp_path}/data"}))
     assert node.agent_starts(dns_pauses=30)
     assert sum(int(seconds) for (seconds,) in node.calls("sleep")) == 300
-    assert node.calls("systemctl") == []
+    assert node.calls("shutdown") == []
 
 
 def test_a_node_that_cannot_mount_blocks_the_agent_and_powers_off(tmp_path):
-    node = Node(tmp_path, Mount(path=f"{tmp_path}/data"))
+    node = Machine(tmp_path, storage=efs({"path": f"{tmp_path}/data"}))
     assert not node.agent_starts(dns_pauses=1000)
-    assert node.calls("systemctl") == [["poweroff", "--no-block"]]
+    assert f"Mounting {tmp_path}/data failed with status 1" in node.said
+    assert node.calls("shutdown") == [["-P", "+30"]]
+
+
+def test_scripts_get_awkward_and_empty_arguments_exactly_and_in_order(tmp_path):
+    digest = hashlib.sha256(RECORDER.encode()).hexdigest().upper()
+    arguments = ["", AWKWARD, "", "-n", ""]
+    node = Machine(
+        tmp_path,
+        {"post_install": [{"url": f"s3://bucket/{AWKWARD}", "arguments": ["queue"]}]},
+        post_install=[
+            {"url": f"{URL}?a=$(id)&b=[1-2]", "arguments": arguments, "sha256": digest},
+            {"url": URL, "arguments": ["login"], "roles": ["login"]},
+        ],
+    )
+    node.write("download", RECORDER)
+    assert node.agent_starts()
+    assert received(node) == [*arguments, "queue"]
+    assert [call[-1] for call in node.calls("curl")] == [f"{URL}?a=$(id)&b=[1-2]"]
+    assert node.calls("aws")[0][-2] == f"s3://bucket/{AWKWARD}"
+    assert not list(tmp_path.rglob("pwned"))
+
+
+def test_a_failing_script_blocks_the_agent_for_good_and_says_where_its_log_is(tmp_path):
+    node = Machine(tmp_path, post_install=[{"url": f"{URL}?token=t"}, {"url": URL}])
+    node.write("download", "#!/bin/bash\necho no licence >&2\nexit 7\n")
+    for _ in range(2):
+        assert not node.agent_starts()
+        assert f"Script 1 ({URL}) failed with status 7" in node.said
+        assert boot.LOG in node.said
+    assert "no licence" in node.log
+    assert len(node.calls("curl")) == len(node.calls("shutdown")) == 1
+
+
+@pytest.mark.parametrize("fault", ["digest", "https", "s3"])
+def test_a_script_that_is_altered_or_absent_is_not_run(tmp_path, fault):
+    script = {"url": "s3://bucket/a" if fault == "s3" else URL}
+    node = Machine(
+        tmp_path, post_install=[script | {"sha256": "0" * 64 if fault == "digest" else None}]
+    )
+    if fault == "digest":
+        node.write("download", RECORDER)
+    assert not node.agent_starts()
+    assert not (tmp_path / "received").exists()
+    assert ("so it was not run" in node.log) == (fault == "digest")
+
+
+@pytest.mark.parametrize(("manager", "pinned"), [("dnf", "gcc-11.4"), ("apt-get", "gcc=11.4")])
+def test_applications_go_to_the_images_package_manager(tmp_path, manager, pinned):
+    queue = {"applications": [{"name": "gcc", "version": "11.4"}]}
+    node = Machine(tmp_path, queue, applications=[{"name": "git"}])
+    (tmp_path / "bin/dnf").unlink()
+    node.fake(manager)
+    assert node.agent_starts()
+    assert node.calls(manager)[-1][2:] == ["git", pinned]
+
+
+def test_an_application_that_cannot_be_installed_blocks_the_agent(tmp_path):
+    node = Machine(tmp_path, applications=[{"name": "typo"}])
+    node.fake("dnf", "exit 1")
+    assert not node.agent_starts()
+    assert "Installing applications failed" in node.said
+
+
+@pytest.mark.parametrize(("count", "device"), [(1, "/dev/nvme1n1"), (2, "/dev/md/hpcscratch")])
+def test_only_local_disks_become_scratch_and_a_reboot_keeps_them(tmp_path, count, device):
+    node = Machine(tmp_path, {"scratch": f"{tmp_path}/scratch"})
+    local = [f"/dev/nvme{number + 1}n1" for number in range(count)]
+    node.write("disks", f"/dev/nvme0n1 {EBS}\n" + "".join(f"{each} {NVME}\n" for each in local))
+    assert node.agent_starts()
+    assert [call[-2:] for call in node.calls("mdadm")] == ([local] if count > 1 else [])
+    assert [call[-1] for call in node.calls("mkfs.xfs")] == [device]
+    node.reboot()
+    assert node.agent_starts()
+    assert node.calls("mkfs.xfs") == []
+    assert node.calls("mount")[0][-2:] == [device, f"{tmp_path}/scratch"]
+
+
+def test_a_data_disk_is_found_by_its_name_and_formatted_once(tmp_path):
+    disks = [{"size_gib": 1}] * 15 + [{"size_gib": 9, "path": f"{tmp_path}/data"}]
+    node = Machine(tmp_path, {"data_disks": disks})
+    names = {"nvme0n1": "xvda", "nvme1n1": "/dev/sdu", "nvme2n1": "sdf"}
+    node.write("disks", "".join(f"/dev/{device} {EBS}\n" for device in names))
+    for device, name in names.items():
+        node.write(f"names/{device}", name)
+    for formatted in (["/dev/nvme1n1"], []):
+        assert node.agent_starts()
+        assert [call[-1] for call in node.calls("mkfs.xfs")] == formatted
+        assert node.calls("mount")[0][-2:] == ["/dev/nvme1n1", f"{tmp_path}/data"]
+        node.reboot()
+
+
+def test_a_node_without_its_efa_device_takes_no_jobs(tmp_path):
+    node = Machine(tmp_path, {"interconnect": "rdma"})
+    table = tmp_path / boot.TABLE.lstrip("/")
+    table.write_text(table.read_text().replace("/dev/infiniband", str(tmp_path)))
+    node.fake("tar")
+    assert not node.agent_starts()
+    assert "Use an image that has the EFA driver" in node.log
+    (tmp_path / boot.STATE.lstrip("/") / "failed").unlink()
+    node.fake("modprobe", 'touch "$ROOT/uverbs0"')
+    assert node.agent_starts()
+
+
+def test_the_aws_cli_is_installed_in_one_folder(tmp_path):
+    node = Machine(tmp_path, commands=aws_cli("/opt/none", "required"))
+    node.write("download", RECORDER, "0755")
+    node.fake("unzip", 'mkdir aws; cp "$2" aws/install')
+    assert node.agent_starts()
+    assert received(node) == ["-i", "/opt/none", "-b", "/opt/none/bin"]
+
+
+@pytest.mark.parametrize("need", ["required", "optional"])
+def test_a_failed_download_of_the_cli_blocks_the_agent_only_if_it_is_required(tmp_path, need):
+    node = Machine(tmp_path, commands=aws_cli(tmp_path / "cli", need))
+    assert node.agent_starts() == (need == "optional")
+    assert "could not be installed" in node.log
+
+
+def test_a_callers_commands_run_after_the_mounts_and_before_the_scripts(tmp_path):
+    node = Machine(
+        tmp_path,
+        role="login",
+        storage=efs({"path": f"{tmp_path}/home"}, {"path": "/other", "roles": ["compute"]}),
+        post_install=[{"url": URL, "arguments": ["script"]}],
+        files=[File("/opt/own", RECORDER, "0755")],
+        commands=[Command("Own", [f"{tmp_path}/opt/own", "own"])],
+    )
+    node.write("download", RECORDER)
+    assert node.agent_starts()
+    assert node.log.splitlines() == [
+        f"== Mounting {tmp_path}/home",
+        "== Own",
+        f"== Script 1 ({URL})",
+    ]
+    assert received(node) == ["own", "script"]
 
 
 def tool(name):
@@ -143,17 +252,20 @@ def tool(name):
     return found
 
 
-def test_shellcheck_passes_the_script_as_nodes_get_it(tmp_path):
-    Node(tmp_path, awkward_mount())
-    subprocess.run([tool("shellcheck"), f"{tmp_path}{boot.SCRIPT}"], check=True)
+def test_shellcheck_passes_every_program_as_nodes_get_it(tmp_path):
+    Machine(tmp_path, **everything())
+    programs = sorted(Path(f"{tmp_path}{boot.PROGRAMS}").iterdir())
+    assert len(programs) == len(list(Path(boot.__file__).parent.glob("programs/*.sh")))
+    subprocess.run([tool("shellcheck"), *programs], check=True)
 
 
 def test_cloud_init_accepts_the_configuration(tmp_path):
     file = tmp_path / "user-data.yaml"
-    file.write_text(cloud_config(user_data(Mount(path="/home"), awkward_mount())), encoding="ascii")
+    file.write_text(cloud_config(user_data(**everything())), encoding="ascii")
     subprocess.run([tool("cloud-init"), "schema", "--config-file", file], check=True)
 
 
 def test_user_data_is_unchanged_so_that_an_upgrade_replaces_no_nodes():
-    digest = hashlib.sha256(user_data(Mount(path="/home")).encode()).hexdigest()
-    assert digest[:16] == "dace8ef3c86540f3"
+    text = user_data(**everything())
+    assert len(text) < 10_000
+    assert hashlib.sha256(text.encode()).hexdigest()[:16] == "c9cd1d1d626c20f4"

@@ -109,10 +109,7 @@ def _existing(survey: Survey, found: Json, path: str) -> Json:
     if found["VpcId"] not in survey.our_vpcs:
         message = f"{id_} is in {found['VpcId']}. Put this cluster there through network.existing."
         raise RefusedError(invalid(path, message))
-    # FSx does not report a file system's groups, but EC2 does those of its interfaces.
-    filters = [{"Name": "network-interface-id", "Values": found.get("NetworkInterfaceIds", [])[:1]}]
-    cards = aws.pages("ec2", "describe_network_interfaces", "NetworkInterfaces", Filters=filters)
-    groups = [group["GroupId"] for card in cards for group in card["Groups"]]
+    groups = _groups_of(aws, found)
     ranges = [cidr for zone in survey.network["zones"] for cidr in survey.network["ranges"][zone]]
     if not survey.admits(groups, LUSTRE_PORTS[0][0], ranges):
         message = (
@@ -123,3 +120,12 @@ def _existing(survey: Survey, found: Json, path: str) -> Json:
     subnet = Subnet().describe_ids(aws, [subnet_id])[subnet_id]
     place = {"zone": subnet["AvailabilityZone"], "cidr": subnet["CidrBlock"]}
     return {"type": "lustre", "existing_id": id_, **place}
+
+
+def _groups_of(aws: Aws, found: Json) -> list[str]:
+    """FSx does not report a file system's groups, but EC2 does those of its interfaces."""
+    if not (ids := found.get("NetworkInterfaceIds")):
+        return []
+    filters = [{"Name": "network-interface-id", "Values": ids[:1]}]
+    cards = aws.pages("ec2", "describe_network_interfaces", "NetworkInterfaces", Filters=filters)
+    return [group["GroupId"] for card in cards for group in card["Groups"]]

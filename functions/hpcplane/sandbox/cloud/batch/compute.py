@@ -2,6 +2,7 @@
 
 import base64
 import email
+from collections.abc import Iterator
 
 from hpcplane.sandbox.cloud import iam
 from hpcplane.sandbox.cloud.batch.common import check, refusal, tags_of
@@ -115,7 +116,7 @@ def flaw(region: Region, environment: Json, asked_at: float) -> str | None:
     if name := compute.get("instanceRole"):
         # [unconfirmed] A profile that had not spread by the time of the call counts as missing.
         profile = iam.lookup(region.iam, "instance_profile", name)
-        if profile is None or profile.visible_at > asked_at or not profile.notes["roles"]:
+        if profile is None or not profile.notes["roles"] or profile.notes["usable_at"] > asked_at:
             return f"Invalid IAM Instance Profile: {name}"
     template = _template_data(region, compute)
     if template is None:
@@ -134,4 +135,29 @@ def flaw(region: Region, environment: Json, asked_at: float) -> str | None:
     group = placement_group(region, compute)
     if group and not region.all("placement_group", GroupName=group):
         return f"The placement group '{group}' is unknown."
-    return None
+    if (
+        group
+        and len(
+            {region.listed("subnet")[key].data["AvailabilityZone"] for key in compute["subnets"]}
+        )
+        > 1
+    ):
+        return f"The placement group '{group}' cannot span Availability Zones."
+    return next(_launch_flaws(region, compute, template), None)
+
+
+def _launch_flaws(region: Region, compute: Json, template: Json) -> Iterator[str]:
+    """[docs] What EC2 would refuse to launch. [unconfirmed] Batch may notice only at a launch."""
+    for each in compute.get("ec2Configuration", []):
+        if (key := each.get("imageIdOverride")) and region.get("image", key) is None:
+            yield f"The image id '[{key}]' does not exist"
+    cards, cpu = template.get("NetworkInterfaces", []), template.get("CpuOptions")
+    efas = sum(card.get("InterfaceType", "").startswith("efa") for card in cards)
+    for machine in instance_types(region, compute) if cards or cpu else ():
+        name, network, cores = machine["InstanceType"], machine["NetworkInfo"], machine["VCpuInfo"]
+        if efas > network.get("EfaInfo", {}).get("MaximumEfaInterfaces", 0):
+            yield f"EFA interface count {efas} exceeds the limit for {name}."
+        if any(card.get("NetworkCardIndex", 0) >= network["MaximumNetworkCards"] for card in cards):
+            yield f"A network card index exceeds the limit for {name}."
+        if cpu and cpu.get("CoreCount") not in cores.get("ValidCores", []):
+            yield f"The core count is not valid for {name}."

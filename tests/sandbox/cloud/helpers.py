@@ -109,6 +109,7 @@ class Account:
         self.iam.create_instance_profile(InstanceProfileName=name)
         self.wait()
         self.iam.add_role_to_instance_profile(InstanceProfileName=name, RoleName=name)
+        self.wait(10)
         return self
 
     def environment(self, name="env", seconds=45, role=None, **resources):

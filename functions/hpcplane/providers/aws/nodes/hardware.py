@@ -9,6 +9,7 @@ A key that does not apply is left out, so `{}` is a plain node.
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 from hpcplane.model.base import Json
 from hpcplane.model.errors import RefusedError, invalid
@@ -25,15 +26,9 @@ _NAMED = 4
 def choose_hardware(aws: Aws, node: Node, types: Sequence[InstanceType]) -> Json:
     chosen: Json = {}
     errors = []
-    for choose in (
-        lambda: _cores(node, types),
-        lambda: _efa_cards(node, types),
-        lambda: _scratch(node, types),
-        lambda: _spot(node, types),
-        lambda: _reservation(aws, node, types),
-    ):
+    for choose in (_cores, _efa_cards, _scratch, _spot, partial(_reservation, aws)):
         try:
-            chosen |= choose()
+            chosen |= choose(node, types)
         except RefusedError as refusal:
             errors.append(refusal.error)
     if errors:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from hpcplane.model.base import Json
 from hpcplane.providers.aws.cloud import Aws
@@ -82,7 +83,7 @@ def _efa_cards(network: Json) -> tuple[int, ...]:
 
 
 def _describe(
-    aws: Aws, operation: str, items: str, names: Collection[str], **parameters: str
+    aws: Aws, operation: str, items: str, names: Collection[str], **parameters: Any
 ) -> Iterator[Json]:
     # A filter passes over unknown names, where a list of types would fail on the first.
     ordered = sorted(names)

@@ -72,6 +72,6 @@ def _shared(spec: Spec, role: str, queue: str | None, machine: Queue | Login) ->
         "root_disk": machine.root_disk,
         "data_disks": machine.data_disks,
         "mounts": [(name, spec.storage[name].type, m) for name, m in spec.mounts_of(queue, role)],
-        "applications": [each for each in applications if role in (each.roles or [role])],
-        "scripts": [each for each in scripts if role in (each.roles or [role])],
+        "applications": [each for each in applications if not each.roles or role in each.roles],
+        "scripts": [each for each in scripts if not each.roles or role in each.roles],
     }

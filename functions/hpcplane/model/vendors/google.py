@@ -1,15 +1,42 @@
 """What only Google Cluster Director has."""
 
-from hpcplane.model.base import Input
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from hpcplane.model.base import Choice, Input, without_nul
+
+ScriptText = Annotated[str, Field(min_length=1, max_length=16 * 1024), AfterValidator(without_nul)]
 
 
 class Google(Input):
-    pass
+    os_login: bool = True
+    """Sign in to the login nodes with Google identities."""
+    login_startup_script: ScriptText | None = None
+    """The text of a script that each login node runs, after post_install."""
+    prolog_scripts: list[ScriptText] = Field(default=[], max_length=3)
+    """The text of Bash scripts that a node runs before each job."""
+    epilog_scripts: list[ScriptText] = Field(default=[], max_length=3)
+    """The text of Bash scripts that a node runs after each job."""
+    delete_bundled_storage: bool = False
+    """For an imported cluster: accept that storage which the service made goes with it."""
 
 
 class GoogleQueue(Input):
-    pass
+    default: bool = False
+    """Jobs that name no partition go here. Default: the oldest queue."""
+    on_preemption: Choice[Literal["delete", "stop"]] | None = None
+    """With spot: what becomes of a preempted node. Default: delete."""
+    startup_script: ScriptText | None = None
+    """The text of a script that each node runs, after post_install."""
 
 
 class GoogleStorage(Input):
-    pass
+    tier: Choice[Literal["zonal", "regional"]] | None = None
+    """With nfs: the Filestore tier. Default: zonal."""
+    throughput_mbps_per_tib: Literal[125, 250, 500, 1000] | None = None
+    """With lustre: the performance tier. Default: 500."""
+    storage_class: Choice[Literal["standard", "nearline", "coldline", "archive"]] | None = None
+    """With bucket. Default: standard."""
+    hierarchical_namespace: bool = False
+    """With bucket: real folders, which rename at once."""

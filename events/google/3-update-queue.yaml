@@ -1,0 +1,5 @@
+action: update_queue
+cluster: climate
+name: cpu
+queue:
+  max_nodes: 32

@@ -1,0 +1,2 @@
+action: check_drift
+cluster: climate

@@ -1,0 +1,2 @@
+action: repair_cluster
+cluster: climate

@@ -1,0 +1,1 @@
+"""Google Cluster Director, with the network and storage that its clusters use."""

@@ -1,0 +1,204 @@
+"""The resources that a spec stands for on Google Cloud."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from hpcplane.engine.blueprint import Blueprint, Computed, Ref, Resource, Stage
+from hpcplane.engine.provider import Design
+from hpcplane.model.backends.google_storage import DEFAULT_LUSTRE_THROUGHPUT, sizes_of
+from hpcplane.model.base import Json
+from hpcplane.model.nodes import Login
+from hpcplane.model.spec import Storage
+from hpcplane.model.vendors.google import Google, GoogleStorage
+from hpcplane.providers.google import labels
+from hpcplane.providers.google.cluster import ADDRESS as CLUSTER
+from hpcplane.providers.google.cluster import Cluster
+from hpcplane.providers.google.network import Firewall, Network, Router, Subnet
+from hpcplane.providers.google.partition import Partition, address_of
+from hpcplane.providers.google.service_access import ServicePeering, ServiceRange
+from hpcplane.providers.google.startup import startup_of
+from hpcplane.providers.google.storage_choices import STORAGE_KINDS, with_home
+
+_VPC, _SUBNET, _ROUTER = "network.vpc", "network.subnet", "network.router"
+_SERVICE_RANGE, _SERVICE_PEERING = "network.service_range", "network.service_peering"
+# The service asks for these of a network that it did not make. Both are Google's own addresses.
+_IDENTITY_AWARE_PROXY = ["35.235.240.0/20"]
+_HEALTH_CHECKERS = ["35.191.0.0/16", "130.211.0.0/22"]
+
+
+def blueprint(design: Design) -> Blueprint:
+    design = replace(design, spec=with_home(design.spec, design.choices["default_home"]))
+    spec = design.spec
+    foundation = list(_foundation(design))
+    gateways = list(_gateways(design))
+    # What a file system needs in order to be of use, and so must go after it.
+    needed = tuple(resource.address for resource in foundation)
+    storage = [_storage(design, name, entry, needed) for name, entry in spec.storage.items()]
+    cluster = _cluster(design, (*needed, *(r.address for r in gateways if r.address == _ROUTER)))
+    queues = [
+        Resource(
+            address_of(name),
+            Partition.name,
+            Stage.QUEUES,
+            {"cluster": Ref(CLUSTER), **_queue(design, name)},
+        )
+        for name in spec.queues
+    ]
+    return Blueprint.of([*foundation, *gateways, *storage, cluster, *queues], _outputs(design))
+
+
+def _foundation(design: Design) -> Iterator[Resource]:
+    """A file system cannot leave its network, so all this is retained with one. It is free."""
+    chosen = design.choices["network"]
+    if existing := chosen.get("existing"):
+        yield Resource(_VPC, Network.name, Stage.NETWORK, {}, existing_id=existing["network"])
+        yield Resource(_SUBNET, Subnet.name, Stage.NETWORK, {}, existing_id=existing["subnet"])
+        return
+    kept = {entry.type for entry in design.spec.storage.values() if entry.retain} - {"bucket"}
+    in_vpc = {"network": Ref(_VPC)}
+
+    def part(address: str, kind: str, properties: Json, retain: bool = bool(kept)) -> Resource:
+        return Resource(address, kind, Stage.NETWORK, properties, retain=retain)
+
+    yield part(_VPC, Network.name, {})
+    subnet = {"cidr": chosen["cidr"], "private_google_access": True}
+    yield part(_SUBNET, Subnet.name, in_vpc | subnet)
+    rules = {
+        "internal": _rule([chosen["cidr"]], ["tcp", "udp", "icmp"]),
+        "ssh": _rule(_IDENTITY_AWARE_PROXY, ["tcp:22"]),
+        "health": _rule(_HEALTH_CHECKERS, ["tcp:8319"]),
+    }
+    if service_cidr := chosen.get("service_cidr"):
+        rules["lustre"] = _rule([service_cidr], ["tcp:988", "tcp:6988"])
+        needed = "lustre" in kept
+        yield part(_SERVICE_RANGE, ServiceRange.name, in_vpc | {"cidr": service_cidr}, needed)
+        peering = in_vpc | {"range": Ref(_SERVICE_RANGE)}
+        yield part(_SERVICE_PEERING, ServicePeering.name, peering, needed)
+    for name, rule in rules.items():
+        yield part(f"network.firewalls.{name}", Firewall.name, rule)
+
+
+def _gateways(design: Design) -> Iterator[Resource]:
+    spec = design.spec
+    if spec.network.internet == "nat" and not spec.network.existing:
+        yield Resource(_ROUTER, Router.name, Stage.GATEWAYS, {"network": Ref(_VPC), "nat": True})
+    sources: dict[tuple[str, int], set[str]] = {}
+    for service in (spec.login or Login()).services:
+        sources.setdefault((service.protocol, service.port), set()).update(service.source_cidrs)
+    for (protocol, port), cidrs in sources.items():
+        rule = _rule(sorted(cidrs), [f"{protocol}:{port}"])
+        yield Resource(f"login.firewalls.{protocol}-{port}", Firewall.name, Stage.GATEWAYS, rule)
+
+
+def _rule(sources: list[str], allowed: list[str]) -> Json:
+    return {"network": Ref(_VPC), "enabled": True, "sources": sources, "allowed": allowed}
+
+
+def _storage_id(design: Design, name: str) -> Ref:
+    bucket = design.spec.storage[name].type == "bucket"
+    return Ref(f"storage.{name}.{'bucket' if bucket else 'file_system'}")
+
+
+def _storage(design: Design, name: str, storage: Storage, network: tuple[str, ...]) -> Resource:
+    address, kind = _storage_id(design, name).address, STORAGE_KINDS[storage.type][0].name
+    if storage.existing_id:
+        return Resource(address, kind, Stage.STORAGE, {}, existing_id=storage.existing_id)
+    own, region = storage.google or GoogleStorage(), design.spec.region
+    properties: Json = {"labels": labels.desired_labels(design)}
+    if storage.type == "bucket":
+        properties |= {
+            "location": region,
+            "storage_class": own.storage_class or "standard",
+            "hierarchical_namespace": own.hierarchical_namespace,
+            "private": True,
+        }
+        return Resource(address, kind, Stage.STORAGE, properties, retain=storage.retain)
+    properties |= {
+        "location": region if own.tier == "regional" else design.choices["zone"],
+        "network": Ref(_VPC),
+        "size_gib": storage.size_gib or sizes_of(storage)[0].start,
+    }
+    if storage.type == "lustre":
+        properties["throughput"] = own.throughput_mbps_per_tib or DEFAULT_LUSTRE_THROUGHPUT
+    else:
+        properties["tier"] = own.tier or "zonal"
+        if design.choices["network"].get("existing", {}).get("shared_vpc"):
+            properties["shared_vpc"] = True
+    return Resource(address, kind, Stage.STORAGE, properties, after=network, retain=storage.retain)
+
+
+def _nodes(design: Design, queue: str | None) -> Json:
+    startup = startup_of(design.spec, queue)
+    by_path = sorted((path, name) for name, path in startup.paths.items())
+    return {
+        "mounts": [{"path": path, "storage": _storage_id(design, name)} for path, name in by_path],
+        "startup_script": startup.script,
+        "labels": labels.desired_labels(design) | ({labels.QUEUE: queue} if queue else {}),
+    }
+
+
+def _queue(design: Design, name: str) -> Json:
+    chosen, own = design.choices["queues"][name], design.spec.queues[name].google
+    return {
+        "name": name,
+        **{field: chosen[field] for field in ("machines", "static_nodes", "dynamic_nodes")},
+        **_nodes(design, name),
+        **({"default": True} if own and own.default else {}),
+    }
+
+
+def _cluster(design: Design, after: tuple[str, ...]) -> Resource:
+    spec, choices = design.spec, design.choices
+    if host := choices.get("host"):
+        return Resource(CLUSTER, Cluster.name, Stage.CLUSTER, {}, existing_id=host)
+    login, own = spec.login or Login(), spec.google or Google()
+    properties = {
+        "network": Ref(_VPC),
+        "subnet": Ref(_SUBNET),
+        "zone": choices["zone"],
+        "description": spec.description,
+        "labels": labels.desired_labels(design),
+        "storage": [
+            {"type": STORAGE_KINDS[entry.type][1], "id": _storage_id(design, name)}
+            for name, entry in sorted(spec.storage.items())
+        ],
+        "login": {
+            "count": login.count,
+            "machine_type": choices["login"]["machine_type"],
+            "public_address": login.public_address,
+            "os_login": own.os_login,
+            **_nodes(design, None),
+        },
+        "login_disk": choices["login"]["disk"],
+        "prolog_scripts": own.prolog_scripts,
+        "epilog_scripts": own.epilog_scripts,
+        # The service makes no cluster without a partition.
+        "first_queue": _queue(design, next(iter(spec.queues))),
+    }
+    return Resource(CLUSTER, Cluster.name, Stage.CLUSTER, properties, after=after)
+
+
+def _outputs(design: Design) -> Json:
+    spec, zone = design.spec, design.choices["zone"]
+    nodes = Ref(CLUSTER, "login_nodes")
+    return {
+        "cluster_id": Ref(CLUSTER),
+        "network": {"vpc_id": Ref(_VPC), "subnet_ids": [Ref(_SUBNET)], "zones": [zone]},
+        "login": {
+            "instances": nodes,
+            "command": Computed(_ssh_command, (Ref(CLUSTER), zone, nodes)),
+        },
+        "queues": {name: {"name": name, "id": Ref(address_of(name))} for name in spec.queues},
+        "storage": {
+            name: {
+                "bucket" if entry.type == "bucket" else "file_system_id": _storage_id(design, name),
+                "mounts": [mount.path for mount in entry.mounts],
+            }
+            for name, entry in spec.storage.items()
+        },
+    }
+
+
+def _ssh_command(cluster_name: str, zone: str, nodes: list[str]) -> str | None:
+    where = f"--project {cluster_name.split('/')[1]} --zone {zone}"
+    return f"gcloud compute ssh {nodes[0]} {where} --tunnel-through-iap" if nodes else None

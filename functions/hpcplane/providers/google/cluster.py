@@ -1,0 +1,182 @@
+"""The cluster itself: its network, storage, login nodes and Slurm settings, but not its queues."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from hpcplane.engine.faults import DeniedError, NotYetError
+from hpcplane.engine.kind import Observed, Owner, Phase, Tagged, Target
+from hpcplane.model.base import Json
+from hpcplane.model.errors import Reason
+from hpcplane.providers.google import labels
+from hpcplane.providers.google.cloud import CLUSTERS, NOT_FOUND, Google, last_part
+from hpcplane.providers.google.kind import GoogleKind, Started, request_id
+from hpcplane.providers.google.layout import Layout, boot_disk
+
+ADDRESS = "cluster"
+# Shown for the first queue once the cluster exists: from then on its partition answers for it.
+_HANDED_OVER = "(see its partition)"
+
+
+def read_cluster(google: Google, name: str) -> Json | None:
+    return google.sdk(CLUSTERS, "get_cluster", {"name": name}, ignore=[NOT_FOUND]) or None
+
+
+def all_clusters(google: Google) -> Iterator[Json]:
+    return google.sdk_listed(CLUSTERS, "clusters", google.region)
+
+
+def at_rest(google: Google, name: str) -> Layout:
+    """The cluster to edit. There is no etag, so it is read just before, and never in mid-change."""
+    cluster = read_cluster(google, name)
+    if cluster is None:
+        message = f"{name} does not exist. Send repair_cluster to make it again."
+        raise DeniedError(message, reason=Reason.NOT_FOUND)
+    if cluster.get("reconciling"):
+        raise NotYetError("another change to the cluster is under way")
+    return Layout(cluster)
+
+
+def send_edits(google: Google, target: Target, layout: Layout) -> Started:
+    if not (mask := layout.update_mask()):
+        return None
+    request = {"cluster": layout.cluster, "updateMask": ",".join(mask)}
+    request["requestId"] = request_id(target, request)
+    return str(google.sdk(CLUSTERS, "update_cluster", request)["name"])
+
+
+class Cluster(GoogleKind):
+    name = "google.cluster"
+    service = CLUSTERS
+    replace_on = frozenset({"network", "subnet", "zone"})
+    sets = frozenset({"storage"})
+    write_only = frozenset({"login_disk"})
+    exclusive = True
+    one_at_a_time = True
+    typical_seconds = 600
+    timeout_seconds = 3600
+
+    def id_for(self, google: Google, target: Target) -> str:
+        # At most ten letters and digits.
+        short = labels.letters_and_digits(target.owner.cluster)[:4]
+        return google.path(f"locations/{google.region}/clusters/{(short + target.token)[:10]}")
+
+    def read(self, google: Google, id_: str) -> Json | None:
+        return read_cluster(google, id_)
+
+    def describe(self, target: Target, id_: str, found: Json) -> Observed:
+        layout = Layout(found)
+        login, known = layout.login, _storage_ever_given(target)
+        properties = {
+            "network": layout.network.get("network"),
+            "subnet": layout.network.get("subnetwork"),
+            "zone": layout.zone,
+            "description": layout.cluster["description"],
+            "labels": labels.managed(target, found.get("labels", {})),
+            "storage": [
+                {"type": storage["type"], "id": storage["id"]}
+                for storage in layout.storage().values()
+                # Taking off what someone had the service make would destroy it.
+                if storage["id"] in known or not storage["bundled"]
+            ],
+            "login": {
+                "count": int(login.get("count", 0)),
+                "machine_type": login.get("machineType"),
+                "public_address": login.get("enablePublicIps", False),
+                "os_login": login.get("enableOsLogin", False),
+                "mounts": layout.mounts_of(login),
+                "startup_script": login.get("startupScript", ""),
+                "labels": labels.managed(target, login.get("labels", {})),
+            },
+            "prolog_scripts": layout.slurm["prologBashScripts"],
+            "epilog_scripts": layout.slurm["epilogBashScripts"],
+            "first_queue": _HANDED_OVER,
+        }
+        if found.get("reconciling"):
+            return Observed(id_, Phase.PENDING, properties, message="reconciling")
+        instances = [last_part(node["instance"]) for node in login.get("instances", [])]
+        if not instances and "login_nodes" not in target.attributes:
+            # It has no state, and the create's operation is unknown if the answer was lost.
+            message = "it came up with no login node; its operation in Google's console says why"
+            return Observed(id_, Phase.FAILED, properties, message=message)
+        return Observed(id_, properties=properties, attributes={"login_nodes": instances})
+
+    def same(self, name: str, expected: Any, actual: Any) -> bool:
+        if name in ("network", "subnet"):  # The project may come back as its number.
+            return last_part(expected) == last_part(actual)
+        return name == "first_queue" and actual == _HANDED_OVER
+
+    def insert(self, google: Google, target: Target, id_: str) -> Started:
+        wanted = target.properties
+        network = {"network": wanted["network"], "subnetwork": wanted["subnet"]}
+        layout = Layout(
+            {"name": id_, "networkResources": {"network": {"config": {"existingNetwork": network}}}}
+        )
+        layout.login["zone"] = wanted["zone"]
+        layout.login |= boot_disk(id_, wanted["zone"], wanted["login_disk"])
+        _configure(layout, target)
+        layout.add_partition(wanted["first_queue"])
+        parent, _, name = id_.rpartition("/clusters/")
+        request = {"parent": parent, "clusterId": name, "cluster": layout.cluster}
+        request["requestId"] = request_id(target, "create")
+        return str(google.sdk(CLUSTERS, "create_cluster", request)["name"])
+
+    def patch(
+        self, google: Google, target: Target, observed: Observed, changed: frozenset[str]
+    ) -> Started:
+        layout = at_rest(google, observed.id)
+        unwanted = [s["id"] for s in observed.properties["storage"]]
+        unwanted = [id_ for id_ in unwanted if id_ not in _ids(target.properties)]
+        for key, storage in layout.storage().items():
+            if storage["id"] in unwanted:
+                layout.detach(key)
+        _configure(layout, target)
+        return send_edits(google, target, layout)
+
+    def remove(self, google: Google, target: Target, observed: Observed) -> Started:
+        known = _storage_ever_given(target)
+        for storage in Layout(observed.raw).storage().values():
+            if storage["bundled"] and storage["id"] not in known:
+                raise DeniedError(
+                    f"Someone added {storage['id']} to the cluster, and it would be deleted too. "
+                    "Save its data and take it off the cluster, then delete again.",
+                    reason=Reason.WOULD_DELETE_DATA,
+                )
+        request = {"name": observed.id, "requestId": request_id(target, "delete")}
+        return google.sdk(CLUSTERS, "delete_cluster", request, ignore=[NOT_FOUND]).get("name")
+
+    def list_tagged(self, cloud: Google, owners: Sequence[Owner]) -> list[Tagged]:
+        uids = {owner.uid for owner in owners}
+        return [
+            Tagged(cluster["name"], uid, ADDRESS)
+            for cluster in all_clusters(cloud)
+            if (uid := cluster.get("labels", {}).get(labels.UID)) in uids
+        ]
+
+
+def _configure(layout: Layout, target: Target) -> None:
+    wanted, login = target.properties, target.properties["login"]
+    layout.cluster["description"] = wanted["description"]
+    layout.cluster["labels"] = labels.merged(target, layout.cluster.get("labels", {}))
+    layout.slurm["prologBashScripts"] = wanted["prolog_scripts"]
+    layout.slurm["epilogBashScripts"] = wanted["epilog_scripts"]
+    for storage in wanted["storage"]:
+        layout.attach(storage["type"], storage["id"])
+    layout.set_mounts(layout.login, login["mounts"])
+    fields = {
+        "count": str(login["count"]),
+        "machineType": login["machine_type"],
+        "enablePublicIps": login["public_address"],
+        "enableOsLogin": login["os_login"],
+        "startupScript": login["startup_script"],
+        "labels": labels.merged(target, layout.login.get("labels", {})),
+    }
+    # The service leaves out what is empty. So do we, or the login nodes would seem edited.
+    layout.login |= {name: value for name, value in fields.items() if value or name in layout.login}
+
+
+def _ids(properties: Json) -> set[str]:
+    return {storage["id"] for storage in properties.get("storage", [])}
+
+
+def _storage_ever_given(target: Target) -> set[str]:
+    return {id_ for given in (target.properties, *target.earlier) for id_ in _ids(given)}

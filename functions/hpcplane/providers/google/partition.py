@@ -1,0 +1,178 @@
+"""A queue: a partition of the cluster, with a node set and a compute resource for each type.
+
+Its id is the cluster's name, a colon and its own. Every write edits the one cluster resource.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from hpcplane.engine.faults import DeniedError
+from hpcplane.engine.kind import JobHolder, Observed, Owner, Phase, Tagged, Target
+from hpcplane.model.base import Json
+from hpcplane.model.errors import Reason
+from hpcplane.providers.google import labels
+from hpcplane.providers.google.cloud import ALREADY_EXISTS, CLUSTERS, COMPUTE, Google
+from hpcplane.providers.google.cluster import all_clusters, at_rest, read_cluster, send_edits
+from hpcplane.providers.google.kind import GoogleKind, Started
+from hpcplane.providers.google.layout import Layout, counts, of_instances
+
+_UP = ("PROVISIONING", "STAGING", "RUNNING", "REPAIRING")
+
+
+def address_of(queue: str) -> str:
+    return f"queues.{queue}.partition"
+
+
+def owner_of(layout: Layout, partition: str) -> str | None:
+    """The uid in the labels of its node sets."""
+    found = of_instances(layout.node_sets(partition), "labels", {})
+    return next((each[labels.UID] for each in found if labels.UID in each), None)
+
+
+class Partition(GoogleKind, JobHolder[Google]):
+    name = "google.partition"
+    service = CLUSTERS
+    replace_on = frozenset({"cluster", "name", "machines"})
+    exclusive = True
+    one_at_a_time = True
+    takes_submissions = True
+    is_part = True
+    typical_seconds = 120
+    # One step adds all of a cluster's queues, and they take turns.
+    timeout_seconds = 4 * 3600
+
+    def id_for(self, google: Google, target: Target) -> str:
+        return f"{target.properties['cluster']}:{target.properties['name']}"
+
+    def read(self, google: Google, id_: str) -> Json | None:
+        """The whole cluster, if it has the partition or may be on its way to or from having it."""
+        cluster_name, name = _parts(id_)
+        cluster = read_cluster(google, cluster_name)
+        present = cluster and (name in Layout(cluster).partitions or cluster.get("reconciling"))
+        return cluster if present else None
+
+    def describe(self, target: Target, id_: str, found: Json) -> Observed:
+        cluster_name, name = _parts(id_)
+        layout = Layout(found)
+        if name not in layout.partitions:
+            return Observed(id_, Phase.DELETING, message="reconciling")
+        node_sets = layout.node_sets(name)
+
+        def odd_one(field: str, values: list[Any]) -> Any:
+            """The node sets should agree. One that does not is the one to show."""
+            return next((v for v in values if v != target.properties.get(field)), values[0])
+
+        given_labels = of_instances(node_sets, "labels", {})
+        properties = {
+            "cluster": cluster_name,
+            "name": name,
+            "machines": [layout.machine_of(node_set) for node_set in node_sets],
+            "static_nodes": counts(node_sets, "staticNodeCount"),
+            "dynamic_nodes": counts(node_sets, "maxDynamicNodeCount"),
+            "mounts": odd_one("mounts", [layout.mounts_of(node_set) for node_set in node_sets]),
+            "startup_script": odd_one(
+                "startup_script", of_instances(node_sets, "startupScript", "")
+            ),
+            "labels": odd_one("labels", [labels.managed(target, each) for each in given_labels]),
+            "default": layout.default_partition == name,
+        }
+        if found.get("reconciling"):
+            return Observed(id_, Phase.PENDING, properties, message="reconciling")
+        return Observed(id_, properties=properties)
+
+    def made_for(self, target: Target, found: Json) -> bool:
+        layout, wanted = Layout(found), target.properties
+        machines = [layout.machine_of(node_set) for node_set in layout.node_sets(wanted["name"])]
+        ours = owner_of(layout, wanted["name"]) == target.owner.uid
+        return ours and machines == wanted["machines"]
+
+    def insert(self, google: Google, target: Target, id_: str) -> Started:
+        cluster_name, name = _parts(id_)
+        layout = at_rest(google, cluster_name)
+        if self.made_for(target, layout.cluster):
+            return None  # The cluster was created with it.
+        if name in layout.partitions and owner_of(layout, name) != target.owner.uid:
+            raise DeniedError(f"{id_} exists.", code=ALREADY_EXISTS)
+        _check_storage(layout, target)
+        layout.add_partition(target.properties)
+        return send_edits(google, target, layout)
+
+    def patch(
+        self, google: Google, target: Target, observed: Observed, changed: frozenset[str]
+    ) -> Started:
+        cluster_name, name = _parts(observed.id)
+        layout = at_rest(google, cluster_name)
+        _check_storage(layout, target)
+        present = of_instances(layout.node_sets(name), "labels", {})
+        layout.configure(target.properties, [labels.merged(target, each) for each in present])
+        return send_edits(google, target, layout)
+
+    def must_stay(self, google: Google, target: Target, observed: Observed) -> bool:
+        """A cluster keeps its last partition. That goes with it, or its successor overwrites it."""
+        return Layout(observed.raw).partitions == [_parts(observed.id)[1]]
+
+    def remove(self, google: Google, target: Target, observed: Observed) -> Started:
+        cluster_name, name = _parts(observed.id)
+        layout = at_rest(google, cluster_name)
+        layout.drop_partition(name)
+        return send_edits(google, target, layout)
+
+    def list_tagged(self, cloud: Google, owners: Sequence[Owner]) -> list[Tagged]:
+        uids = {owner.uid for owner in owners}
+        return [
+            Tagged(f"{layout.cluster['name']}:{name}", str(uid), address_of(name))
+            for layout in map(Layout, all_clusters(cloud))
+            for name in layout.partitions
+            if (uid := owner_of(layout, name)) in uids
+        ]
+
+    def active_jobs(self, cloud: Google, target: Target, observed: Observed) -> int:
+        """The service tells nothing of jobs. But Slurm starts a dynamic node only for a job, and
+        releases it soon after, so each node beyond the static ones stands for one."""
+        if not observed.properties:
+            return 0
+        selector = {labels.UID: target.owner.uid, labels.QUEUE: observed.properties["name"]}
+        nodes = cloud.listed(
+            COMPUTE,
+            cloud.path(f"zones/{Layout(observed.raw).zone}/instances"),
+            filter=" AND ".join(f'(labels.{key} = "{value}")' for key, value in selector.items()),
+        )
+        up = sum(node["status"] in _UP for node in nodes)
+        return max(up - int(sum(observed.properties["static_nodes"])), 0)
+
+    def displaces_jobs(self, before: Json, after: Json) -> bool:
+        """The service deletes nodes when a count is lowered, busy or not."""
+        return any(
+            new < old
+            for field in ("static_nodes", "dynamic_nodes")
+            for old, new in zip(before.get(field, []), after.get(field, []), strict=False)
+        )
+
+    def is_draining(self, observed: Observed) -> bool:
+        return True
+
+    def drain(self, cloud: Google, target: Target, observed: Observed) -> None:
+        """The service has no switch that closes a partition."""
+
+    def end_jobs(self, cloud: Google, target: Target, observed: Observed) -> None:
+        """Jobs end when their nodes go, so this is the change that was waiting for them."""
+        if self.displaces_jobs(observed.properties, target.properties):
+            self.update(cloud, target, observed, frozenset())
+        else:
+            self.delete(cloud, target, observed)
+
+
+def _parts(id_: str) -> tuple[str, str]:
+    cluster_name, _, name = id_.rpartition(":")
+    return cluster_name, name
+
+
+def _check_storage(layout: Layout, target: Target) -> None:
+    attached = {storage["id"] for storage in layout.storage().values()}
+    for mount in target.properties["mounts"]:
+        if mount["storage"] not in attached:
+            raise DeniedError(
+                f"The cluster does not have {mount['storage']}, which the queue mounts. "
+                "Send repair_cluster, or attach it to the cluster.",
+                reason=Reason.NOT_FOUND,
+            )

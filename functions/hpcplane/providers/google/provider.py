@@ -1,0 +1,58 @@
+"""Google Cluster Director as the engine sees it. The service has no way to run jobs."""
+
+from collections.abc import Iterable
+
+from hpcplane.engine.blueprint import Blueprint
+from hpcplane.engine.kind import Kind, Owner
+from hpcplane.engine.provider import Deployment, Design, Discovery, Provider
+from hpcplane.model.base import Json
+from hpcplane.model.requests import ImportSource
+from hpcplane.model.search import Found, Search
+from hpcplane.model.spec import Spec
+from hpcplane.providers.google.blueprint import blueprint
+from hpcplane.providers.google.choices import choose
+from hpcplane.providers.google.cloud import Google
+from hpcplane.providers.google.cluster import Cluster
+from hpcplane.providers.google.discovery import discover
+from hpcplane.providers.google.network import Firewall, Network, Router, Subnet
+from hpcplane.providers.google.partition import Partition
+from hpcplane.providers.google.search import search as search_google
+from hpcplane.providers.google.service_access import ServicePeering, ServiceRange
+from hpcplane.providers.google.storage_choices import STORAGE_KINDS
+
+_KINDS: list[Kind[Google]] = [
+    Network(),
+    Subnet(),
+    Firewall(),
+    Router(),
+    ServiceRange(),
+    ServicePeering(),
+    *(kind for kind, _ in STORAGE_KINDS.values()),
+    Cluster(),
+    Partition(),
+]
+
+
+class ClusterDirectorProvider(Provider[Google]):
+    fixed_fields = ("network.cidr", "network.existing")
+
+    def __init__(self) -> None:
+        self.kinds = {kind.name: kind for kind in _KINDS}
+
+    def connect(self, deployment: Deployment, spec: Spec) -> Google:
+        return Google.of(deployment, spec.region or deployment.region)
+
+    def choose(self, cloud: Google, owner: Owner, spec: Spec, before: Design | None) -> Json:
+        return choose(cloud, owner, spec, before)
+
+    def blueprint(self, design: Design) -> Blueprint:
+        return blueprint(design)
+
+    def discover(self, cloud: Google, owner: Owner, source: ImportSource) -> Discovery | None:
+        return discover(cloud, owner, source.ids)
+
+    def search(self, cloud: Google, search: Search) -> Iterable[Found]:
+        return search_google(cloud, search)
+
+
+PROVIDER = ClusterDirectorProvider()

@@ -1,0 +1,80 @@
+"""How one sort of node gets its mounts and runs its scripts.
+
+The service mounts a whole file system, writable, at one path. Other mounts are bound from that
+one by the startup script. Users' text enters the script only as quoted arguments.
+"""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from pathlib import PurePosixPath
+
+from hpcplane.model.backends.google_storage import HOME
+from hpcplane.model.nodes import Script
+from hpcplane.model.spec import Mount, Spec
+
+SCRIPT_BYTES = 64 * 1024  # The service takes 256 KB, but a resource's record must hold several.
+
+_OUT_OF_THE_WAY = "/mnt/hpcplane"
+_ROOTS = "/run/hpcplane"
+
+
+@dataclass(frozen=True)
+class Startup:
+    # Where the service mounts each storage entry.
+    paths: dict[str, str]
+    script: str
+
+
+def startup_of(spec: Spec, queue: str | None) -> Startup:
+    """For a queue's nodes, or with None for the login nodes."""
+    role = "login" if queue is None else "compute"
+    if queue is None:
+        scripts, text = spec.post_install, spec.google and spec.google.login_startup_script
+    else:
+        own = spec.queues[queue]
+        scripts = [*spec.post_install, *own.post_install]
+        text = own.google and own.google.startup_script
+    mounts = spec.mounts_of(queue, role)
+    paths = _service_paths(mounts)
+    wanted = [script for script in scripts if script.roles is None or role in script.roles]
+    commands = [*_binds(mounts, paths), *map(_download, wanted)]
+    if not commands:
+        return Startup(paths, text or "")
+    if text:
+        commands.append(["run_text", text])
+    return Startup(paths, _functions() + "".join(f"{shlex.join(c)}\n" for c in commands))
+
+
+@cache
+def _functions() -> str:
+    return files(__package__).joinpath("startup.sh").read_text(encoding="ascii")
+
+
+def _is_whole(mount: Mount) -> bool:
+    return mount.remote_path == "/" and not mount.read_only
+
+
+def _service_paths(mounts: Sequence[tuple[str, Mount]]) -> dict[str, str]:
+    taken = {PurePosixPath(mount.path) for _, mount in mounts}
+    paths = {name: HOME for name, mount in mounts if mount.path == HOME}
+    for name, mount in mounts:
+        # A bind around it would hide the service's mount.
+        if _is_whole(mount) and taken.isdisjoint(PurePosixPath(mount.path).parents):
+            paths.setdefault(name, mount.path)
+    return {name: paths.get(name, f"{_OUT_OF_THE_WAY}/{name}") for name, _ in mounts}
+
+
+def _binds(mounts: Sequence[tuple[str, Mount]], paths: dict[str, str]) -> Iterator[list[str]]:
+    bound = [(name, m) for name, m in mounts if not (_is_whole(m) and paths[name] == m.path)]
+    for name in dict(bound):
+        yield ["keep_root", paths[name], f"{_ROOTS}/{name}"]
+    for name, mount in bound:
+        folder = f"{_ROOTS}/{name}{mount.remote_path}"
+        yield ["bind_folder", folder, mount.path, "ro" if mount.read_only else "rw"]
+
+
+def _download(script: Script) -> list[str]:
+    return ["run_url", script.url, (script.sha256 or "").lower(), *script.arguments]

@@ -1,0 +1,243 @@
+"""Cluster Director's one resource, and the instances of its node sets."""
+
+import re
+from collections.abc import Callable
+
+from hpcplane.sandbox.cloud.calls import ApiError, Json, clone, omit
+from hpcplane.sandbox.cloud.google import catalog, cluster_rules, compute, operations
+from hpcplane.sandbox.cloud.google.api import checked, error, paged, require, route
+from hpcplane.sandbox.cloud.google.cluster_rules import only_config, slurm_of, storage_named
+from hpcplane.sandbox.cloud.world import Region, Resource
+
+CLUSTER = "google_cluster"
+# [docs] Static nodes beyond the quota fail the operation. The figure is [unconfirmed].
+VCPU_QUOTA = 3000
+
+_SERVICE = "hypercomputecluster"
+_ALL = "v1/projects/<project>/locations/<location>/clusters"
+_CREATE_SECONDS, _UPDATE_SECONDS, _DELETE_SECONDS = 600, 120, 300  # [unconfirmed]
+_OUTPUT_ONLY = ("createTime", "updateTime", "reconciling")
+# [gcloud] The paths that it sends. Lists and maps are replaced whole.
+_OWN_PATHS = ("description", "labels", "storageResources", "computeResources")
+_SLURM_FIELDS = (
+    *("loginNodes", "nodeSets", "partitions", "defaultPartition"),
+    *("prologBashScripts", "epilogBashScripts"),
+)
+
+
+def _parent(params: Json) -> str:
+    catalog.check_location(params["location"])
+    return f"projects/{params['project']}/locations/{params['location']}"
+
+
+def _cluster(region: Region, params: Json) -> Resource:
+    return compute.existing(region, CLUSTER, f"{_parent(params)}/clusters/{params['name']}")
+
+
+def _given(params: Json) -> Json:
+    return omit(checked("hypercomputecluster_v1", "Cluster", params["body"]), *_OUTPUT_ONLY)
+
+
+def _store(cluster: Resource, data: Json) -> None:
+    cluster.data, cluster.tags = data, dict(data.get("labels", {}))
+
+
+def _reconcile(
+    region: Region, cluster: Resource, seconds: float, finish: Callable[[], object]
+) -> Json:
+    """[sdk] There is no state: only `reconciling`, and the operation."""
+    cluster.data["reconciling"] = True
+
+    def end() -> None:
+        del cluster.data["reconciling"]
+        cluster.data["updateTime"] = _now(region)
+        finish()
+
+    return operations.start(region, cluster.id.rsplit("/", 2)[0], seconds, end)
+
+
+def _require_at_rest(cluster: Resource) -> None:
+    if cluster.data.get("reconciling"):  # [unconfirmed]
+        raise error("ABORTED", f"Another operation is in progress on {cluster.id}.")
+
+
+def _now(region: Region) -> str:
+    return region.timestamp.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+@route(_SERVICE, "CreateCluster", "POST", _ALL)
+def create(region: Region, params: Json) -> Json:
+    def make() -> Json:
+        id_ = params["query"].get("clusterId", "")
+        require(re.fullmatch(r"[a-z][a-z0-9]{0,9}", id_), "The cluster id is not valid.")  # [api]
+        name = f"{_parent(params)}/clusters/{id_}"
+        if region.get(CLUSTER, name):
+            raise error("ALREADY_EXISTS", f"Resource '{name}' already exists")
+        data = _given(params) | {"name": name, "createTime": _now(region)}
+        cluster_rules.check(region, data, {})
+        uses = _join_network(region, data)
+        cluster = region.add(Resource(CLUSTER, name, data, {}, {"uses": uses, "busy_nodes": {}}))
+        _store(cluster, data)
+        # [unconfirmed] A cluster whose create failed stays, to be deleted.
+        return _reconcile(region, cluster, _CREATE_SECONDS, lambda: _provision(region, cluster, {}))
+
+    return operations.once(region, params, "create cluster", make)
+
+
+def _join_network(region: Region, data: Json) -> list[str]:
+    (resource,) = data["networkResources"].values()
+    choice, config = only_config(resource)
+    require(choice == "existingNetwork", "The strict cloud does not emulate new_network.")
+    cluster_rules.check_existing_network(region, config)
+    resource["network"] = dict(config)
+    return list(config.values())
+
+
+def _provision(region: Region, cluster: Resource, before: Json) -> None:
+    data, slurm = cluster.data, slurm_of(cluster.data)
+    login = slurm["loginNodes"]
+    vcpus = 0
+    for node_set in slurm["nodeSets"]:
+        machine_type = cluster_rules.machine_type_of(region, data, node_set)
+        offered = catalog.machine_type(login["zone"], machine_type) or {}
+        vcpus += offered["guestCpus"] * int(node_set.get("staticNodeCount", 0))
+    if vcpus > VCPU_QUOTA:
+        message = f"Node creation failed: Quota CPUS exceeded. Limit {VCPU_QUOTA} in the region"
+        raise error("RESOURCE_EXHAUSTED", message)
+    _, project, *_, id_ = cluster.id.split("/")
+    login["instances"] = [
+        {"instance": f"projects/{project}/zones/{login['zone']}/instances/{id_}-login-{n:03}"}
+        for n in range(1, int(login["count"]) + 1)
+    ]
+    _settle_new_storage(region, cluster, before, data)
+
+
+def _settle_new_storage(region: Region, cluster: Resource, before: Json, after: Json) -> None:
+    """[unconfirmed] What the service made, it deletes with the cluster or with its entry."""
+
+    def made(data: Json) -> dict[tuple[str, str], Json]:
+        resources = data.get("storageResources", {}).values()
+        configs = ((storage_named(each), *only_config(each)) for each in resources)
+        return {named: config for named, choice, config in configs if choice.startswith("new")}
+
+    for word, id_ in made(before).keys() - made(after).keys():
+        if found := region.get(cluster_rules.STORAGE_TYPES[word], id_):
+            region.remove(found)
+    for (word, id_), config in made(after).items():
+        if (word, id_) not in made(before):
+            network = cluster.notes["uses"][0]
+            data = {"name": id_, **_as_its_service_shows(word, config, network)}
+            notes: Json = {"o": {}, "folders": {}} if word == "bucket" else {"uses": [network]}
+            region.add(Resource(cluster_rules.STORAGE_TYPES[word], id_, data, {}, notes))
+
+
+def _as_its_service_shows(word: str, config: Json, network: str) -> Json:
+    if word == "bucket":
+        return {"location": "US", "storageClass": "STANDARD", "labels": {}}
+    if word == "lustre":
+        return {"state": "ACTIVE", "network": network, "capacityGib": config.get("capacityGb")}
+    shares = [
+        {"name": share.get("fileShare"), "capacityGb": share.get("capacityGb")}
+        for share in config.get("fileShares", [])
+    ]
+    networks = [{"network": network}]
+    return {
+        "state": "READY",
+        "tier": config.get("tier"),
+        "fileShares": shares,
+        "networks": networks,
+    }
+
+
+@route(_SERVICE, "GetCluster", "GET", f"{_ALL}/<name>")
+def get(region: Region, params: Json) -> Json:
+    return _cluster(region, params).data
+
+
+@route(_SERVICE, "ListClusters", "GET", _ALL)
+def list_clusters(region: Region, params: Json) -> Json:
+    require(not params["query"].get("filter"), "The strict cloud does not emulate this filter.")
+    found = [each.data for each in region.all(CLUSTER) if each.id.startswith(f"{_parent(params)}/")]
+    return paged(region, found, params["query"], "clusters")
+
+
+@route(_SERVICE, "UpdateCluster", "PATCH", f"{_ALL}/<name>")
+def update(region: Region, params: Json) -> Json:
+    def make() -> Json:
+        cluster = _cluster(region, params)
+        _require_at_rest(cluster)
+        before = cluster.data
+        data = _masked(before, _given(params), params["query"].get("updateMask", ""))
+        cluster_rules.check(region, data, before)
+        instances = slurm_of(before)["loginNodes"].get("instances", [])  # [sdk] Output only.
+        slurm_of(data)["loginNodes"]["instances"] = instances
+        _store(cluster, data)  # [sdk] While it reconciles, it shows the intended state.
+
+        def finish() -> None:
+            try:
+                _provision(region, cluster, before)
+            except ApiError:
+                _store(cluster, before)  # [unconfirmed]
+                raise
+
+        return _reconcile(region, cluster, _UPDATE_SECONDS, finish)
+
+    return operations.once(region, params, "update cluster", make)
+
+
+def _masked(before: Json, given: Json, mask: str) -> Json:
+    data: Json = clone(before)
+    for path in mask.split(","):  # [sdk] At least one path, and no wildcard.
+        field = path.removeprefix("orchestrator.slurm.")
+        own = path == field
+        require(field in (_OWN_PATHS if own else _SLURM_FIELDS), f"Bad update mask path '{path}'.")
+        source, goal = (given, data) if own else (slurm_of(given), data["orchestrator"]["slurm"])
+        goal.pop(field, None)
+        if field in source:
+            goal[field] = source[field]
+    return data
+
+
+@route(_SERVICE, "DeleteCluster", "DELETE", f"{_ALL}/<name>")
+def delete(region: Region, params: Json) -> Json:
+    def make() -> Json:
+        cluster = _cluster(region, params)
+        _require_at_rest(cluster)
+
+        def finish() -> None:
+            _settle_new_storage(region, cluster, cluster.data, {})
+            region.remove(cluster)
+
+        return _reconcile(region, cluster, _DELETE_SECONDS, finish)
+
+    return operations.once(region, params, "delete cluster", make)
+
+
+def set_busy_nodes(region: Region, cluster_name: str, partition: str, count: int) -> None:
+    """Have Slurm hold this many dynamic nodes of the partition's first node set, as for jobs."""
+    cluster = compute.existing(region, CLUSTER, cluster_name)
+    (found,) = (each for each in slurm_of(cluster.data)["partitions"] if each["id"] == partition)
+    cluster.notes["busy_nodes"][found["nodeSetIds"][0]] = count
+
+
+@route("compute", "ListInstances", "GET", "compute/v1/projects/<project>/zones/<zone>/instances")
+def list_instances(region: Region, params: Json) -> Json:
+    terms = filter(None, params["query"].get("filter", "").split(" AND "))
+    matches = [re.fullmatch(r'\(labels\.([\w-]+) = "([\w-]*)"\)', term) for term in terms]
+    require(all(matches), "The strict cloud emulates only filters on labels.")
+    wanted = {(match[1], match[2]) for match in matches if match}
+    found = []
+    for cluster in region.all(CLUSTER):
+        slurm, (_, project, *_, id_) = slurm_of(cluster.data), cluster.id.split("/")
+        here = (project, slurm["loginNodes"]["zone"]) == (params["project"], params["zone"])
+        for node_set in slurm["nodeSets"] if here else ():
+            labels = node_set.get("computeInstance", {}).get("labels", {})  # [sdk] On each VM.
+            busy = cluster.notes["busy_nodes"].get(node_set["id"], 0)
+            # [docs] "Node lifecycle": lowering a count deletes nodes.
+            count = min(busy, int(node_set.get("maxDynamicNodeCount", 0)))
+            count += int(node_set.get("staticNodeCount", 0))
+            found += [
+                {"name": f"{id_}-{node_set['id']}-{n}", "status": "RUNNING", "labels": labels}
+                for n in range(count if wanted <= set(labels.items()) else 0)
+            ]
+    return paged(region, found, params["query"], at_least=20)

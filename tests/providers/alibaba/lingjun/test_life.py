@@ -7,8 +7,7 @@ import pytest
 from hpcplane.client import read_files
 from hpcplane.providers.alibaba.lingjun import api
 from tests.providers.alibaba.lingjun import by_hand
-from tests.providers.alibaba.lingjun.by_hand import Console, node, queue, spec
-from tests.support.plane import Plane
+from tests.providers.alibaba.lingjun.by_hand import node, queue, spec
 
 
 def calls(plane, operation):
@@ -21,9 +20,7 @@ def patch_nodes(plane, nodes, **fields):
     return plane.submit({**request, **fields})
 
 
-def test_the_examples_run_and_give_every_machine_back():
-    plane = Plane()
-    console = Console(plane)
+def test_the_examples_run_and_give_every_machine_back(plane, console):
     files = sorted(map(str, Path("events/alibaba-lingjun").iterdir()))
     *changes, delete = (
         r.model_dump(mode="json", exclude_unset=True) for r in read_files(*files).checked()
@@ -47,6 +44,8 @@ def test_the_examples_run_and_give_every_machine_back():
         "NCCLVersion": "2.19.3",
     }
     assert plane.drift("llm").findings == []
+    job = plane.submit({"action": "submit_job", "cluster": "llm", "pipeline": "burn-in"})
+    assert "Lingjun" in job.error.message
     assert plane.submit(delete).state == "SUCCEEDED"
     assert plane.cloud.inventory() == []
     assert len(api.free_nodes(console.cloud)) == 24
@@ -125,6 +124,23 @@ def test_a_failed_task_fails_one_operation_and_keeps_the_healthy_nodes(plane, co
     faulty.notes["faulty"] = False
     plane.succeed("delete_cluster", "demo")
     assert plane.cloud.inventory() == []
+
+
+def test_a_task_that_reads_do_not_show_yet_is_not_started_twice(plane, console):
+    plane.apply("demo", spec({"train": queue(1)}))
+    earlier = {}
+
+    def lag(made, proceed):
+        if made.operation not in ("DescribeCluster", "ListClusterNodes"):
+            return proceed()
+        if not console.region.all("lingjun_cluster", OperatingState="expanding"):
+            earlier[made.operation] = proceed()
+        return earlier[made.operation]
+
+    plane.interceptors.append(lag)
+    plane.cloud.world.time_scale = 0.05
+    assert patch_nodes(plane, {2: {}}).state == "SUCCEEDED"
+    assert len(calls(plane, "ExtendCluster")) == 2
 
 
 def test_a_cluster_that_fails_to_start_says_why_and_can_be_deleted(plane):

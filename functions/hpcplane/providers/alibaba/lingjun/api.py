@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from hpcplane.engine.faults import DeniedError
+from hpcplane.engine.faults import DeniedError, NotYetError
 from hpcplane.engine.kind import Target
 from hpcplane.model.backends.alibaba_lingjun import secret_named
 from hpcplane.model.base import Json
@@ -14,6 +14,8 @@ from hpcplane.providers.alibaba.cloud import Alibaba
 NETWORK, CONTROLLER, EXPERIMENTS = "eflo", "eflo-controller", "eflo-cnp"
 # The network API's code for "not found", inside an HTTP 200.
 ABSENT = "1003"
+# The controller's.
+NOT_FOUND = "RESOURCE_NOT_FOUND"
 # The cluster runs one task at a time.
 BUSY_STATES = ("initializing", "expanding", "shrinking")
 
@@ -67,23 +69,31 @@ def machine_types(cloud: Alibaba) -> dict[str, Json]:
     return {each["Name"]: each for each in found}
 
 
-def task_failure(cloud: Alibaba, id_: str | None) -> str | None:
+def task(cloud: Alibaba, id_: str | None) -> Json:
+    """Empty if there is none, or if the service has forgotten it."""
+    return cloud.call(CONTROLLER, "DescribeTask", ignore=[NOT_FOUND], TaskId=id_) if id_ else {}
+
+
+def failure_of(task: Json) -> str | None:
     """The service's words on a task that failed. None for any other."""
-    task = cloud.call(CONTROLLER, "DescribeTask", TaskId=id_) if id_ else {}
     if task.get("TaskState") != "execution_fail":
         return None
     said = [part.get("Message") for part in (task, *(task.get("Steps") or ()))]
     words = "; ".join(dict.fromkeys(text.rstrip(".") for text in said if text))
-    return f"task {id_} ended with: {words or 'no message'}"
+    return words or "no cause was given"
 
 
 def start_task(cloud: Alibaba, target: Target, action: str, **fields: Any) -> None:
     """Start a task, unless our last one failed. That is reported once, so a new key tries again."""
-    failure = task_failure(cloud, target.attributes.get("task_id"))
-    target.attributes.pop("task_id", None)
-    if failure:
+    last_id = target.attributes.pop("task_id", None)
+    last = task(cloud, last_id)
+    if last.get("TaskState") in ("waiting_to_run", "running"):
+        target.attributes["task_id"] = last_id
+        raise NotYetError(f"task {last_id} has not ended")
+    if failure := failure_of(last):
         raise DeniedError(
-            f"Lingjun's {failure}. Mend the node or leave it out, then use a new key.",
+            f"Task {last_id} failed: {failure}. Mend the node or leave it out, and send the "
+            "request again under a new key.",
             reason=Reason.RESOURCE_FAILED,
         )
     started = cloud.call(CONTROLLER, action, **fields)

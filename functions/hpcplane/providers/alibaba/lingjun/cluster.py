@@ -15,6 +15,7 @@ from hpcplane.providers.alibaba import tags
 from hpcplane.providers.alibaba.cloud import Alibaba, dig
 from hpcplane.providers.alibaba.kind import TaggedKind
 from hpcplane.providers.alibaba.lingjun import api
+from hpcplane.providers.alibaba.lingjun.node_group import delete_group
 from hpcplane.providers.alibaba.lingjun.vpd import api_type, delete_vpd
 
 CLUSTER_TYPES = {
@@ -59,13 +60,13 @@ class Cluster(TaggedKind):
             attributes["subnet_ids"] = sorted(subnet["SubnetId"] for subnet in subnets)
         failure = None
         if (state == "initializing" or "fail" in state) and not item.get("NodeCount"):
-            failure = api.task_failure(cloud, item.get("TaskId"))
+            failure = api.failure_of(api.task(cloud, item.get("TaskId")))
         return Observed(
             id=item["ClusterId"],
             phase=Phase.FAILED if failure else self.phase(item),
             properties={"vpc_id": item.get("VpcId"), "vpd_id": vpd_id},
             attributes=attributes,
-            message=failure or state,
+            message=failure or "",
             raw=item,
         )
 
@@ -117,14 +118,11 @@ class Cluster(TaggedKind):
                 reason=Reason.NOT_ALLOWED,
             )
         for group in groups:
-            cloud.call(
-                api.CONTROLLER,
-                "DeleteNodeGroup",
-                ClusterId=observed.id,
-                NodeGroupId=group["GroupId"],
-            )
-        cloud.call(api.CONTROLLER, "DeleteCluster", ClusterId=observed.id)
-        return True
+            delete_group(cloud, observed.id, group["GroupId"])
+        action = "DeleteCluster"
+        return bool(
+            cloud.call(api.CONTROLLER, action, ignore=[api.NOT_FOUND], ClusterId=observed.id)
+        )
 
 
 def _vpd_left_behind(cloud: Alibaba, target: Target) -> Observed | None:

@@ -6,7 +6,6 @@ No call here buys, unsubscribes or reimages a machine.
 import base64
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 
 from hpcplane.engine.faults import DeniedError
 from hpcplane.engine.kind import Created, JobHolder, Observed, Owner, Phase, Tagged, Target
@@ -25,12 +24,6 @@ _UPDATED_AS = {
     "key_pair": "KeyPairName",
     "user_data": "UserData",
 }
-
-
-@dataclass(frozen=True)
-class _Seen:
-    cluster: Json
-    nodes: list[Json]
 
 
 def address_of(queue: str) -> str:
@@ -65,9 +58,11 @@ class NodeGroup(JobHolder[Alibaba]):
         # Only the list is known to say that a group is absent.
         listed = api.node_groups(cloud, NodeGroupId=target.id)
         cluster = api.cluster(cloud, listed[0]["ClusterId"]) if listed else None
-        if cluster is None:
+        described = cluster and cloud.call(
+            api.CONTROLLER, "DescribeNodeGroup", ignore=[api.NOT_FOUND], NodeGroupId=target.id
+        )
+        if not (cluster and described):
             return None
-        described = cloud.call(api.CONTROLLER, "DescribeNodeGroup", NodeGroupId=target.id)
         nodes = api.nodes(cloud, cluster["ClusterId"], target.id)
         moving = [node for node in nodes if node["OperatingState"] in ("Extending", "Cutting")]
         busy = cluster["OperatingState"] in api.BUSY_STATES
@@ -76,7 +71,7 @@ class NodeGroup(JobHolder[Alibaba]):
             phase=Phase.PENDING if moving or busy else Phase.READY,
             properties={**read_settings(described), "nodes": sorted(n["NodeId"] for n in nodes)},
             message=f"the cluster is {cluster['OperatingState']}",
-            raw=_Seen(cluster, nodes),
+            raw=cluster,
         )
 
     def find(self, cloud: Alibaba, target: Target) -> list[str]:
@@ -133,7 +128,7 @@ class NodeGroup(JobHolder[Alibaba]):
         elif leaving:
             _shrink(cloud, target, observed, leaving)
         elif joining := sorted({*wanted["nodes"]} - {*present}):
-            vpd_id = dig(observed.raw.cluster, "Networks.VpdId")
+            vpd_id = dig(observed.raw, "Networks.VpdId")
             fields = extension(cloud, wanted, observed.id, joining, vpd_id)
             api.start_task(cloud, target, "ExtendCluster", **fields)
 
@@ -143,9 +138,7 @@ class NodeGroup(JobHolder[Alibaba]):
         if nodes := observed.properties["nodes"]:
             _shrink(cloud, target, observed, nodes)
             return False
-        which: Json = {"ClusterId": observed.properties["cluster_id"], "NodeGroupId": observed.id}
-        cloud.call(api.CONTROLLER, "DeleteNodeGroup", **which)
-        return True
+        return delete_group(cloud, observed.properties["cluster_id"], observed.id)
 
     def displaces_jobs(self, before: Json, after: Json) -> bool:
         return bool({*before.get("nodes", ())} - {*after["nodes"]})
@@ -162,6 +155,11 @@ class NodeGroup(JobHolder[Alibaba]):
     def end_jobs(self, cloud: Alibaba, target: Target, observed: Observed) -> None:
         for id_ in _experiments_hit(cloud, target, observed):
             cloud.call(api.EXPERIMENTS, "StopExperiment", ExperimentId=id_)
+
+
+def delete_group(cloud: Alibaba, cluster_id: str, id_: str) -> bool:
+    which: Json = {"ClusterId": cluster_id, "NodeGroupId": id_}
+    return bool(cloud.call(api.CONTROLLER, "DeleteNodeGroup", ignore=[api.NOT_FOUND], **which))
 
 
 def _marker(target: Target) -> str:

@@ -26,7 +26,7 @@ def choose_workloads(account: Account, spec: Spec, earlier: Json) -> Json:
     """The id and the defaults of each workload that a stage names."""
     named = {stage.workload for pipeline in spec.pipelines.values() for stage in pipeline.stages}
     chosen = {name: earlier[name] for name in sorted(named & earlier.keys())}
-    offered = []
+    offered: list[Json] = []
     if named - chosen.keys():
         offered = account.cloud.call(api.EXPERIMENTS, "ListWorkloads").get("Data") or []
     for found in offered:

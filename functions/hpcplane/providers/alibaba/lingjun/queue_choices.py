@@ -45,7 +45,7 @@ class Account:
         """Empty if the account has no such machine."""
         if id_ not in self._described:
             self._described[id_] = self.free_nodes.get(id_) or self.cloud.call(
-                api.CONTROLLER, "DescribeNode", ignore=["RESOURCE_NOT_FOUND"], NodeId=id_
+                api.CONTROLLER, "DescribeNode", ignore=[api.NOT_FOUND], NodeId=id_
             )
         return self._described[id_]
 

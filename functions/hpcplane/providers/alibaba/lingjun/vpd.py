@@ -68,7 +68,8 @@ class _NetworkPart(TaggedKind):
         return _PHASES.get(item["Status"], Phase.PENDING)
 
     def _observed(self, item: Json, properties: Json) -> Observed:
-        message = f"{item['Status']} {item.get('Message') or ''}".strip()
+        unavailable = item["Status"] == "Not Available"
+        message = (item.get("Message") or "it is not available") if unavailable else ""
         return Observed(item[self.id_field], self.phase(item), properties, {}, message, item)
 
 

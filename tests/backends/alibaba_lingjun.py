@@ -92,6 +92,7 @@ def change_stages(plane, held):
     console, which = Console(plane), {"TemplateId": int(held.id)}
     template = console.call(api.EXPERIMENTS, "GetExperimentPlanTemplate", **which)["Data"]
     steps = template["TemplatePipelineParam"]
+    del steps[0]["EnvParams"]["ResourceNodes"]
     steps[0]["EnvParams"]["WorkerNum"] += 1
     console.call(api.EXPERIMENTS, "UpdateExperimentPlanTemplate", TemplatePipeline=steps, **which)
 

@@ -28,7 +28,13 @@ def _updated(spec):
 
 
 SCENARIOS = [
-    Scenario("pcs", "aws-pcs", _spec, _updated, job={"job": {"command": "true", "queue": "cpu"}})
+    Scenario(
+        "pcs",
+        "aws-pcs",
+        _spec,
+        _updated,
+        job={"job": {"command": "true", "queue": "cpu", "user": "user1"}},
+    )
 ]
 
 

@@ -108,12 +108,9 @@ def _check_policy(spec: Spec, policy: FairShare, path: str) -> Iterator[Error]:
         yield invalid(at, "Slurm counts its decay in minutes. Give a multiple of 60.")
     elif policy.decay_seconds and HALF_LIFE in spec.scheduler.settings:
         yield invalid(at, f"scheduler.settings gives {HALF_LIFE} too. Keep one of the two.")
-    at, default = f"{path}.default_share", policy.default_share
-    if default and default.lower() not in accounts(spec):
-        yield invalid(at, f"No queue has the share {default}. Add it to shares.")
-    elif default and default != _default_share(spec):
+    if policy.default_share not in (None, _default_share(spec)):
         message = f"Slurm has one default for all queues, and another gives {_default_share(spec)}."
-        yield invalid(at, f"{message} Make them equal.")
+        yield invalid(f"{path}.default_share", f"{message} Make them equal.")
 
 
 def _check_users(spec: Spec, shares: list[str]) -> Iterator[Error]:

@@ -40,6 +40,10 @@ class Sort:
                 return rows
             parameters["nextToken"] = page["nextToken"]
 
+    def describe_all(self, aws: Aws, cluster_id: str | None = None) -> list[Json]:
+        found = (self.get(aws, row["id"], cluster_id) for row in self.summaries(aws, cluster_id))
+        return sorted(filter(None, found), key=lambda each: each["name"])
+
 
 CLUSTERS, GROUPS, QUEUES = Sort("cluster"), Sort("computeNodeGroup"), Sort("queue")
 

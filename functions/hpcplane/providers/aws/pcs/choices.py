@@ -24,12 +24,16 @@ from hpcplane.providers.aws import nodes
 from hpcplane.providers.aws.batch.sizing import rank_zones
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.network import choose_network
+from hpcplane.providers.aws.network.security_group import ALL_PROTOCOLS, SecurityGroup, rules_of
 from hpcplane.providers.aws.pcs.blueprint import blueprint
 from hpcplane.providers.aws.pcs.machines import Machines, types_to_look_up
 from hpcplane.providers.aws.pcs.people import choose_uids
 from hpcplane.providers.aws.storage import choose_storage
 
 DEFAULT_VERSION = "25.11"
+
+# The controller's and the nodes'.
+_SLURM_PORTS = (6817, 6818)
 
 
 def choose(aws: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:
@@ -67,6 +71,8 @@ def choose(aws: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:
     }
     if "imported" in earlier and default is None:
         choices["default_queue"] = None
+    if not before:
+        errors += _check_security_groups(aws, spec)
     if not errors:
         design = Design(owner, spec, choices)
         choices["size"] = attempt(lambda: _size(design, before))
@@ -99,6 +105,28 @@ def _controller_zone(spec: Spec, network: Json, earlier: Json) -> str:
         message = f"Slurm's controller is in {zone}, and PCS cannot move it. Keep that zone."
         raise RefusedError.because(Reason.IMMUTABLE_FIELD, message, "spec.network.zones")
     return zone
+
+
+def _check_security_groups(aws: Aws, spec: Spec) -> Iterator[Error]:
+    """PCS would take many minutes to find this out."""
+    if not (spec.network.existing and (ids := spec.network.existing.security_group_ids)):
+        return
+    groups = SecurityGroup().describe_ids(aws, ids).values()
+    rules = [rule for group in groups for rule in rules_of(group, "ingress")]
+    for port in _SLURM_PORTS:
+        if not any(_admits(rule, port) for rule in rules):
+            yield invalid(
+                "spec.network.existing.security_group_ids",
+                f"No rule of these groups lets Slurm in on TCP port {port}. Let one of them admit "
+                "all traffic from itself, or remove this field to get a group that does.",
+            )
+            return
+
+
+def _admits(rule: Json, port: int) -> bool:
+    if rule["protocol"] == "tcp":
+        return bool(rule["from_port"] <= port <= rule["to_port"])
+    return bool(rule["protocol"] == ALL_PROTOCOLS)
 
 
 def _accounting(spec: Spec, earlier: Json) -> bool:

@@ -9,11 +9,10 @@ from hpcplane.engine.faults import DeniedError, NotYetError
 from hpcplane.engine.kind import Created, Observed, Owner, Target
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason
-from hpcplane.providers.aws import tags
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.names import generated_name
 from hpcplane.providers.aws.pcs import api
-from hpcplane.providers.aws.pcs.kind import PcsKind
+from hpcplane.providers.aws.pcs.kind import PcsKind, require_own
 
 DEFAULT_IDLE_SECONDS = 600
 
@@ -91,18 +90,7 @@ class Cluster(PcsKind):
         return None
 
     def delete(self, cloud: Aws, target: Target, observed: Observed) -> bool:
-        if others := [
-            part["name"]
-            for part in api.parts_of(cloud, observed.id)
-            if part["status"] != "DELETING"
-            and (actual := api.tags_of(cloud, part)) is not None
-            and actual.get(tags.UID) != target.owner.uid
-        ]:
-            raise DeniedError(
-                f"{observed.id} has queues or node groups that were made by hand: "
-                f"{', '.join(others)}. Delete them, then send the request again under a new key.",
-                reason=Reason.NOT_ALLOWED,
-            )
+        require_own(cloud, target, api.parts_of(cloud, observed.id))
         return super().delete(cloud, target, observed)
 
     def list_candidates(self, cloud: Aws, owners: Sequence[Owner]) -> list[Json]:

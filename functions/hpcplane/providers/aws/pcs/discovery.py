@@ -31,9 +31,7 @@ _ITS_OWN = ("image", "subnets", "launch_template", "instance_profile", "settings
 
 
 def find_clusters(aws: Aws) -> Iterator[Found]:
-    for row in api.CLUSTERS.summaries(aws):
-        if (found := api.CLUSTERS.get(aws, row["id"])) is None:
-            continue
+    for found in api.CLUSTERS.describe_all(aws):
         read, labels = read_cluster(found), api.tags_of(aws, found) or {}
         subnet = Subnet().describe_ids(aws, [read["subnet"]]).get(read["subnet"])
         yield Found(
@@ -45,7 +43,7 @@ def find_clusters(aws: Aws) -> Iterator[Found]:
             details={
                 "arn": found["arn"],
                 **{name: read[name] for name in ("version", "size", "accounting")},
-                "queues": sorted(queue["name"] for queue in api.QUEUES.summaries(aws, row["id"])),
+                "queues": sorted(queue["name"] for queue in api.QUEUES.summaries(aws, found["id"])),
                 "cluster": labels.get(tags.CLUSTER),
                 "labels": labels,
             },
@@ -75,16 +73,11 @@ def discover(aws: Aws, owner: Owner, ids: list[str]) -> Discovery | None:
     if len(ids) > 1:
         message = "A PCS cluster comes with all its queues and node groups. Name the cluster alone."
         raise RefusedError(invalid(_IDS, message))
-    queues, groups = (_all(aws, sort, cluster["id"]) for sort in (api.QUEUES, api.GROUPS))
+    queues, groups = (sort.describe_all(aws, cluster["id"]) for sort in (api.QUEUES, api.GROUPS))
     made = _HandMade(cluster, queues, {group["id"]: group for group in groups})
     if errors := [*_check_objects(aws, [cluster, *queues, *groups]), *_check_shape(made)]:
         raise RefusedError(*errors)
     return _derive(aws, owner, made)
-
-
-def _all(aws: Aws, sort: api.Sort, cluster_id: str) -> list[Json]:
-    found = (sort.get(aws, row["id"], cluster_id) for row in sort.summaries(aws, cluster_id))
-    return sorted(filter(None, found), key=lambda each: each["name"])
 
 
 def _check_objects(aws: Aws, objects: list[Json]) -> Iterator[Error]:

@@ -164,6 +164,22 @@ class PcsKind(Kind[Aws]):
             cloud.call("pcs", "tag_resource", tags=to_set, **named)
 
 
+def require_own(cloud: Aws, target: Target, in_the_way: list[Json]) -> None:
+    """PCS deletes nothing that is in use, and what was made by hand is not ours to remove."""
+    if others := [
+        part["name"]
+        for part in in_the_way
+        if part["status"] != "DELETING"
+        and (actual := api.tags_of(cloud, part)) is not None
+        and actual.get(tags.UID) != target.owner.uid
+    ]:
+        raise DeniedError(
+            f"{target.id} is in use by queues or node groups that were made by hand: "
+            f"{', '.join(others)}. Delete them, then send the request again under a new key.",
+            reason=Reason.NOT_ALLOWED,
+        )
+
+
 def _causes(found: Json) -> str:
     messages = [each["message"] for each in found.get("errorInfo", []) if each.get("message")]
     return " ".join(messages) or "it gives no reason"

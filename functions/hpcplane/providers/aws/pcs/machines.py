@@ -189,12 +189,13 @@ class Machines:
 
     def _keep_imported(self, node: Node, unchanged: bool) -> None:
         spec, was = self.spec, self.before.spec if self.before else self.spec
-        if not unchanged or (spec.users, spec.directory) != (was.users, was.directory):
+        shared = ("users", "directory", "access")
+        if not unchanged or any(getattr(spec, name) != getattr(was, name) for name in shared):
             error = Error(
                 reason=Reason.NOT_ALLOWED,
                 message="These nodes were imported with a launch template of their own, so only "
-                "their number can change: not their types, disks, mounts, software or users. "
-                "Limit this change to other nodes, or add a new queue.",
+                "their number can change: not their types, disks, mounts, software, users or "
+                "access. Limit this change to other nodes, or add a new queue.",
                 path=node.path,
             )
             raise RefusedError(error)

@@ -13,7 +13,8 @@ from hpcplane.engine.kind import JobHolder, Observed, Owner, Phase, Tagged, Targ
 from hpcplane.model.base import Json
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.pcs import api, occupancy
-from hpcplane.providers.aws.pcs.kind import PcsKind
+from hpcplane.providers.aws.pcs.kind import PcsKind, require_own
+from hpcplane.providers.aws.pcs.queue import groups_of
 
 _UNPAID = ("payment-pending", "pending", "assessing", "delayed")
 _USABLE = ("scheduled", "active")
@@ -82,6 +83,15 @@ class _Group(PcsKind):
                 ignore=("InvalidInput",),
                 AWSServiceName="spot.amazonaws.com",
             )
+
+    def delete(self, cloud: Aws, target: Target, observed: Observed) -> bool:
+        try:
+            return super().delete(cloud, target, observed)
+        except NotYetError as error:
+            if error.code in api.BUSY:
+                queues = api.QUEUES.describe_all(cloud, observed.raw["clusterId"])
+                require_own(cloud, target, [q for q in queues if observed.id in groups_of(q)])
+            raise
 
     def list_tagged(self, cloud: Aws, owners: Sequence[Owner]) -> list[Tagged]:
         """Each of the two kinds keeps to its own."""

@@ -56,13 +56,9 @@ class Queue(PcsKind, JobHolder[Aws]):
         already = observed is not None and is_default(observed.properties["settings"])
         if already or not is_default(target.properties["settings"]):
             return
-        cluster_id = target.properties["cluster"]
-        for row in api.QUEUES.summaries(cloud, cluster_id):
-            other = api.QUEUES.get(cloud, row["id"], cluster_id)
-            if not other or other["name"] == self.name_of(target):
-                continue
+        for other in api.QUEUES.describe_all(cloud, target.properties["cluster"]):
             settings = api.settings_of(other)
-            if not is_default(settings):
+            if other["name"] == self.name_of(target) or not is_default(settings):
                 continue
             if (api.tags_of(cloud, other) or {}).get(tags.UID) == target.owner.uid:
                 given_up = api.custom_settings(settings | {DEFAULT: "NO"})

@@ -74,9 +74,19 @@ def terminate(region: Region, instance: Resource) -> None:
     region.retire(instance)
 
 
+def block_state(region: Region, template: Json) -> str | None:
+    """The state of the reservation that a launch template names, if there is such a one."""
+    target = template.get("CapacityReservationSpecification", {}).get("CapacityReservationTarget")
+    block = region.get("capacity_reservation", (target or {}).get("CapacityReservationId", ""))
+    return block.data["State"] if block else None
+
+
 def fill(region: Region, group: Resource) -> None:
-    """Launch up to the minimum."""
+    """Launch up to the minimum. [docs] A Capacity Block gives instances only while it is active."""
     wanted = group.data["scalingConfiguration"]["minInstanceCount"]
+    in_block = group.data["purchaseOption"] == "CAPACITY_BLOCK"
+    if in_block and block_state(region, group.notes["template"]) != "active":
+        return
     if not group.deleted and region.get("subnet", group.data["subnetIds"][0]):
         for _ in range(wanted - len(of_group(region, group))):
             launch(region, group)

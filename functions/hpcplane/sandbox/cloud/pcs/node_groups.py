@@ -77,11 +77,9 @@ def _check_purchase(region: Region, data: Json, template: Json) -> None:
     if data["purchaseOption"] == "CAPACITY_BLOCK":  # [docs] "Using Amazon EC2 Capacity Blocks"
         market = template.get("InstanceMarketOptions", {}).get("MarketType")
         check(market == "capacity-block", "The template's market type is not capacity-block.")
-        wanted = template.get("CapacityReservationSpecification", {})
-        key = wanted.get("CapacityReservationTarget", {}).get("CapacityReservationId", "")
-        block = region.get("capacity_reservation", key)
-        usable = block and block.data["State"] in ("scheduled", "active")
-        check(usable, f"The Capacity Block {key} is not scheduled or active.")
+        # That this holds for an update too is [unconfirmed].
+        usable = instances.block_state(region, template) in ("scheduled", "active")
+        check(usable, "The Capacity Block is not scheduled or active.")
 
 
 def _checked(region: Region, cluster: Resource, data: Json) -> Json:

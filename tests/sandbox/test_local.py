@@ -139,4 +139,16 @@ def test_bundle_has_the_handlers_and_their_data_but_not_the_sandbox():
     names = [Path(name) for name in zipfile.ZipFile(BytesIO(bundle.functions_zip())).namelist()]
     assert {"handlers", "engine", "providers"} <= {name.parts[1] for name in names}
     assert {name.parts[1] for name in names}.isdisjoint({"cli", "sandbox", "infra"})
-    assert "mount.sh" in {name.name for name in names}
+    assert {"mount.sh", "reading.source", "writing.source"} <= {name.name for name in names}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="A real Slurm needs Linux.")
+@pytest.mark.parametrize(
+    ("found", "words"), [(None, "needs slurmctld.*install-slurm"), ("/usr/bin/true", "needs root")]
+)
+def test_real_slurm_says_what_it_lacks_and_starts_nothing(home, monkeypatch, found, words):
+    monkeypatch.setattr("shutil.which", lambda name, path: found)
+    monkeypatch.setattr("os.geteuid", lambda: 1000)
+    with pytest.raises(local.SandboxError, match=words):
+        local.up(slurm=True)
+    assert not home.exists()

@@ -45,6 +45,8 @@ def check_job(spec: Spec, job: Job) -> Iterator[Error]:
         elif re.search("%[ja]", path.rpartition("/")[0].replace("%%", "")):
             yield invalid(field, "Slurm makes no folders for output. Use %j and %a in the name.")
     shares = {s for q in spec.queues.values() if q.fair_share for s in q.fair_share.shares}
-    if job.share and job.share not in shares:
-        known = f"Use one of {', '.join(sorted(shares))}" if shares else "Remove it"
-        yield invalid("share", f"No queue has the share {job.share}. {known}.")
+    queue = spec.queues.get(job.queue or "")
+    # A queue that lists its shares has had this checked already.
+    takes_any = queue and queue.fair_share and not queue.fair_share.shares
+    if takes_any and job.share and job.share not in shares:
+        yield invalid("share", f"Slurm knows only listed shares. Add {job.share} to the queue's.")

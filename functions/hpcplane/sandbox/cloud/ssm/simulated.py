@@ -124,7 +124,8 @@ def _start(slurm: _Slurm, job: Resource) -> None:
         group = _nodes_for(cluster_of(region, slurm.login), job.data)[0].group
     except _RefusedError:
         job.data["reason"] = "PartitionConfig"
-        return region.world.at(region.world.clock() + 60, lambda: _start(slurm, job))
+        region.world.at(region.world.clock() + 60, lambda: _start(slurm, job))
+        return
     running = instances.of_group(region, group)
     full = len(running) >= group.data["scalingConfiguration"]["maxInstanceCount"]
     busy = all(each.notes.get("busy") for each in running)

@@ -1,1 +1,1 @@
-"""The programs that run on a login node, as root, with its own Python (3.7 or later)."""
+"""The programs that run on a login node, as root, with its own Python (3.8 or later)."""

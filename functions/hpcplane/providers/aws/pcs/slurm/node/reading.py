@@ -7,6 +7,7 @@ only as the value of an option, and it never names a file that Slurm has no reco
 from __future__ import annotations
 
 import base64
+import functools
 import glob
 import json
 import os
@@ -87,8 +88,13 @@ def rows(*command: str) -> list[list[str]]:
     return [[cell.strip() for cell in line.split("|")] for line in lines if "|" in line]
 
 
+@functools.lru_cache
+def _configuration() -> str:
+    return run("scontrol", "show", "config")
+
+
 def setting(name: str) -> str:
-    found = re.search(rf"^{name} *= *(.*)$", run("scontrol", "show", "config"), re.MULTILINE)
+    found = re.search(rf"^{name} *= *(.*)$", _configuration(), re.MULTILINE)
     return found.group(1).strip() if found else ""
 
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
     from hpcplane.providers.aws.pcs.slurm.node.reading import (
         RECEIPTS,
+        BusyError,
         RefusedError,
         accounts,
         associations,
@@ -56,14 +57,18 @@ def submit(request: Any) -> Any:
             _make_room(request, who)
             # Held jobs are not checked against the nodes.
             run("sbatch", "--test-only", *command[2:], user=who.pw_name, feed=request["script"])
-            mine = int(run(*command, user=who.pw_name, feed=request["script"]).split(";")[0])
-            ids = sorted({mine, *ids_named(name)})
-        for twin in ids[1:]:
-            run("scancel", "--quiet", str(twin))
-        _release(name, str(ids[0]), request["priority"])
-        with open(f"{RECEIPTS}/{name}", "w") as file:
-            json.dump({"id": ids[0], "user": who.pw_name, "line": " ".join(command)}, file)
-        return {"id": str(ids[0])}
+            ids = [int(run(*command, user=who.pw_name, feed=request["script"]).split(";")[0])]
+        try:
+            first, *twins = sorted({*ids, *ids_named(name)})
+            for twin in twins:
+                run("scancel", "--quiet", str(twin))
+            _release(name, str(first), request["priority"])
+        except RefusedError as error:  # The job exists, so this is no refusal of it.
+            raise BusyError(str(error)) from error
+        # Without its receipt, the job is still known to Slurm.
+        with contextlib.suppress(OSError), open(f"{RECEIPTS}/{name}", "w") as file:
+            json.dump({"id": first, "user": who.pw_name, "line": " ".join(command)}, file)
+        return {"id": str(first)}
 
 
 def _job_user(name: "str | None") -> Any:
@@ -90,12 +95,15 @@ def _sbatch(request: Any, who: Any) -> "list[str]":
 
 
 def _make_room(request: Any, who: Any) -> None:
-    """The user's home, the folders for output, and the user's place in the share."""
+    """The user's home, the job's folders, and the user's place in the share."""
     if not os.path.lexists(who.pw_dir):  # Shared homes hide the one that the image came with.
         run("install", "-d", "-m", "700", "-o", str(who.pw_uid), "-g", str(who.pw_gid), who.pw_dir)
     for pattern in filter(None, (request["output"], request["error"])):
         folder = os.path.join(who.pw_dir, os.path.dirname(pattern).replace("%%", "%"))
         run("mkdir", "-p", "--", folder, user=who.pw_name)
+    if request["directory"]:  # The job makes it too, for a folder that only compute nodes have.
+        with contextlib.suppress(RefusedError):
+            run("mkdir", "-p", "--", request["directory"], user=who.pw_name)
     if request["enrol"] and has_accounting():
         with alone("accounts"):
             weights, users = associations()

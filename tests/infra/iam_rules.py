@@ -118,16 +118,49 @@ def _side_effects(call, inventory):
         yield Question("route53:AssociateVPCWithHostedZone")
 
 
+def _job_questions(call, action, inventory):
+    """From the service authorisation reference: the resources that each of these names."""
+    params, prefix = call.params, f"arn:aws:batch:{call.region}:{call.account}"
+    context = _tag_keys("Request", _request_tags(params))
+    named = (params.get(key) for key in ("jobQueue", "jobDefinition", "jobId"))
+    tags = {item.id: item.tags for item in inventory()}
+    resources = {name: tags.get(name, {}) for name in named if name}
+    if call.operation == "TerminateJob":
+        resources = {f"{prefix}:job/{name}": each for name, each in resources.items()}
+    elif call.operation == "SubmitJob":
+        resources[f"{prefix}:job/new"] = {}
+    elif call.operation == "RegisterJobDefinition":
+        resources[f"{prefix}:job-definition/{params['jobDefinitionName']}"] = {}
+    for arn, present in resources.items():
+        for each in (action, TAGGING["batch"]) if context else (action,):
+            yield Question(each, arn, context | _tag_keys("Resource", present))
+    if role := params.get("containerProperties", {}).get("jobRoleArn"):
+        yield Question("iam:PassRole", role)
+
+
+def rule_question(made, region, account):
+    bus, name = made.params["EventBusName"], made.params.get("Rule") or made.params["Name"]
+    path = name if bus == "default" else f"{bus}/{name}"
+    targets = [target["Arn"] for target in made.params.get("Targets", [])]
+    arn = f"arn:aws:events:{region}:{account}:rule/{path}"
+    return Question(
+        f"events:{made.operation}", arn, {"events:TargetArn": targets} if targets else {}
+    )
+
+
 def cloud_questions(call, inventory) -> Iterator[Question]:
     """`inventory` is a function that gives the cloud's resources as they are before the call."""
     action = f"{PREFIXES.get(call.service, call.service)}:{call.operation}"
     yield from map(Question, ON_OUR_BEHALF.get(action, ()))
+    if action == "logs:GetLogEvents":
+        stream = "log-group:{logGroupName}:log-stream:{logStreamName}".format(**call.params)
+        yield Question(action, f"arn:aws:logs:{call.region}:{call.account}:{stream}")
+        return
     if not call.writes:
         yield Question(action)
         return
-    if action == "batch:TerminateJob":
-        job = f"arn:aws:batch:{call.region}:{call.account}:job/{call.params['jobId']}"
-        yield Question(action, job)
+    if call.service == "batch" and call.operation.endswith(("Job", "JobDefinition")):
+        yield from _job_questions(call, action, inventory)
         return
     items = inventory()
     context = _tag_keys("Request", _request_tags(call.params))

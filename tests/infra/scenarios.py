@@ -191,4 +191,25 @@ def expiry(plane):
     assert plane.cluster("brief") is None
 
 
-SCENARIOS = (expiry, changes, meddling, closed_and_public_networks, hand_made, interruptions)
+def jobs(plane):
+    plane.aws("events").create_event_bus(Name="test")
+    triggers = {
+        "timed": {"template": "t", "schedule": "rate(1 day)"},
+        "own": {"template": "t", "event_pattern": {"source": ["portal"]}},
+    }
+    spec = {
+        "queues": {"q": {"instance_types": ["c5.4xlarge"], "max_nodes": 1}},
+        "access": {"s3": [{"prefix": "s3://bucket/in/"}]},
+        "job_templates": {"t": {"command": "true", "threads": 16}},
+    }
+    plane.apply("demo", spec | {"triggers": triggers})
+    plane.succeed("submit_job", "demo", template="t", idempotency_key="first")
+    plane.succeed("submit_job", "demo", template="t", job={"array": "1-2"})
+    plane.pass_time(600)
+    assert plane.query({"query": "job_logs", "arguments": {"key": "first"}})["result"]
+    plane.succeed("cancel_job", "demo", target="first")
+    plane.succeed("delete_cluster", "demo", running_jobs="end")
+    plane.run()
+
+
+SCENARIOS = (jobs, expiry, changes, meddling, closed_and_public_networks, hand_made, interruptions)

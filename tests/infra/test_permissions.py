@@ -7,7 +7,7 @@ import pytest
 
 from hpcplane.providers.aws.batch.blueprint import NODE_ACTIONS
 from hpcplane.sandbox.cloud import Call
-from tests.infra.iam_rules import Question, Role, cloud_questions
+from tests.infra.iam_rules import Question, Role, cloud_questions, rule_question
 from tests.infra.scenarios import SCENARIOS
 from tests.infra.stack import listed, resources
 from tests.support.plane import ACCOUNT, REGION, Plane
@@ -22,6 +22,7 @@ NAMES = {
     "NodeBoundary": f"arn:aws:iam::{ACCOUNT}:policy/test-node-boundary",
 }
 FUNCTIONS = ("intake", "forward", "begin", "step", "finish", "drift", "sweep", "trigger")
+FUNCTIONS += ("job", "query")
 READS = resources()["CloudReadPolicy"]["Properties"]["PolicyDocument"]["Statement"][0]["Action"]
 
 # Why a function may hold a grant that no scenario uses: (functions, actions, reason).
@@ -29,6 +30,7 @@ UNUSED = [
     (FUNCTIONS, ("logs:*", "xray:*"), "Lambda makes these calls for the function"),
     (("intake",), ("sqs:*",), "the event source mapping makes them"),
     (("forward",), ("sqs:SendMessage",), "its one call; the sandbox's tests enforce it"),
+    (("job",), ("sqs:SendMessage",), "Lambda sends its dead letters in its name"),
     (("step",), ("iam:AttachRolePolicy",), "Batch's node role has an inline policy only"),
     (
         ("begin", "drift", "sweep"),
@@ -36,7 +38,7 @@ UNUSED = [
         "imports, plans, job counts and searches for strays may observe any kind, as steps do",
     ),
     (
-        ("intake", "finish", "sweep", "trigger"),
+        ("intake", "finish", "sweep", "trigger", "job"),
         ("dynamodb:ConditionCheckItem", "dynamodb:DeleteItem"),
         "parts of the store's one transaction call; PutItem can already do as much harm",
     ),
@@ -48,6 +50,8 @@ def control_questions(made):
         prefix = f"arn:aws:states:{REGION}:{ACCOUNT}"
         yield Question("states:StartExecution", f"{prefix}:stateMachine:test-{made.params}")
         yield Question("states:DescribeExecution", f"{prefix}:execution:test-{made.params}:name")
+    elif made.service == "events" and made.operation != "PutEvents":
+        yield rule_question(made, REGION, ACCOUNT)
     elif made.service == "events":
         yield Question("events:PutEvents", "EventBus.Arn")
     elif made.operation == "QueryIndex":
@@ -122,3 +126,22 @@ OURS = {"aws:ResourceTag/hpcplane:deployment": "test"}
 )
 def test_a_step_may_not_reach_beyond_its_deployment(question):
     assert not Role("step", NAMES).allows(question)
+
+
+RULE = f"arn:aws:events:{REGION}:{ACCOUNT}:rule"
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        Question("events:PutRule", f"{RULE}/test-sweep"),
+        Question("events:DeleteRule", f"{RULE}/test/test-requests"),
+        Question("events:PutTargets", f"{RULE}/test.1", {"events:TargetArn": ["arn:aws:sqs:::q"]}),
+        Question("batch:SubmitJob", "queue", {"aws:RequestTag/hpcplane:deployment": "test"}),
+        Question("batch:TerminateJob", f"arn:aws:batch:{REGION}:{ACCOUNT}:job/theirs"),
+        Question("iam:PassRole", f"arn:aws:iam::{ACCOUNT}:role/test-StepRole"),
+    ],
+    ids=lambda question: question.action,
+)
+def test_the_job_function_may_not_reach_beyond_its_jobs_and_rules(question):
+    assert not Role("job", NAMES).allows(question)

@@ -44,5 +44,5 @@ def test_probe_writes_to_each_mount_and_fails_on_a_missing_one(tmp_path):
     paths[0].mkdir()
     assert subprocess.run(probe, capture_output=True, check=False).returncode != 0
     paths[1].mkdir()
-    assert f"{paths[0]} works" in subprocess.check_output(probe, text=True)
+    assert f"{paths[0]} can be written" in subprocess.check_output(probe, text=True)
     assert sorted(tmp_path.rglob("*")) == paths

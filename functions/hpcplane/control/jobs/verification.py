@@ -93,9 +93,10 @@ def _plan_trials(
 def _probe_lines(spec: Spec, queue: str) -> Iterator[str]:
     for _, mount in spec.mounts_of(queue):
         path = shlex.quote(mount.path)
-        if mount.read_only:
-            yield f"ls {path} >/dev/null"
-        else:
+        yield f"ls {path} >/dev/null; printf '%s can be read\\n' {path}"
+        if not mount.read_only:
+            # Where jobs do not run as root, the top of a healthy file system may be closed to them.
+            yield f'if [ "$(id -u)" = 0 ] || [ -w {path} ]; then'
             yield f'file=$(mktemp {path}/.hpcplane-verify.XXXXXX); echo ok >"$file"; rm "$file"'
-        yield f"printf '%s works\\n' {path}"
+            yield f"printf '%s can be written\\n' {path}; fi"
     yield "echo The node works"

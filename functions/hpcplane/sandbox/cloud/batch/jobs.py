@@ -88,7 +88,7 @@ def _dependencies(region: Region, params: Json, size: int) -> list[tuple[str, Re
 
 def _add(region: Region, job_id: str, data: Json, tags: dict[str, str], notes: Json) -> Resource:
     data = data | {"jobId": job_id, "jobArn": region.arn("batch", f"job/{job_id}")}
-    return region.add(Resource("job", job_id, data, tags, notes, implicit=True))
+    return region.add(Resource("job", job_id, data, tags, notes, implicit="parent" in notes))
 
 
 def _add_children(

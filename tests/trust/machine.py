@@ -20,6 +20,7 @@ from hypothesis.stateful import (
 )
 
 from hpcplane.engine.faults import CloudError
+from hpcplane.providers.aws.tags import ADDRESS, INCARNATION, UID
 from hpcplane.sandbox.cloud.faults import Faults
 from hpcplane.store import views
 from hpcplane.store.items import DUE
@@ -28,8 +29,7 @@ from tests.support.plane import Plane
 from tests.support.workflows import InjectedError, Killed
 from tests.trust import machine_moves as moves
 
-UID, ADDRESS = "hpcplane:uid", "hpcplane:address"
-# Twins count against the quotas until they are reaped.
+# Three clusters and their predecessors' leftovers need more than the default quotas.
 ROOMY = dict.fromkeys(("vpcs", "internet_gateways", "addresses", "nat_gateways_per_zone"), 50)
 # An index into whatever there is by then, so that what is drawn never depends on the state.
 picks = st.integers(0, 200)
@@ -60,8 +60,8 @@ class Fleet(RuleBasedStateMachine):
         self.swallowed = Swallowed()
         self.plane = None
 
-    @initialize(cloud_seed=st.integers(0, 999), first=moves.specs)
-    def start(self, cloud_seed, first):
+    @initialize(cloud_seed=st.integers(0, 999), first=moves.specs, mishap=moves.mishaps)
+    def start(self, cloud_seed, first, mishap):
         logging.getLogger("hpcplane").addHandler(self.swallowed)
         self.plane = plane = Plane(seed=cloud_seed, jitter=0.3)
         plane.interceptors.append(self._maybe_die)
@@ -71,7 +71,8 @@ class Fleet(RuleBasedStateMachine):
         plane.aws("batch").register_job_definition(**moves.JOB_DEFINITION)
         plane.pass_time(300)
         self.foreign = plane.cloud.inventory()
-        self._send({"action": "create_cluster", "cluster": moves.CLUSTERS[0], "spec": first})
+        create = {"action": "create_cluster", "cluster": moves.CLUSTERS[0], "spec": first}
+        self.send_a_request_into_trouble(create, mishap, 300)
 
     # What users do
 
@@ -118,14 +119,15 @@ class Fleet(RuleBasedStateMachine):
             with suppress(ValueError):
                 self.plane.cloud.end_job(job)
 
-    @rule(pick=picks)
-    def delete_by_hand(self, pick):
-        if item := _picked((i for i in self._ours() if i.type in moves.DELETIONS), pick):
+    @rule(chosen=st.lists(picks, min_size=2, max_size=5))
+    def delete_by_hand(self, chosen):
+        candidates = [item for item in self._ours() if item.type in moves.DELETIONS]
+        for item in filter(None, (_picked(candidates, pick) for pick in chosen)):
             with suppress(ClientError):  # It may be in use, or the cloud may be misbehaving.
                 moves.DELETIONS[item.type](self.plane.aws, item)
                 self.tally["hand deletions"] += 1
             if item.type == "file_system":
-                self.file_systems.pop(item.id)
+                self.file_systems.pop(item.id, None)
                 self.file_systems |= {i.id: i for i in self._ours(item.type) if _is_usable(i)}
 
     @rule(cluster=moves.clusters, spec=moves.specs)
@@ -140,9 +142,7 @@ class Fleet(RuleBasedStateMachine):
         self._calm_down()
         assert self.plane.cluster(cluster).state == "READY"
         assert self.plane.plan(cluster) == []
-        # A twin of a file system is reported and left alone.
-        findings = self.plane.drift(cluster).findings
-        assert [f for f in findings if not f.address.endswith(".file_system")] == []
+        assert self.plane.drift(cluster).findings == []
 
     # What goes wrong
 
@@ -184,6 +184,7 @@ class Fleet(RuleBasedStateMachine):
     @invariant()
     def promises_hold(self):
         self.each_key_takes_effect_once_and_in_lane_order()
+        self.nothing_is_made_twice()
         self.data_goes_only_when_that_was_asked_for()
         self.foreign_resources_are_untouched()
         self.nothing_crashed_unseen()
@@ -211,6 +212,14 @@ class Fleet(RuleBasedStateMachine):
                 assert moves.outline(stored.spec) == moves.replayed(edits)
                 assert stored.generation <= len(edits)
 
+    def nothing_is_made_twice(self):
+        made = [
+            (item.type, item.tags[UID], item.tags[ADDRESS], item.tags[INCARNATION])
+            for item in self._ours()
+            if INCARNATION in item.tags
+        ]
+        assert sorted(made) == sorted(set(made))
+
     def data_goes_only_when_that_was_asked_for(self):
         present = {item.id: item for item in self._ours("file_system") if _is_usable(item)}
         for item in (self.file_systems[id_] for id_ in self.file_systems.keys() - present.keys()):
@@ -218,7 +227,7 @@ class Fleet(RuleBasedStateMachine):
             assert any(
                 self.plane.operation(key).cluster_uid == item.tags[UID]
                 for key, request in self.sent.items()
-                if request.get("delete_data") or request["action"] == "delete_cluster"
+                if moves.gives_up_scratch(request)
             )
         self.file_systems = present
 

@@ -66,7 +66,6 @@ requests = st.one_of(
 )
 
 mishaps = st.one_of(
-    st.fixed_dictionaries({"calls_until_death": st.integers(0, 60), "after": st.booleans()}),
     one(
         [
             {"lose_response_share": 0.3},
@@ -77,6 +76,7 @@ mishaps = st.one_of(
             {"quotas": {"file_systems": 2}},
         ]
     ),
+    st.fixed_dictionaries({"calls_until_death": st.integers(0, 60), "after": st.booleans()}),
 )
 
 
@@ -116,6 +116,16 @@ def submit_job(plane, queue):
     share = {"shareIdentifier": "a", "schedulingPriorityOverride": 1} if shared else {}
     batch = plane.aws("batch")
     return batch.submit_job(jobName="job", jobQueue=queue.id, jobDefinition="job", **share)["jobId"]
+
+
+def gives_up_scratch(request):
+    if "spec" in request:
+        return "scratch" not in request["spec"]["storage"] and request.get("delete_data")
+    if request["action"] == "unmount_nas":
+        return request["name"] == "scratch" and request["delete_data"]
+    # A repair finishes an unmount that was cut short.
+    repairs = request["action"] == "repair_cluster" and request["delete_data"]
+    return repairs or request["action"] == "delete_cluster"
 
 
 def outline(spec):

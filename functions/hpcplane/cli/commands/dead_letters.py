@@ -26,7 +26,7 @@ def register(commands: Commands) -> None:
 def list_letters(context: Context) -> Exit:
     out, found = context.out, context.client().dead_letters()
     out.document(found)
-    _table(out, found.messages)
+    _show(out, found.messages)
     hidden = found.total - len(found.messages)
     more = f", of which SQS does not show {hidden} yet" if hidden else ""
     out.line(f"{show.count(found.total, 'dead letter')}{more}.")
@@ -41,7 +41,7 @@ def list_letters(context: Context) -> Exit:
 def redrive(context: Context) -> Exit:
     out, moved = context.out, context.client().redrive()
     out.document(moved)
-    _table(out, moved)
+    _show(out, moved)
     out.line(f"Sent {show.count(len(moved), 'request')} back to the request queue.")
     return Exit.OK
 
@@ -51,20 +51,17 @@ def discard(context: Context) -> Exit:
 
     out, deleted = context.out, dead_letters.discard(context.client().stack, context.options.ids)
     out.document(deleted)
-    _table(out, deleted)
+    _show(out, deleted)
     out.line(f"Deleted {show.count(len(deleted), 'dead letter')}.")
     return Exit.OK
 
 
-def _table(out: Output, letters: list[DeadLetter]) -> None:
-    if letters:
-        out.table(
-            ("ID", "SENT (UTC)", "WHAT", "CLUSTER", "KEY", "CAUSE"),
-            map(_row, letters),
-        )
-
-
-def _row(letter: DeadLetter) -> tuple[str | None, ...]:
-    what = letter.action if letter.is_request else letter.detail_type
-    sent = show.moment(letter.send_time)
-    return letter.message_id, sent, what, letter.cluster, letter.idempotency_key, letter.cause
+def _show(out: Output, letters: list[DeadLetter]) -> None:
+    """Not a table: with an id and a key in it, one would not fit a terminal."""
+    for letter in letters:
+        what = letter.action if letter.is_request else letter.detail_type
+        out.line(f"{letter.message_id}  {show.moment(letter.send_time)} UTC")
+        facts = {"what": what, "cluster": letter.cluster, "key": letter.idempotency_key}
+        for name, value in (facts | {"cause": letter.cause}).items():
+            if value:
+                out.line(f"  {name}: {value}")

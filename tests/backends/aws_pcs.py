@@ -33,7 +33,7 @@ SCENARIOS = [
         "aws-pcs",
         _spec,
         _updated,
-        job={"job": {"command": "true", "queue": "cpu", "user": "user1"}},
+        job={"job": {"command": "true", "queue": "cpu", "share": "physics"}},
     )
 ]
 

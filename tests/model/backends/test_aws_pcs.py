@@ -57,6 +57,10 @@ REFUSED = {
     "queues.q.max_nodes": {"queues": {"q": {"instance_types": ["a.b", "a.c"], "max_nodes": 1}}},
     "queues.q.capacity.type": {"queues": {"q": {"capacity": {"type": "flex_start"}}}},
     "queues.q.capacity.reservation": {"queues": {"q": {"capacity": {"type": "capacity_block"}}}},
+    "queues.q.interconnect": {
+        "queues": {"q": {"interconnect": "rdma"}},
+        "network": {"internet": "public"},
+    },
     "queues.q.scale_in": {"queues": {"q": {"scale_in": False}}},
     "queues.q.scratch": {"queues": {"q": {"scratch": "/opt"}}},
     "queues.q-queue": {"queues": {"q": {}, "q-queue": {}}},

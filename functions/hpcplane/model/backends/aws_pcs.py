@@ -80,6 +80,9 @@ def check(spec: Spec) -> Iterator[Error]:
     for name, queue in spec.queues.items():
         path, partition = f"spec.queues.{name}", partition_name(name)
         yield from _check_queue(queue, path)
+        if queue.interconnect == "rdma" and spec.network.internet == "public":
+            message = "Nodes with EFA may get no public address. Use `network.internet: nat`."
+            yield invalid(f"{path}.interconnect", message)
         if (first := partitions.setdefault(partition, name)) != name:
             yield invalid(path, f"It and {first} would both be {partition} in Slurm. Rename one.")
 

@@ -103,7 +103,8 @@ def test_a_new_image_replaces_nothing_until_slurm_is_upgraded(site, design):
 
 
 def test_accounting_is_on_where_needed_and_then_stays_on(design):
-    assert not design().choices["accounting"]
+    plain = properties(design(), "cluster.pcs_cluster")
+    assert (plain["accounting"], plain["settings"]["MinJobAge"]) == (False, "900")
     shared = design(queues={"cpu": SMALL | {"fair_share": {"shares": {"a": 1}}}})
     assert shared.choices["accounting"]
     assert design(shared).choices["accounting"]

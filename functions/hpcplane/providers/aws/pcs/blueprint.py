@@ -84,6 +84,14 @@ def blueprint(design: Design) -> Blueprint:
     return Blueprint.of(parts.resources, outputs)
 
 
+def _usual_settings(accounting: bool) -> dict[str, str]:
+    # A job that can never fit its queue is refused at once, and not left to wait.
+    settings = {"EnforcePartLimits": "ALL"}
+    # Without accounting, an ended job must be remembered for three of our slowest looks at it.
+    # No longer than that: it counts towards the controller's limit on jobs meanwhile.
+    return settings if accounting else settings | {"MinJobAge": "900"}
+
+
 def session_command(region: str, group_id: str) -> str:
     target = api.instance_query(region, group_id, "InstanceId")
     return f'aws ssm start-session --region {region} --target "$({target})"'
@@ -105,8 +113,7 @@ class _Parts:
     def add_cluster(self) -> Json:
         spec, choices = self.design.spec, self.design.choices
         idle_time, imported = spec.scheduler.idle_time, choices.get("imported")
-        # A job that can never fit its queue is refused at once, and not left to wait.
-        own = imported["settings"] if imported else {"EnforcePartLimits": "ALL"}
+        own = imported["settings"] if imported else _usual_settings(choices["accounting"])
         properties = {
             "size": choices["size"],
             "subnet": self.network.subnets[choices["controller_zone"]][0],

@@ -60,7 +60,7 @@ def launch(region: Region, group: Resource) -> Resource:
         "Placement": pick(subnet.data, "AvailabilityZone") | template.get("Placement", {}),
         "SecurityGroups": interface.data["Groups"],
     }
-    card = next(iter(template.get("NetworkInterfaces", [])), {})
+    card: Json = next(iter(template.get("NetworkInterfaces", [])), {})
     if card.get("AssociatePublicIpAddress", subnet.data.get("MapPublicIpOnLaunch")):
         instance.data["PublicIpAddress"] = f"203.0.113.{region.world.random.randrange(1, 255)}"
     return instance

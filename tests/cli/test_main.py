@@ -31,7 +31,7 @@ def test_each_help_fits_80_columns_and_has_examples_that_parse(parser, monkeypat
     examples = re.findall(r"^  hpcplane ([^>|\n]+)", text, re.MULTILINE)
     assert examples
     for example in examples:
-        assert callable(build_parser().parse_args(shlex.split(example)).run)
+        assert callable(build_parser().parse_command_line(shlex.split(example)).run)
 
 
 def test_the_manual_names_every_command():

@@ -5,7 +5,7 @@ from fnmatch import fnmatch
 
 import pytest
 
-from hpcplane.providers.aws.batch.blueprint import NODE_ACTIONS
+from hpcplane.providers.aws.batch.roles import NODE_ACTIONS
 from hpcplane.sandbox.cloud import Call
 from tests.infra.iam_rules import Question, Role, cloud_questions, rule_question
 from tests.infra.scenarios import SCENARIOS

@@ -34,6 +34,13 @@ def test_share_is_covered_by_a_name_a_prefix_or_the_default():
     assert submitted(queue="easy").share == "lab0"
 
 
+def test_users_own_share_comes_before_the_default_where_the_queue_has_it():
+    spec = Spec(queues=QUEUES, users={"ada": {"share": "lab5"}, "bob": {"share": "core"}})
+    for user, share in {"ada": "lab5", "bob": "lab0"}.items():
+        job = Job(command="true", queue="easy", user=user)
+        assert workloads.requested(spec, None, job, None)[0].job.share == share
+
+
 @pytest.mark.parametrize(
     ("job", "path"),
     [

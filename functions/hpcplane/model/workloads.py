@@ -115,7 +115,9 @@ def _filled(spec: Spec, base: Job, given: Json) -> Job:
         job = job.model_copy(update={"queue": next(iter(spec.queues))})
     queue = spec.queues.get(job.queue or "")
     if job.share is None and queue and queue.fair_share:
-        job = job.model_copy(update={"share": queue.fair_share.default_share})
+        user = spec.users.get(job.user or "")
+        own = user.share if user and user.share and covers(queue.fair_share, user.share) else None
+        job = job.model_copy(update={"share": own or queue.fair_share.default_share})
     return job
 
 

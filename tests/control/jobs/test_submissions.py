@@ -1,9 +1,12 @@
 import pytest
+from jsonschema import Draft202012Validator
 
 from hpcplane.control.jobs.tasks import run_job_task
+from hpcplane.model.schema import json_schema
 from hpcplane.providers.aws.batch.jobs.runner import BatchRunner
 from hpcplane.sandbox.cloud import ApiError
 from tests.control.jobs.bench import SPEC, Bench
+from tests.control.scene import example
 from tests.support.plane import GRACE_SECONDS
 from tests.support.workflows import InjectedError, Killed
 
@@ -29,6 +32,10 @@ def test_job_runs_once_with_its_overrides_and_leaves_nothing(bench):
     assert (job.exit_code, job.reason) == (1, "Its command ended with exit code 1.")
     assert bench.job_states() == ["QUEUED", "PENDING", "RUNNING", "FAILED"]
     assert bench.leftovers() == []
+    schema = json_schema("Job State Change")
+    for detail in (bench.events[-1]["detail"], example("out-job-succeeded")["detail"]):
+        Draft202012Validator(schema).validate(detail)
+        assert detail.keys() == schema["properties"].keys()
 
 
 def test_job_waits_for_its_clusters_create_but_not_for_another_queue():

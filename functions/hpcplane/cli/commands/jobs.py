@@ -43,13 +43,15 @@ def register(commands: Commands) -> None:
             "submit",
             submit,
             "run a program, a template or a pipeline",
-            "job submit genomics --share biology --threads 4 -- samtools index /data/a.bam",
-            "job submit genomics --template align --array 1-9:2 --env SAMPLE=a --follow",
+            "job submit genomics --threads 4 -- samtools index /data/a.bam",
+            "job submit genomics --template align --env SAMPLE=a --follow",
         )
     )
     parser = jobs.add("list", list_jobs, "list a cluster's jobs, newest first", "job list genomics")
     add_cluster(parser)
-    parser.add_argument("--state", type=str.upper, choices=_STATES, help="only jobs in this state")
+    parser.add_argument(
+        "--state", metavar="STATE", type=str.upper, choices=_STATES, help=", ".join(_STATES)
+    )
     parser.add_argument("--limit", metavar="N", type=positive, default=100, help="default: 100")
 
     parser = jobs.add("show", show_job, "show a job, and why it waits", "job show align-1 --wait")

@@ -138,6 +138,9 @@ def main(arguments: list[str]) -> None:
     from ministack.services import eventbridge
 
     eventbridge._SCHEDULER_TICK_INTERVAL = 1  # At its own 10 s, a minute can last 80.
+    from hpcplane.sandbox.rule_arns import authorise_rules_by_their_arns
+
+    authorise_rules_by_their_arns()
     queue_tasks()
     config = Config()
     config.bind = [f"fd://{listener.detach()}"]

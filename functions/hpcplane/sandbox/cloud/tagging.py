@@ -6,7 +6,7 @@ from hpcplane.sandbox.cloud.ec2.common import KINDS
 from hpcplane.sandbox.cloud.registry import operation
 from hpcplane.sandbox.cloud.world import Region, Resource
 
-_ARN_FIELDS = ("AccessPointArn", "FileSystemArn", "ResourceARN", "GroupArn", "jobArn")
+_ARN_FIELDS = ("AccessPointArn", "FileSystemArn", "ResourceARN", "GroupArn", "jobArn", "arn")
 _PAGING = ("ResourcesPerPage", "PaginationToken", "PaginationToken")
 
 
@@ -16,7 +16,9 @@ def _arn(region: Region, resource: Resource) -> str:
             return str(resource.data[field])
     if resource.type in KINDS:
         return region.arn("ec2", f"{KINDS[resource.type].tag_type}/{resource.id}")
-    return resource.id
+    return (
+        region.arn("ec2", f"instance/{resource.id}") if resource.type == "instance" else resource.id
+    )
 
 
 def _wanted(arn: str, labels: dict[str, str], params: Json) -> bool:

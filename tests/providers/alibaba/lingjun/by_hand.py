@@ -7,7 +7,8 @@ from hpcplane.providers.alibaba.lingjun import api
 from hpcplane.sandbox.local import IDENTITIES
 
 ACCOUNT = IDENTITIES["AlibabaRoleArn"].split(":")[3]
-REGION = "cn-wulanchabu"
+# That of the meddling with the network kinds, which E-HPC has too.
+REGION = "cn-hangzhou"
 ZONE, OTHER_ZONE = f"{REGION}-b", f"{REGION}-a"
 TYPE, BIG_TYPE = "efg1.nvga1n", "efg2.C48cA3sen"
 IMAGE, OTHER_IMAGE = "i190982651690986913088", "i198448731735114628708"
@@ -48,10 +49,10 @@ def spec(queues=None, *, pipelines=None, **block):
 class Console:
     """Calls through the vendor's SDKs that wait until the change has happened."""
 
-    def __init__(self, plane):
+    def __init__(self, plane, region=REGION):
         self.plane = plane
-        self.cloud = Alibaba(plane.services().deployment, REGION)
-        self.region = plane.cloud.world.region(ACCOUNT, REGION)
+        self.cloud = Alibaba(plane.services().deployment, region)
+        self.region = plane.cloud.world.region(ACCOUNT, region)
 
     def call(self, product, action, **fields):
         answer = self.cloud.call(product, action, **fields)

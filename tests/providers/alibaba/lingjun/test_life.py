@@ -20,7 +20,8 @@ def patch_nodes(plane, nodes, **fields):
     return plane.submit({**request, **fields})
 
 
-def test_the_examples_run_and_give_every_machine_back(plane, console):
+def test_the_examples_run_and_give_every_machine_back(plane):
+    console = by_hand.Console(plane, "cn-wulanchabu")
     files = sorted(map(str, Path("events/alibaba-lingjun").iterdir()))
     *changes, delete = (
         r.model_dump(mode="json", exclude_unset=True) for r in read_files(*files).checked()
@@ -181,7 +182,7 @@ def test_requests_that_the_account_cannot_meet_change_nothing(plane, console):
 
     assert "has no machine e01-none" in refusal(nodes({"e01-none": {}}))
     assert "MachineType is efg2" in refusal(nodes({"e01-big-b01": {}}))
-    assert "ZoneId is cn-wulanchabu-a" in refusal(nodes({"e01-gpu-a01": {}}))
+    assert "ZoneId is cn-hangzhou-a" in refusal(nodes({"e01-gpu-a01": {}}))
     assert "keeps the hostname" in refusal(nodes({node(1): {"hostname": "new"}}))
     assert "is in node group train" in refusal({"train": queue(), "spare": queue(1)})
     assert "Did you mean efg1.nvga1n" in refusal({"spare": {"instance_types": ["efg1.nvga1"]}})

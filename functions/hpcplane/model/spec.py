@@ -92,6 +92,8 @@ class Network(Input):
     """How nodes reach the outside: a NAT gateway, public addresses, or private endpoints only."""
     existing: ExistingNetwork | None = None
     """A network to use as it is, in place of the other fields."""
+    from_cluster: Name | None = None
+    """Share this cluster's network, in place of the other fields."""
 
 
 class Mount(Input):
@@ -178,6 +180,8 @@ class Spec(Input):
     provider: ProviderName = "aws"
     region: Region | None = None
     """Default: the deployment's."""
+    account: Annotated[str, Field(pattern=r"^[0-9]{12}$")] | None = None
+    """An AWS account from the deployment's allow-list. Default: the deployment's own."""
     scheduler: Scheduler = Scheduler()
     description: Line = ""
     labels: dict[Line, Line] = Field(default={}, max_length=limits.LABELS)

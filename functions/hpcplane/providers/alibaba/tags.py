@@ -6,6 +6,7 @@ from hpcplane.engine.kind import Observed, Target
 from hpcplane.providers.alibaba.cloud import Alibaba
 from hpcplane.providers.aws.tags import (
     ALLOW,
+    CLUSTER,
     DEPLOYMENT,
     UID,
     Tags,
@@ -21,6 +22,7 @@ from hpcplane.providers.aws.tags import (
 
 __all__ = [
     "ALLOW",
+    "CLUSTER",
     "DEPLOYMENT",
     "UID",
     "Tags",

@@ -1,0 +1,3 @@
+idempotency_key: ehpc-check-drift-1
+action: check_drift
+cluster: reference

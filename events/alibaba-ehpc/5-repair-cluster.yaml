@@ -1,0 +1,3 @@
+idempotency_key: ehpc-repair-cluster-1
+action: repair_cluster
+cluster: reference

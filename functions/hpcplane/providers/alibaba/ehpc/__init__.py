@@ -1,0 +1,1 @@
+"""Elastic High Performance Computing, by its API of 2024-07-30."""

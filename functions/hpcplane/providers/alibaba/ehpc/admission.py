@@ -1,0 +1,131 @@
+"""What a spec may refer to, and what it may no longer change."""
+
+from collections.abc import Iterator
+
+from hpcplane.engine.faults import DeniedError
+from hpcplane.engine.provider import Design
+from hpcplane.model.backends import alibaba_ehpc as rules
+from hpcplane.model.base import Json
+from hpcplane.model.errors import Error, Reason, invalid
+from hpcplane.model.vendors.ehpc import Ehpc
+from hpcplane.providers.alibaba import tags
+from hpcplane.providers.alibaba.cloud import Alibaba, dig
+from hpcplane.providers.alibaba.ehpc import api, blueprint, cluster, mounts
+from hpcplane.providers.alibaba.ehpc.key_pair import KeyPair
+from hpcplane.providers.alibaba.ehpc.queue import queue_names
+from hpcplane.providers.alibaba.network.choices import not_found
+
+_BLOCK = "spec.alibaba.ehpc"
+
+
+def check_allowed(cloud: Alibaba, found: Json, path: str) -> Iterator[Error]:
+    """Whether a cluster that someone else made may be imported or given queues."""
+    id_, manager = found["ClusterId"], api.manager_of(cloud, found) or {}
+    actual = tags.tag_map(manager.get("Tags"))
+    if tags.UID in actual:
+        message = f"{id_} belongs to the cluster {actual.get(tags.CLUSTER)}. Change it there."
+    elif actual.get(tags.ALLOW) != "true":
+        node = f"its manager node, the ECS instance {manager.get('InstanceId', 'that it lacks')},"
+        message = f"{id_} may not be used. To allow that, tag {node} {tags.ALLOW}=true."
+    else:
+        return
+    yield Error(reason=Reason.NOT_ALLOWED, message=message, path=path)
+
+
+def check_references(
+    cloud: Alibaba, design: Design, before: Design | None, *, importing: bool
+) -> Iterator[Error]:
+    settings = rules.settings_of(design.spec)
+    earlier = rules.settings_of(before.spec) if before else Ehpc()
+    key_pair = settings.key_pair
+    if key_pair and key_pair != earlier.key_pair and not KeyPair().get(cloud, key_pair):
+        yield not_found(cloud, f"key pair {key_pair}", f"{_BLOCK}.key_pair")
+    for path, name in _secrets(settings).items() - _secrets(earlier).items():
+        try:
+            cloud.secret(name)
+        except DeniedError as error:
+            yield Error(reason=error.reason, message=str(error), path=path)
+    if settings.existing_cluster_id and not importing:
+        yield from _check_host(cloud, design, before, settings.existing_cluster_id)
+
+
+def _secrets(settings: Ehpc) -> dict[str, str]:
+    named = {f"user_password_secrets.{u}": n for u, n in settings.user_password_secrets.items()}
+    every = {"password_secret": settings.password_secret, **named}
+    return {f"{_BLOCK}.{field}": name for field, name in every.items() if name}
+
+
+def _check_host(cloud: Alibaba, design: Design, before: Design | None, id_: str) -> Iterator[Error]:
+    spec, path = design.spec, f"{_BLOCK}.existing_cluster_id"
+    added = spec.queues.keys() - (before.spec.queues.keys() if before else set())
+    if before and not added:
+        return
+    if (found := api.get_cluster(cloud, id_)) is None:
+        yield not_found(cloud, f"cluster {id_}", path)
+        return
+    yield from check_allowed(cloud, found, path)
+    if spec.network.existing and spec.network.existing.vpc_id != found["ClusterVpcId"]:
+        message = f"{id_} is in {found['ClusterVpcId']}. Name that VPC."
+        yield invalid("spec.network.existing.vpc_id", message)
+    scheduler = str(dig(found, "Manager.Scheduler.Type")).upper()
+    if scheduler != rules.SCHEDULERS[spec.scheduler_type]:
+        yield invalid("spec.scheduler.type", f"{id_} runs {scheduler}. Name that scheduler.")
+    taken = queue_names(cloud, id_)
+    for key in sorted(added):
+        if (name := design.choices["queues"][key]["name"]) in taken:
+            message = f"{id_} has a queue {name} already. Import it, or choose another name."
+            yield Error(reason=Reason.NAME_TAKEN, message=message, path=f"spec.queues.{key}")
+
+
+def check_fixed(cloud: Alibaba, before: Design, after: Design) -> Iterator[Error]:
+    """A new cluster would have none of the old one's accounts, so these are refused while it
+    lives. One that failed to start, or is gone, is made again with the new values."""
+    hosts = [rules.settings_of(design.spec).existing_cluster_id for design in (before, after)]
+    if hosts[0] != hosts[1]:
+        yield _immutable(f"{_BLOCK}.existing_cluster_id", "This")
+    if any(hosts):
+        return
+    old, new = _fixed(before), _fixed(after)
+    changed = [where for where in old if old[where] != new[where]]
+    if changed and _lives(cloud, before):
+        yield from (_immutable(*where) for where in changed)
+
+
+def _immutable(path: str, what: str) -> Error:
+    return Error(
+        reason=Reason.IMMUTABLE_FIELD,
+        path=path,
+        message=f"{what} cannot change while the E-HPC cluster exists. Put it back, or make a new "
+        "cluster; retained storage can move to that through existing_id.",
+    )
+
+
+def _fixed(design: Design) -> dict[tuple[str, str], object]:
+    """By path and description."""
+    settings, manager = rules.settings_of(design.spec), blueprint.manager_of(design)
+    placed = blueprint.mounts_by_path(design)
+    system = [
+        (entry, design.choices["storage"][entry], mount.remote_path, mounts.options_of(mount))
+        for entry, mount in (placed[path] for path in rules.SYSTEM_PATHS)
+    ]
+    return {
+        ("spec.network.zones", "The manager's zone"): design.choices["network"]["zones"][0],
+        ("spec.scheduler.version", "The scheduler"): manager["Scheduler"],
+        ("spec.storage", "The storage of /home and /opt"): system,
+        (f"{_BLOCK}.category", "The category"): settings.category,
+        (f"{_BLOCK}.mode", "The mode"): settings.mode,
+        (f"{_BLOCK}.manager", "The manager node"): manager["ManagerNode"],
+        (f"{_BLOCK}.dns", "The DNS"): manager["DNS"],
+        (f"{_BLOCK}.directory_service", "The directory service"): manager["DirectoryService"],
+        (_BLOCK, "Root's key pair or password"): blueprint.credentials_of(design),
+    }
+
+
+def _lives(cloud: Alibaba, design: Design) -> bool:
+    marker, imported = cluster.marker_prefix(design.owner), design.choices["cluster"]
+    return any(
+        found["ClusterStatus"] not in ("exception", "releasing")
+        for found in api.list_clusters(cloud)
+        if found.get("ClusterDescription", "").startswith(marker)
+        or found["ClusterId"] == imported.get("imported_id")
+    )

@@ -1,0 +1,78 @@
+"""E-HPC's calls, and the reads that several kinds share."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from hpcplane.engine.faults import CloudError
+from hpcplane.engine.kind import Phase
+from hpcplane.model.base import Json
+from hpcplane.providers.alibaba.cloud import Alibaba, dig
+
+NO_CLUSTER = ("ClusterNotFound",)
+WRONG_STATUS = "InvalidClusterStatus"
+# The manager does not answer, and will not until someone sees to it.
+HALTED = ("exception", "stopping", "stopped")
+_JOBS_AT_ONCE = 50
+
+
+def call(cloud: Alibaba, action: str, **fields: Any) -> Json:
+    return cloud.call("ehpc", action, retry_on=[WRONG_STATUS], **fields)
+
+
+def pages(cloud: Alibaba, action: str, items: str, **fields: Any) -> Iterator[Json]:
+    """A cluster that is gone holds nothing."""
+    return cloud.numbered_pages(
+        "ehpc", action, items, ignore=NO_CLUSTER, retry_on=[WRONG_STATUS], **fields
+    )
+
+
+def get_cluster(cloud: Alibaba, cluster_id: str | None) -> Json | None:
+    return call(cloud, "GetCluster", ClusterId=cluster_id, ignore=NO_CLUSTER) or None
+
+
+def list_clusters(cloud: Alibaba, **filters: Any) -> Iterator[Json]:
+    return pages(cloud, "ListClusters", "Clusters", **filters)
+
+
+def _is_halted(cloud: Alibaba, cluster_id: str) -> bool:
+    return (get_cluster(cloud, cluster_id) or {}).get("ClusterStatus") in HALTED
+
+
+def manager_of(cloud: Alibaba, cluster: Json) -> Json | None:
+    """The manager node as ECS has it. E-HPC cannot show or change a cluster's own tags."""
+    if not (instance_id := dig(cluster, "Manager.ManagerNode.InstanceId")):
+        return None
+    found = cloud.call("ecs", "DescribeInstances", InstanceIds=f'["{instance_id}"]')
+    return next(iter(dig(found, "Instances.Instance") or ()), None)
+
+
+def list_jobs(cloud: Alibaba, cluster_id: str, **job_filter: Any) -> Iterator[Json]:
+    return pages(cloud, "ListJobs", "Jobs", size="50", ClusterId=cluster_id, JobFilter=job_filter)
+
+
+def unfinished_jobs(cloud: Alibaba, cluster_id: str, queue: str | None = None) -> list[str]:
+    """The ids of some or all of them, anyone's. A halted scheduler runs none."""
+    found = list_jobs(cloud, cluster_id, JobStatus="notfinish", Queues=[queue] if queue else None)
+    try:
+        return [job["JobSpec"]["Id"] for job in islice(found, _JOBS_AT_ONCE)]
+    except CloudError as error:
+        if error.code == WRONG_STATUS and _is_halted(cloud, cluster_id):
+            return []
+        raise
+
+
+def stop_jobs(cloud: Alibaba, cluster_id: str, job_ids: list[str]) -> None:
+    if job_ids:
+        call(cloud, "StopJobs", ClusterId=cluster_id, JobIds=job_ids, ignore=NO_CLUSTER)
+
+
+def phase_of(status: str) -> Phase:
+    """For addons and software, whose states the API does not list."""
+    word = status.lower()
+    if "fail" in word or word in ("exception", "error"):
+        return Phase.FAILED
+    if word.startswith(("uninstall", "releas", "delet")):
+        return Phase.DELETING
+    under_way = word == "uninit" or (word.endswith("ing") and word != "running")
+    return Phase.PENDING if under_way else Phase.READY

@@ -1,0 +1,242 @@
+"""Checking an E-HPC spec against the cloud, and filling in what it leaves open."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from hpcplane.engine.kind import Owner
+from hpcplane.engine.provider import Design
+from hpcplane.model.backends import alibaba_ehpc as rules
+from hpcplane.model.base import Json
+from hpcplane.model.errors import Error, RefusedError, invalid
+from hpcplane.model.spec import Queue, Spec, Storage
+from hpcplane.providers.alibaba.cloud import Alibaba
+from hpcplane.providers.alibaba.ehpc import admission
+from hpcplane.providers.alibaba.ehpc.blueprint import SYSTEM_STORAGE
+from hpcplane.providers.alibaba.ehpc.catalogue import Catalogue
+from hpcplane.providers.alibaba.network import choose_network
+from hpcplane.providers.alibaba.storage import choose_storage
+
+# Four vCPUs each, in the order of preference.
+_USUAL_TYPES = ("ecs.c7.xlarge", "ecs.c6.xlarge", "ecs.c8i.xlarge", "ecs.g7.xlarge")
+_SLURM_VERSION = "22.05.8"
+_MAX_NODES = 10
+_MOST_VSWITCHES = 5
+_LONGEST_QUEUE_NAME = 15
+
+
+def choose(
+    cloud: Alibaba, owner: Owner, spec: Spec, before: Design | None, given: Json | None = None
+) -> Json:
+    """An import has no `before`, and gives the choices that the cluster's maker made."""
+    earlier = before.choices if before else given or {}
+    choices = _Chooser(cloud, owner, spec, earlier).choose()
+    design = Design(owner, spec, choices)
+    errors = [*admission.check_references(cloud, design, before, importing=given is not None)]
+    if before:
+        errors += admission.check_fixed(cloud, before, design)
+    if errors:
+        raise RefusedError(*errors)
+    return choices
+
+
+def queue_name(key: str) -> str:
+    """E-HPC takes up to 15 letters, digits and periods."""
+    name = key.replace("-", ".")
+    if len(name) <= _LONGEST_QUEUE_NAME:
+        return name
+    return f"{name[:9]}.{hashlib.sha256(key.encode()).hexdigest()[:5]}"
+
+
+class _Chooser:
+    def __init__(self, cloud: Alibaba, owner: Owner, spec: Spec, earlier: Json) -> None:
+        self.cloud, self.owner, self.spec, self.earlier = cloud, owner, spec, earlier
+        self.settings = rules.settings_of(spec)
+        usual = _SLURM_VERSION if spec.scheduler_type == "slurm" else None
+        kept = earlier.get("cluster", {}).get("scheduler_version")
+        self.version = spec.scheduler.version or kept or usual
+        directory = self.settings.directory_service
+        self.catalogue = Catalogue(
+            cloud,
+            {"Type": rules.SCHEDULERS[spec.scheduler_type], "Version": self.version},
+            {"Type": directory.type, "Version": directory.version},
+            dict(earlier.get("offered", {})),
+        )
+        self.errors: list[Error] = []
+        self.network: Json = {}
+        self.manager_image: str | None = None
+
+    def choose(self) -> Json:
+        spec, earlier = self.spec, self.earlier
+        self.network = choose_network(self.cloud, spec, earlier.get("network"), self._zones())
+        choices: Json = {"network": self.network, "cluster": {}, "storage": {}}
+        if not self.settings.existing_cluster_id:
+            choices["cluster"] = self._attempt(self._manager)
+            choices["storage"] = self._storage()
+        if login := spec.login:
+            kept = earlier.get("login", {})
+            node = partial(self._node, login.instance_type, login.image, kept, "spec.login")
+            choices["login"] = self._attempt(node)
+        choices["queues"] = {
+            key: self._attempt(partial(self._queue, key, queue))
+            for key, queue in spec.queues.items()
+        }
+        choices["applications"] = self._applications()
+        if self.errors:
+            raise RefusedError(*self.errors)
+        return {**choices, "offered": self.catalogue.known_zones}
+
+    def _attempt(self, step: Callable[[], Json]) -> Json:
+        try:
+            return step()
+        except RefusedError as refusal:
+            self.errors.append(refusal.error)
+            return {}
+
+    def _zones(self) -> list[str]:
+        """One zone if it will do. A later queue whose types it lacks adds another."""
+        spec = self.spec
+        if spec.network.existing or spec.network.zones:
+            return []
+        zones = list(self.earlier.get("network", {}).get("zones", ()))
+        needs = [self._zones_of_queue(queue) for queue in spec.queues.values()]
+        if not zones:
+            named = (self.settings.manager.instance_type, spec.login and spec.login.instance_type)
+            at_home = [self._offering([each] if each else _USUAL_TYPES[:2]) for each in named]
+            # Later letters are newer zones, which get new instance types first.
+            ranked = sorted(
+                set.union(*at_home),
+                key=lambda z: (*(sum(z in n for n in part) for part in (at_home, needs)), z),
+            )
+            zones = ranked[-1:]
+        for need in needs:
+            if need and need.isdisjoint(zones):
+                zones.append(max(need))
+        return zones
+
+    def _zones_of_queue(self, queue: Queue) -> set[str]:
+        return self._offering([each.instance_type for each in rules.configurations_of(queue, [])])
+
+    def _offering(self, types: Sequence[str]) -> set[str]:
+        return {zone for each in types for zone in self.catalogue.zones(each)}
+
+    def _usual_type(self, zones: Sequence[str], path: str) -> str:
+        for candidate in _USUAL_TYPES:
+            if set(zones) & set(self.catalogue.zones(candidate)):
+                return candidate
+        message = f"None of the usual instance types is offered in {', '.join(zones)}. Name one."
+        raise RefusedError(invalid(path, message))
+
+    def _check_offered(self, instance_type: str, zones: Sequence[str], path: str) -> None:
+        offered = self.catalogue.zones(instance_type)
+        if not offered:
+            message = (
+                f"{self.cloud.region} has no instance type {instance_type}. "
+                "See `hpcplane find machine-types`."
+            )
+            raise RefusedError(invalid(path, message))
+        if set(zones).isdisjoint(offered):
+            message = (
+                f"{instance_type} is not offered in {', '.join(zones)}. "
+                f"Choose another type, or one of {', '.join(offered)}."
+            )
+            raise RefusedError(invalid(path, message))
+
+    def _image(self, instance_type: str, path: str) -> str:
+        """The manager's where it fits, since all nodes share the programs in /opt."""
+        images = self.catalogue.images(instance_type)
+        if not images:
+            message = f"E-HPC lists no image for {instance_type} with this scheduler. Name one."
+            raise RefusedError(invalid(path, message))
+        return self.manager_image if self.manager_image in images else images[0]
+
+    def _node(self, named: str | None, image: str | None, kept: Json, path: str) -> Json:
+        home, type_path = self.network["zones"][:1], f"{path}.instance_type"
+        instance_type = named or kept.get("instance_type") or self._usual_type(home, type_path)
+        if instance_type == kept.get("instance_type"):
+            image = image or kept["image"]
+        else:
+            self._check_offered(instance_type, home, type_path)
+        image = image or self._image(instance_type, f"{path}.image")
+        return {"instance_type": instance_type, "image": image}
+
+    def _manager(self) -> Json:
+        manager, kept = self.settings.manager, self.earlier.get("cluster", {})
+        node = self._node(manager.instance_type, manager.image, kept, "spec.alibaba.ehpc.manager")
+        self.manager_image = node["image"]
+        return {**kept, **node, "scheduler_version": self.version}
+
+    def _storage(self) -> Json:
+        entries = {f"storage.{name}": each for name, each in self.spec.storage.items()}
+        if not any(mount.path in rules.SYSTEM_PATHS for _, mount in self.spec.mounts_of(None)):
+            entries[SYSTEM_STORAGE] = Storage()
+        home, kept = self.network["zones"][0], self.earlier.get("storage", {})
+        survey = partial(choose_storage, self.cloud, self.owner, self.spec)
+        return {
+            entry: self._attempt(partial(survey, each, f"spec.{entry}", home, kept.get(entry, {})))
+            for entry, each in entries.items()
+        }
+
+    def _queue(self, key: str, queue: Queue) -> Json:
+        path, kept = f"spec.queues.{key}", self.earlier.get("queues", {}).get(key, {})
+        zone_of = self._places(queue, path)
+        zones = list(dict.fromkeys(zone_of.values()))
+        default_types = None
+        if not rules.configurations_of(queue, []):
+            default_types = kept.get("default_types")
+            if default_types is None:
+                default_types = [self._usual_type(zones, f"{path}.instance_types")]
+        configurations = rules.configurations_of(queue, default_types)
+        field = "alibaba.ehpc.nodes" if rules.queue_settings_of(queue).nodes else "instance_types"
+        images = {}
+        for index, each in enumerate(configurations):
+            self._check_offered(each.instance_type, zones, f"{path}.{field}.{index}")
+            if not each.image:
+                image = kept.get("images", {}).get(each.instance_type)
+                images[each.instance_type] = image or self._image(
+                    each.instance_type, f"{path}.image"
+                )
+        offering = self._offering([each.instance_type for each in configurations])
+        anywhere = queue.zones or queue.subnet_ids or not configurations
+        places = [place for place, zone in zone_of.items() if anywhere or zone in offering]
+        least = max(queue.min_nodes, queue.initial_nodes or 0)
+        return {
+            "name": kept.get("name") or queue_name(key),
+            "default_types": default_types,
+            "images": images,
+            "places": places[:_MOST_VSWITCHES],
+            "max_nodes": queue.max_nodes or max(least, kept.get("usual_max_nodes", _MAX_NODES)),
+            "usual_max_nodes": kept.get("usual_max_nodes", _MAX_NODES),
+        }
+
+    def _places(self, queue: Queue, path: str) -> dict[str, str]:
+        """The zone of each vSwitch that it may use, by the last part of the vSwitch's address."""
+        zones, existing = self.network["zones"], self.spec.network.existing
+        if outside := [zone for zone in queue.zones if zone not in zones]:
+            message = f"The network has no vSwitch in {outside[0]}. Use {', '.join(zones)}."
+            raise RefusedError(invalid(f"{path}.zones", message))
+        every = {zone: zone for zone in zones}
+        if existing:
+            every = {
+                i: self.network["vswitches"][i] for i in queue.subnet_ids or existing.subnet_ids
+            }
+        return {place: zone for place, zone in every.items() if zone in (queue.zones or zones)}
+
+    def _applications(self) -> Json:
+        kept, offered = self.earlier.get("applications", {}), None
+        versions = {}
+        for index, wanted in enumerate(self.spec.applications):
+            name, path = wanted.name, f"spec.applications.{index}"
+            if name in kept and wanted.version in (None, kept[name]):
+                versions[name] = kept[name]
+                continue
+            offered = self.catalogue.software() if offered is None else offered
+            if not offered.get(name):
+                message = f"E-HPC's catalogue has no {name}. It has {', '.join(sorted(offered))}."
+                self.errors.append(invalid(f"{path}.name", message[:1000]))
+            elif wanted.version not in (None, *offered[name]):
+                message = f"E-HPC has no {name} {wanted.version}. Use {', '.join(offered[name])}."
+                self.errors.append(invalid(f"{path}.version", message))
+            else:
+                versions[name] = wanted.version or offered[name][0]
+        return versions

@@ -1,0 +1,60 @@
+"""E-HPC as the engine sees it."""
+
+from collections.abc import Iterable
+
+from hpcplane.engine.blueprint import Blueprint
+from hpcplane.engine.kind import Kind, Owner
+from hpcplane.engine.provider import Deployment, Design, Discovery, Provider
+from hpcplane.model.base import Json
+from hpcplane.model.requests import ImportSource
+from hpcplane.model.search import Found, Search
+from hpcplane.model.spec import Spec
+from hpcplane.providers.alibaba import network, storage
+from hpcplane.providers.alibaba.cloud import Alibaba
+from hpcplane.providers.alibaba.ehpc.application import Application
+from hpcplane.providers.alibaba.ehpc.blueprint import blueprint
+from hpcplane.providers.alibaba.ehpc.choices import choose
+from hpcplane.providers.alibaba.ehpc.cluster import Cluster
+from hpcplane.providers.alibaba.ehpc.discovery import discover
+from hpcplane.providers.alibaba.ehpc.jobs import EhpcJobs
+from hpcplane.providers.alibaba.ehpc.key_pair import KeyPair
+from hpcplane.providers.alibaba.ehpc.login import LoginNodes
+from hpcplane.providers.alibaba.ehpc.queue import Queue
+from hpcplane.providers.alibaba.ehpc.search import search as search_region
+
+_KINDS: list[Kind[Alibaba]] = [
+    *network.KINDS,
+    *network.GATEWAY_KINDS,
+    *storage.KINDS,
+    KeyPair(),
+    Cluster(),
+    Application(),
+    LoginNodes(),
+    Queue(),
+]
+
+
+class EhpcProvider(Provider[Alibaba]):
+    fixed_fields = network.FIXED_FIELDS
+    jobs = EhpcJobs()
+
+    def __init__(self) -> None:
+        self.kinds = {kind.name: kind for kind in _KINDS}
+
+    def connect(self, deployment: Deployment, spec: Spec) -> Alibaba:
+        return Alibaba(deployment, spec.region or deployment.region)
+
+    def choose(self, cloud: Alibaba, owner: Owner, spec: Spec, before: Design | None) -> Json:
+        return choose(cloud, owner, spec, before)
+
+    def blueprint(self, design: Design) -> Blueprint:
+        return blueprint(design)
+
+    def discover(self, cloud: Alibaba, owner: Owner, source: ImportSource) -> Discovery | None:
+        return discover(cloud, owner, source.ids)
+
+    def search(self, cloud: Alibaba, search: Search) -> Iterable[Found]:
+        return search_region(cloud, search)
+
+
+PROVIDER = EhpcProvider()

@@ -1,0 +1,143 @@
+"""A queue. Its id is `<cluster id>:<queue name>`."""
+
+from hpcplane.engine.faults import DeniedError, NotYetError
+from hpcplane.engine.kind import Created, JobHolder, Observed, Target
+from hpcplane.model.base import Json
+from hpcplane.providers.alibaba.cloud import Alibaba
+from hpcplane.providers.alibaba.ehpc import api, templates
+
+_FIELDS = {
+    "name": "QueueName",
+    "min_nodes": "MinCount",
+    "max_nodes": "MaxCount",
+    "scale_out": "EnableScaleOut",
+    "scale_in": "EnableScaleIn",
+    "interconnect": "InterConnect",
+    "vswitches": "VSwitchIds",
+    "nodes": "ComputeNodes",
+    "hostname_prefix": "HostnamePrefix",
+    "hostname_suffix": "HostnameSuffix",
+    "max_nodes_per_cycle": "MaxCountPerCycle",
+}
+# Left to the service unless the spec gives them, and how each is unset.
+_OPTIONAL = {"hostname_prefix": "", "hostname_suffix": "", "max_nodes_per_cycle": 0}
+# Not ours to manage. They are sent back as they are, in case an update resets what it omits.
+_KEPT = ("AllocationStrategy", "KeepAliveNodes", "RamRole", "ReservedNodePoolId")
+_NODES_AT_ONCE = 100
+
+
+def queue_names(cloud: Alibaba, cluster_id: str, only: str | None = None) -> list[str]:
+    """GetQueue's error for a missing queue is that for any bad request, so absence is read here."""
+    found = api.call(
+        cloud, "ListQueues", ClusterId=cluster_id, QueueNames=only and [only], ignore=api.NO_CLUSTER
+    )
+    names = [queue["QueueName"] for queue in found.get("Queues", ())]
+    return [name for name in names if only in (None, name)]
+
+
+def get_queue(cloud: Alibaba, cluster_id: str, name: str) -> Json | None:
+    if not queue_names(cloud, cluster_id, name):
+        return None
+    found: Json = api.call(cloud, "GetQueue", ClusterId=cluster_id, QueueName=name)["Queue"]
+    return found
+
+
+def read_queue(found: Json) -> Json:
+    return {
+        **{name: found.get(field) for name, field in _FIELDS.items()},
+        "min_nodes": found.get("MinCount") or 0,
+        "interconnect": found.get("InterConnect") or "vpc",
+        "vswitches": found.get("VSwitchIds") or [],
+        "nodes": [templates.normalised(node) for node in found.get("ComputeNodes") or ()],
+    }
+
+
+class Queue(JobHolder[Alibaba]):
+    name = "alibaba_ehpc_queue"
+    replace_on = frozenset({"cluster", "name"})
+    sets = frozenset({"vswitches"})
+    # It matters only when the queue is made.
+    write_only = frozenset({"initial_nodes"})
+    is_part = True
+    takes_submissions = True
+
+    def observe(self, cloud: Alibaba, target: Target) -> Observed | None:
+        cluster_id, _, name = str(target.id).partition(":")
+        if (found := get_queue(cloud, cluster_id, name)) is None:
+            return None
+        properties = {"cluster": cluster_id, **read_queue(found)}
+        for optional in _OPTIONAL:
+            given = [each.get(optional) for each in (target.properties, *target.earlier)]
+            if not properties[optional] or not (given[0] or properties[optional] in given):
+                properties[optional] = None
+        return Observed(str(target.id), properties=properties, raw=found)
+
+    def find(self, cloud: Alibaba, target: Target) -> list[str]:
+        cluster_id = target.properties["cluster"]
+        names = queue_names(cloud, cluster_id, target.properties["name"])
+        return [f"{cluster_id}:{name}" for name in names]
+
+    def create(self, cloud: Alibaba, target: Target) -> Created:
+        wanted = target.properties
+        queue = {field: wanted[name] for name, field in _FIELDS.items()}
+        queue |= {"InitialCount": wanted["initial_nodes"]}
+        queue |= {"AllocationStrategy": "PriorityInstanceType"}
+        try:
+            api.call(cloud, "CreateQueue", ClusterId=wanted["cluster"], Queue=queue)
+        except DeniedError:
+            # The code for a name that is taken is not documented.
+            if not self.find(cloud, target):
+                raise
+        return Created(f"{wanted['cluster']}:{wanted['name']}")
+
+    def update(
+        self, cloud: Alibaba, target: Target, observed: Observed, changed: frozenset[str]
+    ) -> None:
+        changes = {name: target.properties[name] for name in changed & _FIELDS.keys()}
+        unset = {name: empty for name, empty in _OPTIONAL.items() if changes.get(name, 1) is None}
+        if changes:
+            _put(cloud, observed, changes | unset)
+
+    def delete(self, cloud: Alibaba, target: Target, observed: Observed) -> bool:
+        cluster_id, name = observed.properties["cluster"], observed.properties["name"]
+        # Or the service would replace the nodes as fast as they go.
+        emptied = {"scale_out": False, "min_nodes": 0}
+        if not emptied.items() <= observed.properties.items() or observed.raw.get("KeepAliveNodes"):
+            _put(cloud, observed, emptied, KeepAliveNodes=[])
+            return False
+        nodes = list(
+            api.pages(cloud, "ListNodes", "Nodes", ClusterId=cluster_id, QueueNames=[name])
+        )
+        if staying := [node["Id"] for node in nodes if node["Status"] != "releasing"]:
+            ids = staying[:_NODES_AT_ONCE]
+            api.call(cloud, "DeleteNodes", ClusterId=cluster_id, InstanceIds=ids)
+            return False
+        if nodes:
+            raise NotYetError(f"{len(nodes)} of its nodes are being released")
+        api.call(cloud, "DeleteQueues", ClusterId=cluster_id, QueueNames=[name])
+        return True
+
+    def collides(self, old: Json, new: Json) -> bool:
+        return all(old.get(name) == new[name] for name in self.replace_on)
+
+    def active_jobs(self, cloud: Alibaba, target: Target, observed: Observed) -> int:
+        return len(_jobs(cloud, observed))
+
+    def is_draining(self, observed: Observed) -> bool:
+        return True
+
+    def drain(self, cloud: Alibaba, target: Target, observed: Observed) -> None:
+        """E-HPC has no switch that stops submissions."""
+
+    def end_jobs(self, cloud: Alibaba, target: Target, observed: Observed) -> None:
+        api.stop_jobs(cloud, observed.properties["cluster"], _jobs(cloud, observed))
+
+
+def _jobs(cloud: Alibaba, observed: Observed) -> list[str]:
+    return api.unfinished_jobs(cloud, observed.properties["cluster"], observed.properties["name"])
+
+
+def _put(cloud: Alibaba, observed: Observed, changes: Json, **more: object) -> None:
+    queue = {field: observed.raw.get(field) for field in (*_FIELDS.values(), *_KEPT)}
+    queue |= {_FIELDS[name]: value for name, value in changes.items()} | more
+    api.call(cloud, "UpdateQueue", ClusterId=observed.properties["cluster"], Queue=queue)

@@ -1,0 +1,96 @@
+"""Who may mount: an access group with its rules. It is not ready until it has them."""
+
+from collections.abc import Sequence
+
+from hpcplane.engine.kind import Created, Kind, Observed, Owner, Target
+from hpcplane.model.base import Json
+from hpcplane.providers.alibaba.cloud import Alibaba
+from hpcplane.providers.alibaba.storage.file_system import call
+
+NAME_PREFIX = "hpcplane-"
+_ABSENT = ("InvalidAccessGroup.NotFound", "Resource.NotFound")
+
+
+def open_to(cidrs: Sequence[str]) -> list[Json]:
+    """The property `rules`. Nodes make users' folders as root, so root is not squashed."""
+    return [{"source": cidr, "access": "RDWR", "squash": "no_squash"} for cidr in cidrs]
+
+
+def name_prefix(owner: Owner) -> str:
+    """A group has no tags. Its name says whose it is, and whose its mount targets are."""
+    return f"{NAME_PREFIX}{owner.uid}-"
+
+
+def _name(target: Target) -> str:
+    return f"{name_prefix(target.owner)}{target.token[:12]}"
+
+
+class AccessGroup(Kind[Alibaba]):
+    name = "alibaba_access_group"
+    sets = frozenset({"rules"})
+
+    def observe(self, cloud: Alibaba, target: Target) -> Observed | None:
+        if not (target.id and _exists(cloud, target.id)):
+            return None
+        rules = {
+            item["AccessRuleId"]: {
+                "source": item.get("SourceCidrIp") or item.get("Ipv6SourceCidrIp"),
+                "access": item["RWAccess"],
+                "squash": item["UserAccess"],
+            }
+            for item in cloud.numbered_pages(
+                "nas", "DescribeAccessRules", "AccessRules.AccessRule", AccessGroupName=target.id
+            )
+        }
+        return Observed(target.id, properties={"rules": list(rules.values())}, raw=rules)
+
+    def find(self, cloud: Alibaba, target: Target) -> list[str]:
+        return [_name(target)] if _exists(cloud, _name(target)) else []
+
+    def create(self, cloud: Alibaba, target: Target) -> Created:
+        call(
+            cloud,
+            "CreateAccessGroup",
+            ignore=["InvalidAccessGroup.AlreadyExisted"],
+            AccessGroupName=_name(target),
+            AccessGroupType="Vpc",
+        )
+        return Created(_name(target))
+
+    def update(
+        self, cloud: Alibaba, target: Target, observed: Observed, changed: frozenset[str]
+    ) -> None:
+        wanted = {rule["source"]: rule for rule in target.properties["rules"]}
+        held = {rule["source"]: id_ for id_, rule in observed.raw.items()}
+        group: Json = {"AccessGroupName": observed.id}
+        for source, rule in wanted.items():
+            fields = {
+                **group,
+                "SourceCidrIp": source,
+                "RWAccessType": rule["access"],
+                "UserAccessType": rule["squash"],
+            }
+            if source not in held:
+                call(
+                    cloud, "CreateAccessRule", ignore=["InvalidAccessRule.AlreadyExisted"], **fields
+                )
+            elif observed.raw[held[source]] != rule:
+                call(cloud, "ModifyAccessRule", AccessRuleId=held[source], **fields)
+        for id_, rule in observed.raw.items():
+            if rule["source"] not in wanted or held[rule["source"]] != id_:
+                gone = ["InvalidAccessRule.NotFound"]
+                call(cloud, "DeleteAccessRule", AccessRuleId=id_, ignore=gone, **group)
+
+    def delete(self, cloud: Alibaba, target: Target, observed: Observed) -> bool:
+        return bool(call(cloud, "DeleteAccessGroup", AccessGroupName=observed.id, ignore=_ABSENT))
+
+
+def _exists(cloud: Alibaba, name: str) -> bool:
+    found = cloud.numbered_pages(
+        "nas",
+        "DescribeAccessGroups",
+        "AccessGroups.AccessGroup",
+        ignore=_ABSENT,
+        AccessGroupName=name,
+    )
+    return any(item["AccessGroupName"] == name for item in found)

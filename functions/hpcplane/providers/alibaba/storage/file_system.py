@@ -1,0 +1,62 @@
+"""General-purpose NAS file systems."""
+
+from typing import Any
+
+from hpcplane.engine.kind import Created, Observed, Phase, Target
+from hpcplane.model.base import Json
+from hpcplane.providers.alibaba.cloud import Alibaba
+from hpcplane.providers.alibaba.kind import TaggedKind, display_name
+
+ABSENT = ("InvalidFileSystem.NotFound", "Resource.NotFound", "Forbidden.NasNotFound")
+_NOT_YET = (
+    "OperationDenied.InvalidState",
+    "OperationDenied.MountTargetNotEmpty",
+    "OperationDenied.AccessGroupInUse",
+    "InvalidAccessGroup.AlreadyAttached",
+    "VolumeStatusForbidOperation",
+    "InvalidFileSystemStatus.Ordering",
+)
+_NAS_MANAGED_KEY = 1
+
+
+def call(cloud: Alibaba, action: str, **fields: Any) -> Json:
+    return cloud.call("nas", action, retry_on=_NOT_YET, **fields)
+
+
+class FileSystem(TaggedKind):
+    name = "alibaba_file_system"
+    product, resource_type = "nas", "filesystem"
+    describe_action, items_path = "DescribeFileSystems", "FileSystems.FileSystem"
+    id_field = "FileSystemId"
+    absent = ABSENT
+    replace_on = frozenset({"storage_type", "zone"})
+    holds_data = True
+    typical_seconds = 10
+
+    def phase(self, item: Json) -> Phase:
+        return Phase.FAILED if item["Status"] == "Stopped" else super().phase(item)
+
+    def read(self, cloud: Alibaba, target: Target, item: Json) -> Observed:
+        # Where we name no zone, NAS picks one.
+        zone = item.get("ZoneId") if target.properties.get("zone") else None
+        properties = {"storage_type": item["StorageType"], "zone": zone}
+        phase = self.phase(item)
+        message = "it is stopped; settle the account's bills" if phase is Phase.FAILED else ""
+        return Observed(item["FileSystemId"], phase, properties, message=message)
+
+    def create(self, cloud: Alibaba, target: Target) -> Created:
+        made = call(
+            cloud,
+            "CreateFileSystem",
+            FileSystemType="standard",
+            ProtocolType="NFS",
+            StorageType=target.properties["storage_type"],
+            ZoneId=target.properties["zone"],
+            EncryptType=_NAS_MANAGED_KEY,
+            Description=display_name(target),
+            **self.creation_fields(target),
+        )
+        return Created(made["FileSystemId"])
+
+    def delete(self, cloud: Alibaba, target: Target, observed: Observed) -> bool:
+        return bool(call(cloud, "DeleteFileSystem", FileSystemId=observed.id, ignore=ABSENT))

@@ -233,7 +233,7 @@ def test_what_others_added_to_the_cluster_survives_our_writes(plane):
         of_slurm = cluster["orchestrator"]["slurm"]
         cluster["labels"]["theirs"] = "yes"
         cluster["storageResources"]["theirs"] = {"config": {"newBucket": {"bucket": "theirs"}}}
-        of_slurm["nodeSets"].append(of_slurm["nodeSets"][0] | {"id": "b", "computeInstance": {}})
+        of_slurm["nodeSets"].append(of_slurm["nodeSets"][0] | {"id": "b"})
         of_slurm["partitions"].append({"id": "debug", "nodeSetIds": ["b"]})
         of_slurm["defaultPartition"] = "debug"
 
@@ -242,6 +242,8 @@ def test_what_others_added_to_the_cluster_survives_our_writes(plane):
     plane.apply("demo", spec({"gpu": {}}, labels={"team": "a"}))
     assert (partitions(plane), slurm(plane)["defaultPartition"]) == (["debug", "gpu"], "debug")
     assert {"theirs": "yes", "team": "a"}.items() <= the_cluster(plane)["labels"].items()
+    plane.succeed("repair_cluster", "demo")
+    assert partitions(plane) == ["debug", "gpu"]
     assert error_of(plane, "add_queue", name="debug", queue={}).reason == "NAME_TAKEN"
     assert error_of(plane, "delete_cluster").reason == "WOULD_DELETE_DATA"
     assert "theirs" in held(plane, "bucket")

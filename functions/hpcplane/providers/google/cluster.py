@@ -1,10 +1,10 @@
 """The cluster itself: its network, storage, login nodes and Slurm settings, but not its queues."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from hpcplane.engine.faults import DeniedError, NotYetError
-from hpcplane.engine.kind import Observed, Owner, Phase, Tagged, Target
+from hpcplane.engine.kind import Observed, Phase, Target
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason
 from hpcplane.providers.google import labels
@@ -18,11 +18,14 @@ _HANDED_OVER = "(see its partition)"
 
 
 def read_cluster(google: Google, name: str) -> Json | None:
-    return google.sdk(CLUSTERS, "get_cluster", {"name": name}, ignore=[NOT_FOUND]) or None
+    found = google.sdk(CLUSTERS, "get_cluster", {"name": name}, ignore=[NOT_FOUND])
+    return found | {"name": name} if found else None
 
 
 def all_clusters(google: Google) -> Iterator[Json]:
-    return google.sdk_listed(CLUSTERS, "clusters", google.region)
+    """Under the names that we record, even if the answer gives the project by its number."""
+    for found in google.sdk_listed(CLUSTERS, "clusters", google.region):
+        yield found | {"name": google.path(found["name"].split("/", 2)[2])}
 
 
 def at_rest(google: Google, name: str) -> Layout:
@@ -143,14 +146,6 @@ class Cluster(GoogleKind):
                 )
         request = {"name": observed.id, "requestId": request_id(target, "delete")}
         return google.sdk(CLUSTERS, "delete_cluster", request, ignore=[NOT_FOUND]).get("name")
-
-    def list_tagged(self, cloud: Google, owners: Sequence[Owner]) -> list[Tagged]:
-        uids = {owner.uid for owner in owners}
-        return [
-            Tagged(cluster["name"], uid, ADDRESS)
-            for cluster in all_clusters(cloud)
-            if (uid := cluster.get("labels", {}).get(labels.UID)) in uids
-        ]
 
 
 def _configure(layout: Layout, target: Target) -> None:

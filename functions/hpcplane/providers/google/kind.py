@@ -64,13 +64,14 @@ class GoogleKind(Kind[Google]):
         verb, name = target.attributes.get("operation") or (None, None)
         # Asked first: once it has ended, the read that follows shows what it did.
         operation = cloud.operation(self.service, name) if name else None
+        if operation and not operation.done and verb != "update":
+            return Observed(id_, Phase.DELETING if verb == "delete" else Phase.PENDING)
         found = self.read(cloud, id_)
         observed = replace(self.describe(target, id_, found), raw=found) if found else None
         if operation is None:
             return observed
         if not operation.done:
-            phase = Phase.DELETING if verb == "delete" else Phase.PENDING
-            return replace(observed or Observed(id_), phase=phase)
+            return replace(observed or Observed(id_), phase=Phase.PENDING)
         if operation.error and verb == "create":
             return replace(observed or Observed(id_), phase=Phase.FAILED, message=operation.error)
         if observed is None:
@@ -110,8 +111,10 @@ class GoogleKind(Kind[Google]):
         if observed.raw is None and observed.phase is Phase.FAILED:
             target.attributes["operation"] = None  # The create that failed left nothing.
             return True
-        if observed.raw is None:
-            return False
+        if observed.raw is None:  # It is still being created, which may go on for hours.
+            if not (found := self.read(cloud, observed.id)):
+                return False
+            observed = replace(self.describe(target, observed.id, found), raw=found)
         self._report_failure(cloud, target, "delete")
         if self.must_stay(cloud, target, observed):
             target.attributes["released"] = True

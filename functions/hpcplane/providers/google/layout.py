@@ -53,7 +53,7 @@ class Layout:
     @property
     def network(self) -> Json:
         """Its `network` and `subnetwork`."""
-        resource = next(iter(self.cluster.get("networkResources", {}).values()), {})
+        resource: Json = next(iter(self.cluster.get("networkResources", {}).values()), {})
         return dict(
             resource.get("config", {}).get("existingNetwork") or resource.get("network", {})
         )

@@ -57,7 +57,7 @@ class Machines:
     _offered: dict[str, bool] = field(default_factory=dict)
 
     def of_queue(self, name: str, queue: Queue, earlier: Json) -> Json:
-        chosen = {"from": fixed_settings(queue), "range": [queue.min_nodes, queue.max_nodes]}
+        chosen: Json = {"from": fixed_settings(queue), "range": [queue.min_nodes, queue.max_nodes]}
         if earlier.get("from") != chosen["from"]:
             chosen["machines"] = self._machines(queue, f"spec.queues.{name}")
         elif earlier["range"] == chosen["range"]:

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from ipaddress import IPv4Network
 from typing import Any, ClassVar
 
-from hpcplane.engine.kind import Observed, Target
+from hpcplane.engine.kind import Observed, Owner, Target
 from hpcplane.model.base import Json
 from hpcplane.providers.google import labels
 from hpcplane.providers.google.cloud import (
@@ -33,11 +33,18 @@ def network_of(instance: Json) -> str:
     return str(name) if "/" in name else f"{project}/global/networks/{name}"
 
 
+def is_described_as(owner: Owner, found: Json) -> bool:
+    return f"{labels.UID}={owner.uid}" in found.get("description", "")
+
+
 def has_file_systems(google: Google, network: str, *services: str) -> bool:
+    # A project that has no use for one of the two services need not enable it, nor grant it.
+    unused = [SERVICE_DISABLED, "PERMISSION_DENIED"]
     return any(
         last_part(network_of(instance)) == last_part(network)
         for service in services or (FILESTORE, LUSTRE)
-        for instance in google.sdk_listed(service, "instances", "-", ignore=[SERVICE_DISABLED])
+        for instance in google.sdk_listed(service, "instances", "-", ignore=unused)
+        if instance.get("state") != "DELETING"
     )
 
 
@@ -67,7 +74,7 @@ class ComputeKind(GoogleKind):
         return Observed(id_, properties=network | self.properties_of(found))
 
     def made_for(self, target: Target, found: Json) -> bool:
-        return f"{labels.UID}={target.owner.uid}" in found.get("description", "")
+        return is_described_as(target.owner, found)
 
     def insert(self, google: Google, target: Target, id_: str) -> Started:
         owner, (collection, _, name) = target.owner, id_.rpartition("/")

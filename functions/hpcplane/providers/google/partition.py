@@ -6,7 +6,7 @@ Its id is the cluster's name, a colon and its own. Every write edits the one clu
 from collections.abc import Sequence
 from typing import Any
 
-from hpcplane.engine.faults import DeniedError
+from hpcplane.engine.faults import DeniedError, NotYetError
 from hpcplane.engine.kind import JobHolder, Observed, Owner, Phase, Tagged, Target
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason
@@ -24,9 +24,11 @@ def address_of(queue: str) -> str:
 
 
 def owner_of(layout: Layout, partition: str) -> str | None:
-    """The uid in the labels of its node sets."""
+    """The uid in the labels of its node sets, unless those were copied from another queue."""
     found = of_instances(layout.node_sets(partition), "labels", {})
-    return next((each[labels.UID] for each in found if labels.UID in each), None)
+    return next(
+        (each.get(labels.UID) for each in found if each.get(labels.QUEUE) == partition), None
+    )
 
 
 class Partition(GoogleKind, JobHolder[Google]):
@@ -88,9 +90,9 @@ class Partition(GoogleKind, JobHolder[Google]):
 
     def insert(self, google: Google, target: Target, id_: str) -> Started:
         cluster_name, name = _parts(id_)
-        layout = at_rest(google, cluster_name)
-        if self.made_for(target, layout.cluster):
+        if self.find(google, target):
             return None  # The cluster was created with it.
+        layout = at_rest(google, cluster_name)
         if name in layout.partitions and owner_of(layout, name) != target.owner.uid:
             raise DeniedError(f"{id_} exists.", code=ALREADY_EXISTS)
         _check_storage(layout, target)
@@ -104,6 +106,8 @@ class Partition(GoogleKind, JobHolder[Google]):
         layout = at_rest(google, cluster_name)
         _check_storage(layout, target)
         present = of_instances(layout.node_sets(name), "labels", {})
+        if len(present) != len(target.properties["machines"]):
+            raise NotYetError("its node sets have just been changed")
         layout.configure(target.properties, [labels.merged(target, each) for each in present])
         return send_edits(google, target, layout)
 

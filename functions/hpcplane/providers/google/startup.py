@@ -32,11 +32,12 @@ def startup_of(spec: Spec, queue: str | None) -> Startup:
     """For a queue's nodes, or with None for the login nodes."""
     role = "login" if queue is None else "compute"
     if queue is None:
-        scripts, text = spec.post_install, spec.google and spec.google.login_startup_script
+        scripts = spec.post_install
+        text = spec.google.login_startup_script if spec.google else None
     else:
         own = spec.queues[queue]
         scripts = [*spec.post_install, *own.post_install]
-        text = own.google and own.google.startup_script
+        text = own.google.startup_script if own.google else None
     mounts = spec.mounts_of(queue, role)
     paths = _service_paths(mounts)
     wanted = [script for script in scripts if script.roles is None or role in script.roles]

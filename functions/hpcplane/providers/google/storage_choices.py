@@ -10,10 +10,10 @@ from hpcplane.model.errors import Error, Reason, invalid
 from hpcplane.model.spec import Mount, Spec, Storage
 from hpcplane.providers.google import labels
 from hpcplane.providers.google.bucket import Bucket
-from hpcplane.providers.google.cloud import Google, last_part
+from hpcplane.providers.google.cloud import COMPUTE, Google, last_part
 from hpcplane.providers.google.file_systems import Filestore, Lustre
 from hpcplane.providers.google.kind import GoogleKind
-from hpcplane.providers.google.network import network_of
+from hpcplane.providers.google.network import is_described_as, network_of
 
 # By the spec's type: its kind, and the service's word for it.
 STORAGE_KINDS: dict[str, tuple[GoogleKind, str]] = {
@@ -96,8 +96,7 @@ def _is_reachable(google: Google, owner: Owner, instance: Json, network: Json) -
     name = network_of(instance)
     if "existing" in network:
         return last_part(name) == last_part(network["existing"]["network"])
-    found = google.get("compute", name) or {}
-    return f"{labels.UID}={owner.uid}" in found.get("description", "")
+    return is_described_as(owner, google.get(COMPUTE, name) or {})
 
 
 def check_bundled_storage(spec: Spec, bundled: list[str]) -> Iterator[Error]:

@@ -37,7 +37,7 @@ def insert(region: Region, params: Json) -> Json:
     require(valid and "google" not in name, f"Invalid bucket name: '{name}'")
     if region.get(BUCKET, name):  # [docs] Its owner gets this too.
         raise error("ALREADY_EXISTS", "The requested bucket name is not available.", "conflict")
-    data = {"storageClass": "STANDARD", "labels": {}, **body}
+    data: Json = {"storageClass": "STANDARD", "labels": {}, **body}
     data["location"] = body.get("location", "US").upper()  # [api]
     _check(data)
     region.add(Resource(BUCKET, name, data, dict(data["labels"]), {"o": {}, "folders": {}}))
@@ -54,10 +54,10 @@ def patch(region: Region, params: Json) -> Json:
     bucket, body = existing(region, BUCKET, params["bucket"]), params["body"]
     require(body.keys() <= _CHANGEABLE, "One of the fields cannot be changed.")
     labels = bucket.data["labels"] | body.get("labels", {})  # [docs] Merged; null removes.
-    data = bucket.data | body | {"labels": {k: v for k, v in labels.items() if v is not None}}
+    data: Json = bucket.data | body | {"labels": {k: v for k, v in labels.items() if v is not None}}
     _check(data)
     bucket.data, bucket.tags = data, dict(data["labels"])
-    return bucket.data
+    return data
 
 
 @route("storage", "DeleteBucket", "DELETE", _ONE)

@@ -114,7 +114,7 @@ def _create(service: _Service, region: Region, params: Json) -> Json:
         name = f"{_parent(params)}/instances/{id_}"
         if region.get(service.type, name):
             raise error("ALREADY_EXISTS", f"Resource '{name}' already exists")
-        data = checked(service.module, "Instance", params["body"]) | {"name": name}
+        data: Json = checked(service.module, "Instance", params["body"]) | {"name": name}
         check_labels(data.get("labels", {}))
         network = service.check(region, data, None)
         tags = dict(data.get("labels", {}))
@@ -142,7 +142,7 @@ def _update(service: _Service, region: Region, params: Json) -> Json:
         allowed = {"description", "labels", service.size_field}  # [api]
         require(set(mask) <= allowed, f"The update mask may hold only {sorted(allowed)}.")
         given = pick(checked(service.module, "Instance", params["body"]), *mask)
-        data = omit(instance.data, *mask) | given | {"state": service.ready}
+        data: Json = omit(instance.data, *mask) | given | {"state": service.ready}
         check_labels(data.get("labels", {}))
         service.check(region, data, instance.data)
 

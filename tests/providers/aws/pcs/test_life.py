@@ -37,8 +37,8 @@ def test_one_file_makes_a_cluster_and_runs_an_array_job():
     assert "PublicIpAddress" not in login.data
     assert not [rule for rule in site.region.all("security_group_rule") if opens_to_a_range(rule)]
     outputs = site.cluster("physics").outputs["login"]
-    assert outputs["connect"].startswith("aws ssm start-session")
-    assert outputs["node_group_id"] in outputs["connect"]
+    assert outputs["command"].startswith("aws ssm start-session")
+    assert outputs["node_group_id"] in outputs["command"]
     assert "ssh" not in outputs
     assert site.drift("physics").findings == site.plan("physics") == []
 

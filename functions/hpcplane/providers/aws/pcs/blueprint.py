@@ -165,7 +165,7 @@ class _Parts:
         self._add(LOGIN_GROUP.address, LoginGroup, properties, after)
         outputs = {
             "node_group_id": LOGIN_GROUP,
-            "connect": Computed(session_command, (spec.region, LOGIN_GROUP)),
+            "command": Computed(session_command, (spec.region, LOGIN_GROUP)),
         }
         if any((each.port, each.protocol) == (_SSH_PORT, "tcp") for each in login.services):
             field = "PublicIpAddress" if login.public_address else "PrivateIpAddress"

@@ -79,7 +79,7 @@ def send_command(region: Region, params: Json) -> Json:
     instance = region.get(INSTANCE, params["InstanceIds"][0])
     if instance is None or not _registered(region, instance):
         raise ApiError("InvalidInstanceId", "Instances not in a valid state for account")
-    data = pick(params, "DocumentName", "InstanceIds", "Comment", "TimeoutSeconds") | {
+    data: Json = pick(params, "DocumentName", "InstanceIds", "Comment", "TimeoutSeconds") | {
         "CommandId": region.new_uuid(),
         "RequestedDateTime": region.timestamp,
         "Status": "Pending",

@@ -140,7 +140,7 @@ def collect(aws: Aws, node_id: str, command_id: str) -> Json | None:
     except (binascii.Error, zlib.error) as cut:
         raise DeniedError(f"The answer of {node_id} is longer than SSM returns.") from cut
     if "busy" in answer:
-        raise UnansweredError(f"Slurm is not answering: {answer['busy']}")
+        raise UnansweredError(f"Slurm is not ready: {answer['busy']}")
     if "refused" in answer:
         raise DeniedError(f"Slurm refused: {answer['refused']}", code="Refused")
     return answer

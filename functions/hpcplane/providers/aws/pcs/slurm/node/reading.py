@@ -45,8 +45,9 @@ def run(*command: str, user: str | None = None, feed: str = "") -> str:
     """A command's output. Root's environment stays out of it, and so out of jobs."""
     who = pwd.getpwnam(user or "root")
     folders = sorted(glob.glob("/opt/aws/pcs/scheduler/slurm-*/bin"), reverse=True)
-    # An image may hold several versions, and the agent puts the cluster's on the login path.
-    folders.sort(key=lambda folder: folder not in _login_path())
+    # An image may hold several releases. The PCS agent points this link at the cluster's.
+    release = os.path.basename(os.path.realpath("/etc/aws/pcs/scheduler/slurm"))
+    folders.sort(key=lambda folder: f"/{release}/" not in folder)
     environment = {"PATH": ":".join([*folders, PATH]), "SLURM_BITSTR_LEN": "0", "LANG": "C.UTF-8"}
     environment.update(HOME=who.pw_dir, USER=who.pw_name, LOGNAME=who.pw_name)
 
@@ -73,14 +74,6 @@ def run(*command: str, user: str | None = None, feed: str = "") -> str:
         said = " ".join((done.stderr or done.stdout).decode(errors="replace").split())[:1000]
         raise (BusyError if re.search(_PASSING, said) else RefusedError)(said)
     return done.stdout.decode(errors="replace")
-
-
-def _login_path() -> str:
-    text = ""
-    for name in glob.glob("/etc/profile.d/*slurm*") + glob.glob("/etc/profile.d/*pcs*"):
-        with open(name, errors="replace") as file:
-            text += file.read()
-    return text
 
 
 def rows(*command: str) -> list[list[str]]:

@@ -110,6 +110,8 @@ def _make_room(request: Any, who: Any) -> None:
             account, mine = request["account"] or "root", users.get(who.pw_name, [])
             if account in weights and account not in mine and (request["account"] or not mine):
                 _change("add", "user", f"name={who.pw_name}", f"account={account}")
+                # The controller hears of it a moment later.
+                raise BusyError(f"{who.pw_name} is joining the share {account}.")
 
 
 def _release(name: str, id_: str, priority: int) -> None:

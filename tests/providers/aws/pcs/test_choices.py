@@ -10,6 +10,7 @@ from hpcplane.engine.provider import Design
 from hpcplane.model.errors import RefusedError
 from hpcplane.model.spec import Spec
 from hpcplane.providers.aws.pcs.provider import PROVIDER
+from hpcplane.providers.aws.storage import lustre_zones
 from tests.providers.aws.pcs.hand_made import HandMade
 from tests.providers.aws.pcs.site import HOME, KEY, SMALL, Site, slurm
 
@@ -202,3 +203,14 @@ def test_security_groups_that_would_cut_slurm_off_are_refused(site, design, refu
     assert design(network=joining(theirs.door)).choices["controller_zone"] == "us-east-1a"
     found = refusals(network=joining(shut["GroupId"]))
     assert "6817" in found["network.existing.security_group_ids"]
+
+
+def test_lustre_and_a_queue_with_rdma_end_up_in_one_zone_whichever_comes_first(design):
+    mpi = {"instance_types": ["c5n.18xlarge"], "interconnect": "rdma"}
+    network, storage = {"zones": ["us-east-1a", "us-east-1b"]}, {"work": {"type": "lustre"}}
+    there = {"mpi": mpi | {"zones": ["us-east-1b"]}}
+    first = design(network=network, queues=there)
+    queue_first = design(first, network=network, queues={"mpi": mpi}, storage=storage)
+    assert lustre_zones(queue_first.choices["storage"]) == ["us-east-1b"]
+    later = design(queue_first, network=network, queues={"late": mpi}, storage=storage)
+    assert later.choices["queues"]["late"]["groups"][0]["zones"] == ["us-east-1b"]

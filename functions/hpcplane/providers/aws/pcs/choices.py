@@ -54,19 +54,26 @@ def choose(aws: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:
     version = attempt(lambda: _version(spec, earlier))
     upgrading = version not in (None, earlier.get("slurm_version"))
     machines = Machines(aws, spec, before, network, known, renew_images=upgrading)
-    default = earlier.get("default_queue")
+    queues = {name: attempt(partial(machines.queue, name)) for name in spec.queues}
+    # Lustre is in one zone, and is best in that of a queue with rdma.
+    close = [
+        chosen["groups"][0]["zones"][0]
+        for name, chosen in queues.items()
+        if chosen and spec.queues[name].interconnect == "rdma"
+    ]
+    kept, default = earlier.get("storage"), earlier.get("default_queue")
     choices = earlier | {
         "node_boundary": nodes.choose_boundary(aws),
         "network": network,
         "storage": attempt(
-            lambda: choose_storage(aws, owner, spec, network, earlier.get("storage"))
+            lambda: choose_storage(aws, owner, spec, network, kept, preferred_zones=close)
         ),
         "controller_zone": attempt(lambda: _controller_zone(spec, network, earlier)),
         "slurm_version": version,
         "accounting": _accounting(spec, earlier),
         "uids": attempt(lambda: choose_uids(spec, before)),
         "login": attempt(machines.login),
-        "queues": {name: attempt(partial(machines.queue, name)) for name in spec.queues},
+        "queues": queues,
         "default_queue": default if default in spec.queues else next(iter(spec.queues), None),
     }
     if "imported" in earlier and default is None:

@@ -20,6 +20,7 @@ from hpcplane.providers.aws import nodes
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.nodes import InstanceType, Node, subnets
 from hpcplane.providers.aws.pcs.blueprint import compute_node, in_public_subnet
+from hpcplane.providers.aws.storage import lustre_zones
 
 DEFAULT_MAX_NODES = 10
 
@@ -146,6 +147,7 @@ class Machines:
         offers = chosen["offers"]
         allowed = subnets.allowed_zones(queue, path, self.network, chosen["hardware"])
         earlier = [zone for group in chosen.get("groups", ()) for zone in group["zones"]]
+        earlier += lustre_zones(self.before.choices["storage"]) if self.before else []
         zones = subnets.choose_zones(queue, path, allowed, offers.values(), earlier) or allowed
         return [
             {

@@ -125,7 +125,7 @@ class NodeGroup(_Group, JobHolder[Aws]):
     def active_jobs(self, cloud: Aws, target: Target, observed: Observed) -> int:
         """At most one for each instance that could be taken away, and no more than Slurm has."""
         actual = observed.properties
-        most: int = target.properties.get("max_nodes", actual["max_nodes"])
+        most = (actual | target.properties)["max_nodes"]
         staying = min(actual["min_nodes"], most) if most < actual["max_nodes"] else 0
         exposed = api.count_instances(cloud, [observed.id]) - staying
         if exposed <= 0:

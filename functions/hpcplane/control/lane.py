@@ -30,19 +30,20 @@ def resume(services: Services, item: OperationItem) -> None:
 def advance(services: Services, cluster: str) -> None:
     """Start the head of the lane. If its execution has closed, fail it and go on to the next."""
     store = services.store
-    errands.start_upkeep(services, cluster)
     while True:
         head = store.head(cluster)
         place = store.get(Place, Place(cluster=cluster, place=head.place, idempotency_key="").key)
         item = store.operation(place.idempotency_key) if place else None
         if item is None:
-            return
+            break
         if item.operation.ended:  # Cancelled while it was queued.
             head.place += 1
             with suppress(ConflictError):
                 store.transaction().put(head).commit()
         elif _start_or_fail(services, item):
-            return
+            break
+    errands.start_upkeep(services, cluster)
+    errands.wake_behind_lane(services, cluster, head.place)
 
 
 def _start_or_fail(services: Services, item: OperationItem) -> bool:

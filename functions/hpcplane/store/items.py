@@ -345,6 +345,8 @@ class JobWatch(Errand):
 
     # The keys of the cancel_job requests that wait for an answer.
     cancellations: list[str] = Field(default_factory=list)
+    # It may be waiting for an operation, so it is woken when the lane moves.
+    heeds_lane: bool = True
     # Since when the runner has been saying "not yet".
     unanswered_since: float | None = None
 

@@ -97,3 +97,10 @@ def start_upkeep(services: Services, cluster: str) -> None:
     for upkeep in services.store.query(Upkeep, cluster_partition(cluster)):
         if upkeep.due_time is not None and upkeep.due_time <= services.clock():
             wake(services, upkeep, f"{upkeep.asked} {upkeep.due_time}")
+
+
+def wake_behind_lane(services: Services, cluster: str, place: int) -> None:
+    """The lane has got to this place, which may be what some jobs are waiting for."""
+    for watch in services.store.query(JobWatch, cluster_partition(cluster)):
+        if watch.heeds_lane:
+            wake(services, watch, f"{place} {watch.execution}")

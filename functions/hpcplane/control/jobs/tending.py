@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 # Where the scheduler sends no events, this is how late the end of a long job is noticed.
 _SLOWEST_POLL_SECONDS = 300
-# While a request waits for an answer.
+# While the runner cannot answer.
 _SLOWEST_RETRY_SECONDS = 20
 # How long after a job's end we go on trying to remove what was made for it.
 _RELEASE_SECONDS = 86_400
@@ -60,7 +60,7 @@ def _let_go(services: Services, held: JobWatch, turn: turns.Turn, seconds: float
     if seconds is None:
         services.store.transaction().delete(watch).commit()
         return turns.DONE
-    watch.unanswered_since = held.unanswered_since
+    watch.heeds_lane, watch.unanswered_since = held.heeds_lane, held.unanswered_since
     answer = errands.put_off(watch, turn, seconds)
     services.store.transaction().put(watch).commit()
     return answer
@@ -217,13 +217,15 @@ class _Tending:
         self._save()
 
     def _pause(self) -> float | None:
-        """A third of the time since anything last changed, within limits."""
-        stages, now = self.item.stages, self.turn.now
+        """A part of the time since anything last changed, within limits."""
+        stages, watch, now = self.item.stages, self.watch, self.turn.now
         if self.status.ended and all(stage.released for stage in stages):
             return None
-        since = max([epoch_seconds(self.status.create_time), *(s.change_time for s in stages)])
-        self.watch.unanswered_since = (self.watch.unanswered_since or now) if self._soon else None
-        since = self.watch.unanswered_since or since
-        if self.status.ended or (self.status.job_id and not (self._soon or self._asking)):
-            return min(max((now - since) / 3, 2), _SLOWEST_POLL_SECONDS)
-        return min(max((now - since) / 10, 1 if stages else 5), _SLOWEST_RETRY_SECONDS)
+        watch.heeds_lane = not stages
+        watch.unanswered_since = (watch.unanswered_since or now) if self._soon else None
+        if watch.heeds_lane:
+            return _SLOWEST_POLL_SECONDS
+        if watch.unanswered_since:
+            return min(max((now - watch.unanswered_since) / 10, 1), _SLOWEST_RETRY_SECONDS)
+        since = max(epoch_seconds(self.status.create_time), *(s.change_time for s in stages))
+        return min(max((now - since) / 3, self.turn.number + 1), _SLOWEST_POLL_SECONDS)

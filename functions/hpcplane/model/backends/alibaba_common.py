@@ -1,4 +1,4 @@
-"""Offline rules for the Region, the network and labels, on every Alibaba Cloud back end."""
+"""Offline rules for the network and labels, on every Alibaba Cloud back end."""
 
 import re
 from collections.abc import Iterator
@@ -19,19 +19,10 @@ _RESERVED_RANGES = ("0.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16
 # Of a resource's 20 tags, five are ours.
 _MOST_LABELS = 15
 _LONGEST_TAG = 128
-# AWS's names, such as the deployment's own, which a spec without a Region would get.
-_AWS_REGION = re.compile(r"(us|eu|ap|ca|sa|af|il|mx|me|cn)-(gov-)?(north|south|east|west)\w*-\d")
-_SHARED_REGIONS = re.compile(
-    r"us-(east|west|southeast)-1|eu-west-[12]|me-east-1|ap-(south|southeast|northeast)-\d"
-)
 
 
 def check(spec: Spec) -> Iterator[Error]:
     region = spec.region or ""
-    if _AWS_REGION.fullmatch(region) and not _SHARED_REGIONS.fullmatch(region):
-        yield invalid(
-            "spec.region", f"Alibaba Cloud has no Region {region}. Name one such as cn-hangzhou."
-        )
     yield from _check_labels(spec.labels)
     if spec.network.existing:
         yield from _check_existing(spec.network.existing)

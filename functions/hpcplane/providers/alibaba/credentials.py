@@ -117,8 +117,19 @@ def _stored_key(deployment: Deployment) -> Key:
     )
 
 
+def check_secret(deployment: Deployment, name: str) -> None:
+    """Raise DeniedError unless a spec may name this secret. Its text is not read."""
+    _named_secret(deployment, name, "describe_secret")
+
+
 def read_secret(deployment: Deployment, name: str) -> str:
-    """The text of a secret that a spec names. The deployment's own keys are not to be had."""
+    if text := _named_secret(deployment, name, "get_secret_value").get("SecretString"):
+        return str(text)
+    raise DeniedError(f"The secret {name} holds no text. Store it as plain text.")
+
+
+def _named_secret(deployment: Deployment, name: str, operation: str) -> Json:
+    """The deployment's own keys are not to be had, whatever they are called."""
     not_allowed = DeniedError(
         f"A spec may name only secrets that start with {SECRET_PREFIX}, and none that holds the "
         "deployment's own keys. Store the password in a secret of its own.",
@@ -128,21 +139,18 @@ def read_secret(deployment: Deployment, name: str) -> str:
         raise not_allowed
     try:
         secret = _home(deployment).call(
-            "secretsmanager",
-            "get_secret_value",
-            ignore=["ResourceNotFoundException"],
-            SecretId=name,
+            "secretsmanager", operation, ignore=["ResourceNotFoundException"], SecretId=name
         )
     except InDoubtError as error:
+        # The call that wanted the secret was never sent.
         raise NotYetError(str(error), code=error.code) from None
-    if not secret.get("SecretString"):
+    if not secret:
         raise DeniedError(
-            f"There is no secret {name} with text in it in {deployment.region}. "
-            "Create it in Secrets Manager.",
+            f"There is no secret {name} in {deployment.region}. Create it in Secrets Manager.",
             reason=Reason.NOT_FOUND,
         )
     own = [arn for key, arn in deployment.settings.items() if key.endswith("_SECRET_ARN")]
     # A setting may be a name, or an ARN with or without its random ending.
     if {name, secret["ARN"], secret["ARN"].rpartition("-")[0]} & set(own):
         raise not_allowed
-    return str(secret["SecretString"])
+    return secret

@@ -182,7 +182,7 @@ def _failure(
     cause = inner.__context__
     reason = getattr(cause.args[0], "reason", None) if cause and cause.args else None
     if isinstance(cause, ConnectTimeout) or isinstance(reason, NewConnectionError):
-        return NotYetError(f"{call} could not reach the service.")
+        return NotYetError(f"{call} could not reach the service. Check the Region.")
     return InDoubtError(f"{call} got no readable answer ({type(cause or inner).__name__}).")
 
 

@@ -8,7 +8,7 @@ from hpcplane.model.backends import alibaba_ehpc as rules
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Reason, invalid
 from hpcplane.model.vendors.ehpc import Ehpc
-from hpcplane.providers.alibaba import tags
+from hpcplane.providers.alibaba import credentials, tags
 from hpcplane.providers.alibaba.cloud import Alibaba, dig
 from hpcplane.providers.alibaba.ehpc import api, blueprint, cluster, mounts
 from hpcplane.providers.alibaba.ehpc.key_pair import KeyPair
@@ -40,9 +40,9 @@ def check_references(
     key_pair = settings.key_pair
     if key_pair and key_pair != earlier.key_pair and not KeyPair().get(cloud, key_pair):
         yield not_found(cloud, f"key pair {key_pair}", f"{_BLOCK}.key_pair")
-    for path, name in _secrets(settings).items() - _secrets(earlier).items():
+    for path, name in sorted(_secrets(settings).items() - _secrets(earlier).items()):
         try:
-            cloud.secret(name)
+            credentials.check_secret(cloud.deployment, name)
         except DeniedError as error:
             yield Error(reason=error.reason, message=str(error), path=path)
     if settings.existing_cluster_id and not importing:

@@ -38,8 +38,8 @@ class Catalogue:
     known_zones: dict[str, list[str]]
     _images: dict[str, list[str]] = field(default_factory=dict)
 
-    def zones(self, instance_type: str) -> list[str]:
-        if instance_type not in self.known_zones:
+    def zones(self, instance_type: str, *, afresh: bool = False) -> list[str]:
+        if afresh or instance_type not in self.known_zones:
             found = offerings(self.cloud, instance_type).get(instance_type, [])
             self.known_zones[instance_type] = sorted(found)
         return self.known_zones[instance_type]

@@ -129,6 +129,8 @@ class _Chooser:
 
     def _check_offered(self, instance_type: str, zones: Sequence[str], path: str) -> None:
         offered = self.catalogue.zones(instance_type)
+        if set(zones).isdisjoint(offered):
+            offered = self.catalogue.zones(instance_type, afresh=True)
         if not offered:
             message = (
                 f"{self.cloud.region} has no instance type {instance_type}. "
@@ -197,7 +199,7 @@ class _Chooser:
                     each.instance_type, f"{path}.image"
                 )
         offering = self._offering([each.instance_type for each in configurations])
-        anywhere = queue.zones or queue.subnet_ids or not configurations
+        anywhere = queue.zones or queue.subnet_ids
         places = [place for place, zone in zone_of.items() if anywhere or zone in offering]
         least = max(queue.min_nodes, queue.initial_nodes or 0)
         return {

@@ -166,7 +166,9 @@ class Cluster(JobHolder[Alibaba]):
                 AutoPay=True,
             )
             return False
-        return bool(api.call(cloud, "DeleteCluster", ClusterId=observed.id, ignore=api.NO_CLUSTER))
+        # One that is still being made refuses for minutes, which the engine then sleeps through.
+        ignore = (*api.NO_CLUSTER, *[api.WRONG_STATUS] * (observed.phase is Phase.PENDING))
+        return bool(api.call(cloud, "DeleteCluster", ClusterId=observed.id, ignore=ignore))
 
     def displaces_jobs(self, before: Json, after: Json) -> bool:
         leaving = mounts.to_detach(before.get("mounts", {}), after.get("mounts", {}))

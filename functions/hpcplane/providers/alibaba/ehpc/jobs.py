@@ -114,6 +114,9 @@ class EhpcJobs(JobRunner[Alibaba]):
         if not (rows := _rows(cloud, submission)):
             return None
         counts = Counter(map(_phase, rows))
+        # The API has no state of its own for a job that was stopped.
+        if submission.notes.get("stopped") and counts["FAILED"]:
+            counts["CANCELLED"] += counts.pop("FAILED")
         phase: JobPhase
         if counts.keys() <= {"PENDING"}:
             phase = "PENDING"
@@ -143,10 +146,13 @@ class EhpcJobs(JobRunner[Alibaba]):
     def cancel(self, cloud: Alibaba, submission: Submission) -> None:
         rows = (row for row in _rows(cloud, submission) if _phase(row) in ("PENDING", "RUNNING"))
         ids = sorted({row.get("ArrayJobId") or row["Id"] for row in rows})
+        if ids:
+            submission.notes["stopped"] = True
         api.stop_jobs(cloud, _cluster_id(submission), ids)
 
     def logs(self, cloud: Alibaba, submission: Submission, index: int | None) -> str:
         rows = _rows(cloud, submission)
+        index = index if submission.job.array else None  # All nodes write to the same files.
         row = next((r for r in rows if index is None or r.get("ArrayJobSubId") == str(index)), None)
         if row is None:
             message = "The scheduler has no such job or index, or it has not started."

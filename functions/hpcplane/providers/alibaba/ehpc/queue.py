@@ -46,6 +46,8 @@ def read_queue(found: Json) -> Json:
     return {
         **{name: found.get(field) for name, field in _FIELDS.items()},
         "min_nodes": found.get("MinCount") or 0,
+        "scale_out": bool(found.get("EnableScaleOut")),
+        "scale_in": bool(found.get("EnableScaleIn")),
         "interconnect": found.get("InterConnect") or "vpc",
         "vswitches": found.get("VSwitchIds") or [],
         "nodes": [templates.normalised(node) for node in found.get("ComputeNodes") or ()],

@@ -136,7 +136,7 @@ def _steady_target(region: Region, fields: Json) -> Resource:
 @action("nas", "ModifyMountTarget", required=["FileSystemId", "MountTargetDomain"])
 def modify_mount_target(region: Region, fields: Json) -> Json:
     target = _steady_target(region, fields)
-    group = _group(region, fields.get("AccessGroupName", target.data["AccessGroup"]))
+    group = _group(region, fields.get("AccessGroupName") or target.data["AccessGroup"])
     target.data.update(pick(fields, "Status"), AccessGroup=group.id)
     return {}
 

@@ -53,7 +53,7 @@ def check(shape: Any, value: Any, path: str) -> None:
     expected = dict if _is_model(shape) else origin or {float: (int, float)}.get(shape, shape)
     if not isinstance(value, expected) or (isinstance(value, bool) and shape is not bool):
         raise ShapeError(f"{path} is of the wrong type")
-    if origin is list:
+    if isinstance(value, list):
         for index, item in enumerate(value, 1):
             check(get_args(shape)[0], item, f"{path}.{index}")
     elif isinstance(value, dict):

@@ -1,0 +1,71 @@
+"""What E-HPC refuses before any call is made."""
+
+import pytest
+
+from hpcplane.model.checks import check_spec
+from hpcplane.model.spec import Spec
+
+ZONE = "cn-hangzhou-k"
+
+
+def paths(**fields):
+    spec = Spec.model_validate({"provider": "alibaba", "region": "cn-hangzhou", **fields})
+    return [error.path.removeprefix("spec.") for error in check_spec(spec)]
+
+
+@pytest.mark.parametrize("scheduler", ["slurm", "pbs", "grid_engine", "lsf_plugin", "pbs_plugin"])
+def test_each_scheduler_is_offered(scheduler):
+    assert paths(scheduler={"type": scheduler}, queues={"cpu": {}}) == []
+
+
+@pytest.mark.parametrize(
+    ("path", "fields"),
+    {
+        "labels.a": {"labels": {"a": "https://example.com"}},
+        "network.cidr": {"network": {"cidr": "100.64.0.0/16"}},
+        "network.zones.0": {"network": {"zones": ["cn-beijing-k"]}},
+        "network.internet": {"network": {"internet": "public"}},
+        f"alibaba.vswitch_cidrs.{ZONE}": {
+            "network": {"zones": [ZONE]},
+            "alibaba": {"vswitch_cidrs": {ZONE: "10.1.0.0/24"}},
+        },
+        "scheduler.idle_time": {"scheduler": {"idle_time": "90s"}},
+        "storage.a.type": {"storage": {"a": {"type": "lustre"}}},
+        "storage.a.mounts.0.options": {
+            "storage": {"a": {"mounts": [{"path": "/a", "options": "a;b"}]}}
+        },
+        "storage.a.mounts.0.path": {"storage": {"a": {"mounts": [{"path": "/$(id)"}]}}},
+        "post_install": {"post_install": [{"url": "https://example.com/a"}] * 2},
+        "post_install.0.url": {"post_install": [{"url": "http://example.com/a"}]},
+        "login.root_disk.size_gib": {"login": {"root_disk": {"performance_level": "PL2"}}},
+        "users": {"users": {"alice": {}}},
+        "alibaba.ehpc.password_secret": {
+            "alibaba": {"ehpc": {"key_pair": "a", "password_secret": "hpcplane/a"}}
+        },
+        "network.existing": {"alibaba": {"ehpc": {"existing_cluster_id": "ehpc-hz-a"}}},
+    }.items(),
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_field_that_cannot_be_honoured_is_named(path, fields):
+    assert paths(**fields) == [path]
+
+
+@pytest.mark.parametrize(
+    ("path", "queue"),
+    [
+        ("instance_types.0", {"instance_types": ["c5.large"]}),
+        ("instance_types", {"instance_types": [f"ecs.c{n}.large" for n in range(11)]}),
+        (
+            "image",
+            {"image": "m-1", "alibaba": {"ehpc": {"nodes": [{"instance_type": "ecs.c7.large"}]}}},
+        ),
+        ("capacity.type", {"capacity": {"type": "reserved"}}),
+        ("capacity.max_price", {"capacity": {"max_price": 1}}),
+        ("initial_nodes", {"initial_nodes": 3, "max_nodes": 2}),
+        ("hostname_prefix", {"hostname_prefix": "Big"}),
+        ("fair_share", {"fair_share": {}}),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_queue_that_cannot_be_made_is_refused(path, queue):
+    assert paths(queues={"q": queue}) == [f"queues.q.{path}"]

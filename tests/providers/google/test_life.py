@@ -96,7 +96,7 @@ def test_a_spec_of_shared_fields_shares_its_nodes_out_in_the_zone_that_has_them(
         scheduler={"type": "slurm"},
         network={"zones": ["us-central1-a", "us-central1-b"]},
         login={"instance_type": "n2-standard-4"},
-        storage={"shared": {"mounts": mounts}},
+        storage={"shared": {"mounts": mounts}, "safe": {"google": {"tier": "regional"}}},
     )
     plane.apply("demo", shared)
     sets = node_sets(the_cluster(plane), "cpu")
@@ -105,6 +105,10 @@ def test_a_spec_of_shared_fields_shares_its_nodes_out_in_the_zone_that_has_them(
         (None, "2"),
     ]
     assert slurm(plane)["loginNodes"]["zone"] == "us-central1-b"
+    assert {id_.split("/")[3] for id_ in held(plane, "filestore")} == {
+        "us-central1",
+        "us-central1-b",
+    }
     assert (
         "bind_folder /run/hpcplane/shared/opt /opt rw"
         in slurm(plane)["loginNodes"]["startupScript"]

@@ -5,6 +5,7 @@ import itertools
 import weakref
 from urllib.parse import urlsplit
 
+from requests import sessions
 from requests.adapters import HTTPAdapter
 from urllib3 import HTTPResponse
 from werkzeug.test import EnvironBuilder
@@ -22,6 +23,8 @@ def endpoint_of(cloud):
     host = f"127.1.{number // 250 % 250}.{number % 250 + 1}:1"
     _clouds[host] = cloud
     HTTPAdapter.send = _send
+    # Tests use no proxy, and looking for one takes a fifth of their time.
+    sessions.get_environ_proxies = lambda *_, **__: {}
     return f"http://{host}"
 
 

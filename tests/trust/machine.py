@@ -260,6 +260,8 @@ class Fleet(RuleBasedStateMachine):
         plane.pass_time(4 * 86_400, sweep_every=12 * 3600)
 
         left = [item for item in plane.cloud.inventory() if item not in self.foreign]
+        # Batch keeps its record of the jobs that have ended.
+        left = [item for item in left if item.data.get("status") not in ("SUCCEEDED", "FAILED")]
         assert {item.tags.get(ADDRESS, item.type) for item in left} <= {"storage.home.file_system"}
         assert {item.id for item in left} <= {kept.id for kept in views.list_retained(plane.store)}
         assert [row.key for row in plane.table.listed(DUE)] == []

@@ -42,8 +42,6 @@ class _Slurm:
     @property
     def books(self) -> Json:
         """Accounts' weights, and users' accounts with the default one first."""
-        if not self.cluster.accounting:
-            raise _RefusedError("The cluster keeps no accounts. Set scheduler.accounting to true.")
         empty = {"accounts": {"root": 1}, "users": {}}
         books: Json = self.cluster.resource.notes.setdefault("slurm_accounts", empty)
         return books
@@ -192,6 +190,8 @@ def _cancel(slurm: _Slurm, request: Json) -> Json:
 
 
 def _accounts(slurm: _Slurm, request: Json) -> Json:
+    if not slurm.cluster.accounting:
+        return {"accounts": {}, "users": {}}
     return {
         field: {name: value for name, value in slurm.books[field].items() if name in request[field]}
         for field in ("accounts", "users")
@@ -199,6 +199,8 @@ def _accounts(slurm: _Slurm, request: Json) -> Json:
 
 
 def _converge(slurm: _Slurm, request: Json) -> Json:
+    if not slurm.cluster.accounting:
+        return _accounts(slurm, request) | {"problem": "The cluster keeps no accounts."}
     weights, users = slurm.books["accounts"], slurm.books["users"]
     weights.update(request["weights"])
     dropped = set(request["accounts"]) - request["weights"].keys()
@@ -213,6 +215,8 @@ def _converge(slurm: _Slurm, request: Json) -> Json:
                 problem = f"{user} has unfinished jobs in the share {account}."
                 return _accounts(slurm, request) | {"problem": problem}
         users[user] = wanted
+        if not wanted:
+            del users[user]
     for name in dropped:
         weights.pop(name, None)
     return _accounts(slurm, request)

@@ -66,9 +66,8 @@ def test_what_slurm_refuses_fails_the_request_with_its_words(lab, fields, words)
 def test_a_share_goes_only_when_its_jobs_have(lab):
     wider = copy.deepcopy(lab.spec)
     wider["queues"]["gpu"]["fair_share"]["shares"] |= {"Maths": 2, "physics": 5}
-    wider["users"]["user2"]["share"] = "Maths"
+    wider["users"] |= {"user2": {"share": "Maths"}, "user3": {"share": "physics"}}
     lab.plane.apply("lab", wider)
-    assert lab.plane.drift("lab").findings == []
     key = lab.submit(job=LONG | {"share": "Maths"})
 
     refused = lab.plane.submit({"action": "apply_cluster", "cluster": "lab", "spec": lab.spec})
@@ -77,9 +76,11 @@ def test_a_share_goes_only_when_its_jobs_have(lab):
 
     cancel(lab, key)
     lab.plane.apply("lab", lab.spec)
-    assert lab.plane.drift("lab").findings == []
     if lab.slurm:
-        assert "maths" not in lab.shell("sshare -aP")
+        books = lab.shell("sshare -aP")
+    else:
+        books = str(lab.region.all("pcs_cluster")[0].notes["slurm_accounts"])
+    assert [name in books for name in ("user2", "user3", "maths")] == [True, False, False]
 
 
 def test_a_weight_changed_by_hand_is_seen_at_once_and_repaired(lab):

@@ -85,3 +85,11 @@ def test_a_submission_survives_its_login_node(lab):
     id_ = lab.answer(RUNNER.submit, submission)
     assert first.deleted
     assert [job.id for job in lab.region.all("slurm_job")] == [id_]
+
+
+def test_shares_and_accounting_can_go_in_one_change(lab):
+    del lab.spec["queues"]["gpu"]["fair_share"]
+    lab.plane.apply(
+        "lab", lab.spec | {"users": {}, "scheduler": {"type": "slurm", "accounting": False}}
+    )
+    assert lab.plane.drift("lab").findings == []

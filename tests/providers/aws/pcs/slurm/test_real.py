@@ -126,12 +126,13 @@ def test_a_pipeline_runs_in_order_and_stops_at_a_failed_stage(real_lab):
 
 def test_a_waiting_job_says_why(real_lab):
     whole_queue = {"command": "sleep 600", "nodes": 2, "threads": 4, "queue": "cpu"}
-    keys = [real_lab.submit(job=whole_queue) for _ in range(2)]
+    keys = [real_lab.submit(job=whole_queue | more) for more in ({}, {"array": "1-999:2"})]
     waiting = real_lab.follow(keys[1], lambda job: "Slurm: " in (job.reason or ""))
     for key in reversed(keys):
         real_lab.plane.succeed("cancel_job", "lab", target=key)
     assert (waiting.state, "max_nodes" in waiting.reason) == ("PENDING", True)
-    assert [real_lab.follow(key).state for key in keys] == ["CANCELLED"] * 2
+    assert real_lab.follow(keys[0]).state == "CANCELLED"
+    assert real_lab.follow(keys[1]).counts == {"CANCELLED": 500}
 
 
 def test_login_nodes_that_share_no_lock_still_run_a_job_once(real_lab):
@@ -161,6 +162,8 @@ def test_logs_are_read_with_the_users_rights_and_fit_what_ssm_returns(real_lab):
     assert lab.logs(key).endswith("the end\n")
     lab.shell("echo private >/root/notes; chmod 600 /root/notes; ln -sf /root/notes /data/noise")
     assert "cannot be read" in lab.logs(key)
+    again = lab.follow(lab.submit(job=noisy | {"queue": "cpu"}))
+    assert (again.state, "can write its output" in again.reason) == ("FAILED", True)
 
 
 def test_without_accounting_an_array_is_followed_and_slurm_follows_the_queues():

@@ -63,7 +63,7 @@ def answer(*groups, accounting=True):
         (("COMPLETING", "", 0, 0, "1"), "RUNNING", "", None),
         (("TIMEOUT", "", 0, 15, "1"), "FAILED", "Raise wall_time", None),
         (("FAILED", "", 0, 53, "1"), "FAILED", "write its output", None),
-        (("FAILED", "", 0, 9, "1"), "FAILED", "signal 9", 137),
+        (("FAILED", "JobLaunchFailure", 0, 9, "1"), "FAILED", "signal 9", 137),
     ],
 )
 def test_slurms_state_becomes_a_phase_and_a_reason(group, phase, words, code):

@@ -84,7 +84,7 @@ def _summary(job: Job, groups: list[_Group]) -> JobReport:
     counts: dict[JobPhase, int] = {}
     for group in groups:
         counts[group.phase] = counts.get(group.phase, 0) + group.mask.bit_count()
-    order: tuple[JobPhase, ...] = ("RUNNING", "PENDING", "FAILED", "CANCELLED", "SUCCEEDED")
+    order: tuple[JobPhase, ...] = ("RUNNING", "PENDING", "CANCELLED", "FAILED", "SUCCEEDED")
     phase = next(phase for phase in order if phase in counts)
     first = min((g for g in groups if g.phase == phase), key=lambda g: g.mask & -g.mask)
     reason, code = "", 0 if phase == "SUCCEEDED" else None
@@ -111,7 +111,7 @@ def _why_waiting(group: _Group) -> str:
 def _why_failed(group: _Group) -> tuple[str, int | None]:
     if group.state != "FAILED":
         return _FAILURES[group.state], group.code or None
-    if group.signal == _NO_OUTPUT_FILE or group.reason == "JobLaunchFailure":
+    if group.signal == _NO_OUTPUT_FILE:
         return "It could not start. See that its user can write its output on the node.", None
     if group.signal:
         return f"It was ended by signal {group.signal}.", 128 + group.signal

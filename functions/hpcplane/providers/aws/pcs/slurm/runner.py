@@ -14,7 +14,13 @@ from hpcplane.model.jobs import Job
 from hpcplane.model.sizes import parse_mib
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.pcs.slurm import partitions, programs, reports, sbatch
-from hpcplane.providers.aws.pcs.slurm.commands import UnansweredError, collect, login_node, waiting
+from hpcplane.providers.aws.pcs.slurm.commands import (
+    LoginNode,
+    UnansweredError,
+    collect,
+    login_node,
+    waiting,
+)
 from hpcplane.providers.aws.pcs.slurm.node.reading import pack
 
 LOGIN_GROUP = "cluster.login_group"
@@ -61,8 +67,8 @@ class SlurmRunner(JobRunner[Aws]):
         if report and report.phase not in ("PENDING", "RUNNING"):
             # Tells `partitions` that a count from before now is stale.
             with suppress(CloudError):
-                node = login_node(cloud, submission.resource_ids[LOGIN_GROUP])
-                node.send({"verb": "nothing"}, partitions.comment(_partition(submission), "ended"))
+                comment = partitions.comment(_partition(submission), "ended")
+                _login_node(cloud, submission).send({"verb": "nothing"}, comment)
         return report
 
     def cancel(self, cloud: Aws, submission: Submission) -> None:
@@ -94,16 +100,12 @@ class SlurmRunner(JobRunner[Aws]):
 
     def share_use(self, cloud: Aws, design: Design, outputs: Json, queue: str) -> Json | None:
         fair_share = design.spec.queues[queue].fair_share
-        group_id = _login_group_in(outputs)
-        if fair_share is None or group_id is None:
+        group_id = outputs.get("login", {}).get("node_group_id")
+        partition = outputs.get("queues", {}).get(queue, {}).get("name")
+        if not (fair_share and group_id and partition):
             return None
-        cpus = partitions.cpus_by_account(cloud, group_id, outputs["queues"][queue]["name"])
+        cpus = partitions.cpus_by_account(cloud, group_id, partition)
         return {share: cpus.get(share.lower(), 0) for share in fair_share.shares}
-
-
-def _login_group_in(outputs: Json) -> str | None:
-    group_id: str | None = outputs.get("login", {}).get("node_group_id")
-    return group_id
 
 
 def _check_fit(job: Job, queue: Json) -> Iterator[Error]:
@@ -140,6 +142,13 @@ def _partition(submission: Submission) -> str:
     return str(submission.notes.get("partition", submission.job.queue))
 
 
+def _login_node(cloud: Aws, submission: Submission) -> LoginNode:
+    if LOGIN_GROUP not in submission.resource_ids:
+        message = "The cluster has no login node. Send repair_cluster."
+        raise DeniedError(message, reason=Reason.NOT_FOUND)
+    return login_node(cloud, submission.resource_ids[LOGIN_GROUP])
+
+
 def _ask(cloud: Aws, submission: Submission, request: Json, slot: str = "") -> Json:
     """Send the request, or collect the answer to the one that `notes` says was sent."""
     notes, verb = submission.notes, request["verb"]
@@ -156,10 +165,7 @@ def _ask(cloud: Aws, submission: Submission, request: Json, slot: str = "") -> J
         if answer is None:
             raise waiting(sent["node"])
         return answer
-    if LOGIN_GROUP not in submission.resource_ids:
-        message = "The cluster has no login node. Send repair_cluster."
-        raise DeniedError(message, reason=Reason.NOT_FOUND)
-    node = login_node(cloud, submission.resource_ids[LOGIN_GROUP])
+    node = _login_node(cloud, submission)
     request = {**request, "name": _name(submission)}
     if verb == "submit":
         request["asked_elsewhere"] = notes.setdefault("first_node", node.id) != node.id

@@ -232,7 +232,7 @@ def associations() -> tuple[dict[str, Any], dict[str, list[str]]]:
 
 def accounts(request: Any) -> Any:
     """Only the accounts and users asked about: a directory may have thousands of others."""
-    weights, users = associations()
+    weights, users = associations() if has_accounting() else ({}, {})
     return {
         "accounts": {name: weights[name] for name in request["accounts"] if name in weights},
         "users": {name: users[name] for name in request["users"] if name in users},

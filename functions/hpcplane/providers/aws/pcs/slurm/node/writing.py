@@ -148,39 +148,46 @@ def converge(request: Any) -> Any:
 
 
 def _converge(request: Any) -> None:
-    wanted, members = request["weights"], request["members"]
+    wanted, ours = request["weights"], set(request["accounts"])
     weights, users = associations()
-    for name, weight in wanted.items():
-        if name not in weights:
-            _change("add", "account", f"name={name}", f"fairshare={weight}")
-        elif weights[name] != weight:
-            _change("modify", "account", f"name={name}", "set", f"fairshare={weight}")
-    ours = set(request["accounts"])
+    _together(
+        "add", "account", {n: f"fairshare={w}" for n, w in wanted.items() if n not in weights}
+    )
+    changed = {n: f"set fairshare={w}" for n, w in wanted.items() if weights.get(n, w) != w}
+    _together("modify", "account", changed)
     dropped = (ours - set(wanted)) & set(weights)
-    for user in sorted({*users, *members}):
+    joining, moving, leaving = {}, {}, {}
+    for user in sorted({*users, *request["members"]}):
         has = users.get(user, [])
         kept = [a for a in has if a not in (ours if user in request["users"] else dropped)]
-        _move(user, has, list(dict.fromkeys([*members.get(user, []), *kept])))
-    for name in sorted(dropped):
-        _change("delete", "account", f"name={name}")
+        wants = list(dict.fromkeys([*request["members"].get(user, []), *kept]))
+        if set(wants) - set(has):
+            joining[user] = "account=" + ",".join(sorted(set(wants) - set(has)))
+            joining[user] += "" if has else f" defaultaccount={wants[0]}"
+        if wants and has and wants[0] != has[0]:
+            moving[user] = f"set defaultaccount={wants[0]}"
+        if set(has) - set(wants):
+            leaving[user] = [account for account in has if account not in wants]
+    _together("add", "user", joining)
+    _together("modify", "user", moving)
+    for account, user in rows("squeue", "-ah", "-o", "%a|%u") if leaving else ():
+        if account in leaving.get(user, ()):  # Slurm would end or hold that job.
+            raise RefusedError(
+                f"{user} has unfinished jobs in the share {account}. Send the request "
+                "again under a new key when they have ended."
+            )
+    # A default account can go only when it is the user's last.
+    for part in (slice(1, None), slice(1)):
+        listed = {user: ",".join(names[part]) for user, names in leaving.items()}
+        _together("delete", "user", {u: f"account={names}" for u, names in listed.items() if names})
+    _together("delete", "account", dict.fromkeys(dropped, ""))
 
 
-def _move(user: str, has: "list[str]", wants: "list[str]") -> None:
-    for account in wants:
-        if account not in has:
-            _change("add", "user", f"name={user}", f"account={account}")
-    if wants and has and wants[0] != has[0]:
-        _change("modify", "user", f"name={user}", "set", f"defaultaccount={wants[0]}")
-    leaving = [account for account in has if account not in wants]
-    if leaving:
-        # Slurm would end or hold these jobs.
-        for account, owner in rows("squeue", "-ah", "-o", "%a|%u"):
-            if owner == user and account in leaving:
-                raise RefusedError(
-                    f"{user} has unfinished jobs in the share {account}. Send the request "
-                    "again under a new key when they have ended."
-                )
-        _change("delete", "user", f"name={user}", f"account={','.join(leaving)}")
+def _together(verb: str, entity: str, options: "dict[str, str]") -> None:
+    """One command for all the names that have the same options: each takes up to a second."""
+    for same in sorted(set(options.values())):
+        names = ",".join(name for name in sorted(options) if options[name] == same)
+        _change(verb, entity, f"name={names}", *same.split())
 
 
 CHANGES = {verb.__name__: verb for verb in (submit, cancel, clear, converge)}

@@ -3,7 +3,7 @@
 import re
 from functools import cache
 
-from hpcplane.sandbox.bundle import shipped_template
+from hpcplane.deploy.template import shipped_template
 
 
 @cache

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from hpcplane.control.turns import MOST_TURNS
-from hpcplane.sandbox.bundle import shipped_template
+from hpcplane.deploy.template import shipped_template
 from tests.infra.stack import of_type, resolved
 
 INFRA = Path(__file__).parents[2] / "infra"

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from cfnlint.api import lint_file
 
-from hpcplane.sandbox.bundle import shipped_template
+from hpcplane.deploy.template import shipped_template
 from tests.infra.stack import listed, of_type, resolved, resources, statements
 
 ROOT = Path(__file__).parents[2]

@@ -4,14 +4,12 @@ import signal
 import subprocess
 import sys
 import urllib.request
-import zipfile
 from concurrent.futures import ThreadPoolExecutor
-from io import BytesIO
-from pathlib import Path
 
 import pytest
 
-from hpcplane.sandbox import bundle, local
+from hpcplane.deploy.template import PACKAGE
+from hpcplane.sandbox import local
 from hpcplane.sandbox.processes import Service
 from tests.end_to_end.site import eventually, group_members
 
@@ -127,19 +125,12 @@ def test_without_the_extra_it_says_how_to_install_it():
     script = "from hpcplane.sandbox import local; print(local.running()); local.up()"
     done = subprocess.run(
         [sys.executable, "-S", "-c", script],
-        env=os.environ | {"PYTHONPATH": str(bundle.PACKAGE.parent)},
+        env=os.environ | {"PYTHONPATH": str(PACKAGE.parent)},
         capture_output=True,
         text=True,
     )
     assert done.stdout == "None\n"
     assert "pip install 'hpcplane[local]'" in done.stderr
-
-
-def test_bundle_has_the_handlers_and_their_data_but_not_the_sandbox():
-    names = [Path(name) for name in zipfile.ZipFile(BytesIO(bundle.functions_zip())).namelist()]
-    assert {"handlers", "engine", "providers"} <= {name.parts[1] for name in names}
-    assert {name.parts[1] for name in names}.isdisjoint({"cli", "sandbox", "infra"})
-    assert {"mount.sh", "reading.source", "writing.source"} <= {name.name for name in names}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="A real Slurm needs Linux.")

@@ -16,18 +16,20 @@ import threading
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 import boto3
 from hypercorn.asyncio import serve
 from hypercorn.config import Config
 
-from hpcplane.sandbox import bundle
+from hpcplane.deploy.bundle import own_code, target_of
+from hpcplane.deploy.installer import Installer
+from hpcplane.deploy.stacks import CloudFormationStack
+from hpcplane.deploy.template import shipped_template
 from hpcplane.sandbox.local import CLOUD, REGION, STACK, STATE_FILE, Sandbox
 from hpcplane.sandbox.processes import POLL_SECONDS, Service
 
-BUCKET = "hpcplane-artifacts"
 # The functions that a first request meets, in order. Three steps run side by side.
 WARM_WORKERS = ("Intake", "Begin", "Step", "Step", "Step", "Finish")
 TASKS_AT_ONCE = 8
@@ -41,25 +43,18 @@ def cloud_endpoint() -> str:
 
 
 def deploy(endpoint: str, parameters: dict[str, str]) -> Sandbox:
-    s3 = boto3.client("s3", endpoint_url=endpoint)
-    s3.create_bucket(Bucket=BUCKET)
-
-    def upload(name: str, content: bytes) -> str:
-        s3.put_object(Bucket=BUCKET, Key=name, Body=content)
-        return f"s3://{BUCKET}/{name}"
-
-    template = json.dumps(bundle.packaged_template(upload), separators=(",", ":"))
-    # ministack needs it next, and the cloud is still starting.
-    importlib.import_module("samtranslator.translator.transform")
-    parameters = parameters | {"CloudEndpoint": cloud_endpoint()}
-    stacks = boto3.client("cloudformation", endpoint_url=endpoint)
-    stacks.create_stack(
-        StackName=STACK,
-        TemplateBody=template,
-        Parameters=[{"ParameterKey": k, "ParameterValue": v} for k, v in parameters.items()],
-        Capabilities=["CAPABILITY_IAM", "CAPABILITY_AUTO_EXPAND"],
+    """As `hpcplane deploy` does, but the functions' libraries come from the host."""
+    aws = cache(partial(boto3.client, endpoint_url=endpoint))
+    installer = Installer(
+        aws, CloudFormationStack(aws("cloudformation"), STACK), shipped_template()
     )
-    outputs = created_outputs(stacks)
+    code = own_code(target_of(installer.template))
+    # These are needed next, and the cloud is still starting.
+    importlib.import_module("samtranslator.translator.transform")
+    for service in ("s3", "sts", "dynamodb", "events", "iam"):
+        aws(service)
+    parameters = parameters | {"CloudEndpoint": cloud_endpoint()}
+    outputs = installer.deploy(parameters, lambda _: code).outputs
     return Sandbox(
         control_endpoint=endpoint,
         cloud_endpoint=parameters["CloudEndpoint"],
@@ -68,19 +63,6 @@ def deploy(endpoint: str, parameters: dict[str, str]) -> Sandbox:
         event_bus=outputs["EventBusName"],
         stack=STACK,
     )
-
-
-def created_outputs(stacks: Any) -> dict[str, str]:
-    while True:
-        (stack,) = stacks.describe_stacks(StackName=STACK)["Stacks"]
-        if stack["StackStatus"] == "CREATE_COMPLETE":
-            return {output["OutputKey"]: output["OutputValue"] for output in stack["Outputs"]}
-        if not stack["StackStatus"].endswith("IN_PROGRESS"):
-            events = stacks.describe_stack_events(StackName=STACK)["StackEvents"]
-            failed = [event for event in events if event["ResourceStatus"] == "CREATE_FAILED"]
-            causes = [f"{e['LogicalResourceId']}: {e.get('ResourceStatusReason')}" for e in failed]
-            raise RuntimeError(f"The stack was not created. {'; '.join(causes)}")
-        time.sleep(0.05)
 
 
 def warm_functions() -> None:
@@ -139,8 +121,10 @@ def main(arguments: list[str]) -> None:
 
     eventbridge._SCHEDULER_TICK_INTERVAL = 1  # At its own 10 s, a minute can last 80.
     from hpcplane.sandbox.rule_arns import authorise_rules_by_their_arns
+    from hpcplane.sandbox.stack_imports import import_buses_and_policies
 
     authorise_rules_by_their_arns()
+    import_buses_and_policies()
     queue_tasks()
     config = Config()
     config.bind = [f"fd://{listener.detach()}"]

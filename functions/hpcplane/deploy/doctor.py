@@ -1,0 +1,257 @@
+"""Whether an account is ready for clusters: credentials, quotas and service-linked roles.
+
+Every check only reads, and one that cannot be made says so and leaves the others to run.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+from botocore.exceptions import BotoCoreError, ClientError
+
+from hpcplane.deploy.bucket import code_of
+from hpcplane.deploy.leftovers import Clients
+from hpcplane.deploy.stacks import CloudFormationStack
+
+_WARN_SHARE = 0.8
+# A new account may run 10 functions at once. One cluster's steps alone can take that many.
+_ENOUGH_CONCURRENCY = 50
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    state: Literal["ok", "warning", "failed", "unknown"]
+    found: str
+    remedy: str | None = None
+
+
+@dataclass(frozen=True)
+class Quota:
+    name: str
+    service: str
+    # Its code or its name in Service Quotas. None if AWS does not raise it.
+    key: str | None
+    # [docs] What an account has at first. None where that depends on the account.
+    default: int | None
+    used: Callable[[Clients], int]
+    # Most clusters need one, so having none left is a failure.
+    essential: bool = True
+
+
+def _listed(aws: Clients, service: str, operation: str, path: str, **params: Any) -> list[Any]:
+    client = aws(service)
+    if not client.can_paginate(operation):
+        return list(getattr(client, operation)(**params)[path])
+    return list(client.get_paginator(operation).paginate(**params).search(f"{path}[]"))
+
+
+def _count(service: str, operation: str, path: str) -> Callable[[Clients], int]:
+    return lambda aws: len(_listed(aws, service, operation, path))
+
+
+def _vcpus(name: str, code: str, families: str, lifecycle: str | None = None) -> Quota:
+    def used(aws: Clients) -> int:
+        running = [{"Name": "instance-state-name", "Values": ["pending", "running"]}]
+        path = "Reservations[].Instances"
+        return sum(
+            cpu.get("CoreCount", 0) * cpu.get("ThreadsPerCore", 1)
+            for instance in _listed(aws, "ec2", "describe_instances", path, Filters=running)
+            if re.match(families, instance["InstanceType"])
+            and instance.get("InstanceLifecycle") == lifecycle
+            and (cpu := instance.get("CpuOptions"))
+        )
+
+    return Quota(f"{name} vCPUs", "ec2", code, None, used, essential=False)
+
+
+_STANDARD = r"(?!dl|hpc|inf|mac|trn)[acdhimrtz]"
+QUOTAS = (
+    Quota("VPCs", "vpc", "L-F678F1CE", 5, _count("ec2", "describe_vpcs", "Vpcs")),
+    Quota(
+        "Internet gateways",
+        "vpc",
+        "L-A4707A72",
+        5,
+        _count("ec2", "describe_internet_gateways", "InternetGateways"),
+    ),
+    Quota("Elastic IPs", "ec2", "L-0263D0A3", 5, _count("ec2", "describe_addresses", "Addresses")),
+    Quota("Batch queues", "batch", None, 50, _count("batch", "describe_job_queues", "jobQueues")),
+    Quota(
+        "Batch environments",
+        "batch",
+        None,
+        50,
+        _count("batch", "describe_compute_environments", "computeEnvironments"),
+    ),
+    Quota("PCS clusters", "pcs", "Clusters", 5, _count("pcs", "list_clusters", "clusters"), False),
+    _vcpus("Standard on-demand", "L-1216C47A", _STANDARD),
+    _vcpus("Standard spot", "L-34B43A08", _STANDARD, "spot"),
+    _vcpus("G and VT on-demand", "L-DB2E81BA", r"g|vt"),
+    _vcpus("P on-demand", "L-417A185B", r"p"),
+    _vcpus("HPC on-demand", "L-F7808C92", r"hpc"),
+)
+# By role: its service, and what needs it.
+LINKED_ROLES = {
+    "AWSServiceRoleForBatch": ("batch", "Batch queue"),
+    "AWSServiceRoleForECS": ("ecs", "Batch queue"),
+    "AWSServiceRoleForEC2Spot": ("spot", "spot queue"),
+    "AWSServiceRoleForAmazonElasticFileSystem": ("elasticfilesystem", "EFS file system"),
+    "AWSServiceRoleForAmazonFSx": ("fsx", "Lustre file system"),
+    "AWSServiceRoleForPCS": ("pcs", "Slurm cluster"),
+}
+
+
+def examine(control: Clients, cloud: Clients, stack_name: str) -> list[Check]:
+    """`control` reaches the stack, and `cloud` the account in which it makes clusters."""
+    checks = [_credentials(control)]
+    if checks[0].state != "ok":
+        return checks
+    probes: dict[str, Callable[[], list[Check]]] = {
+        "Stack": lambda: list(_stack(control, cloud, stack_name)),
+        "Lambda concurrency": partial(_concurrency, control),
+        **{quota.name: partial(_quota, cloud, quota) for quota in QUOTAS},
+        **{role: partial(_linked_role, cloud, role) for role in LINKED_ROLES},
+    }
+    # boto3 cannot make clients side by side, though it can use them so.
+    for service in ("batch", "ec2", "iam", "pcs", "service-quotas"):
+        cloud(service)
+    for service in ("cloudformation", "lambda"):
+        control(service)
+    with ThreadPoolExecutor(4) as pool:
+        return checks + [c for found in pool.map(_tried, probes, probes.values()) for c in found]
+
+
+def _tried(name: str, probe: Callable[[], list[Check]]) -> list[Check]:
+    try:
+        return probe()
+    except ClientError as error:
+        operation, code = error.operation_name, code_of(error)
+        denied = "AccessDenied" in code or "Unauthorized" in code
+        remedy = f"Allow yourself {operation}, and run this again." if denied else None
+        return [Check(name, "unknown", f"{operation} answered {code}", remedy)]
+    except BotoCoreError as error:
+        remedy = "Check the network, and that the Region has this service."
+        return [Check(name, "unknown", str(error), remedy)]
+
+
+def _credentials(aws: Clients) -> Check:
+    try:
+        arn = aws("sts").get_caller_identity()["Arn"]
+    except (BotoCoreError, ClientError) as error:
+        remedy = "Sign in again (`aws sso login`), or name a profile in $AWS_PROFILE."
+        return Check("Credentials", "failed", str(error), remedy)
+    return Check("Credentials", "ok", f"{arn} in {aws('cloudformation').meta.region_name}")
+
+
+def _stack(control: Clients, cloud: Clients, name: str) -> Iterator[Check]:
+    stack = CloudFormationStack(control("cloudformation"), name).describe()
+    if stack and stack.status in ("CREATE_COMPLETE", "UPDATE_COMPLETE"):
+        yield Check("Stack", "ok", f"{name} is {stack.status}")
+    else:
+        status = stack.status if stack else "not deployed"
+        yield Check(
+            "Stack",
+            "failed" if status.endswith("FAILED") else "warning",
+            f"{name} is {status}",
+            f"Run `hpcplane deploy --stack {name}`, which says so if it needs more.",
+        )
+    parameters = stack.parameters if stack else {}
+    if parameters.get("AlibabaRoleArn"):
+        yield from _tried("Alibaba credentials", partial(_alibaba, cloud, parameters))
+    if parameters.get("GoogleProject") and not parameters.get("GoogleWorkloadProvider"):
+        remedy = "Deploy with --parameter GoogleWorkloadProvider=projects/N/locations/..."
+        yield Check("Google credentials", "failed", "no workload identity provider", remedy)
+
+
+def _alibaba(aws: Clients, parameters: Mapping[str, str]) -> list[Check]:
+    check = partial(Check, "Alibaba credentials")
+    if not parameters.get("AlibabaOidcProviderArn"):
+        if parameters.get("AlibabaKeySecretArn"):
+            return [check("ok", "a stored access key")]
+        remedy = "Deploy with --parameter AlibabaOidcProviderArn=ARN, or AlibabaKeySecretArn=ARN."
+        return [check("failed", "no way to assume the RAM role", remedy)]
+    try:
+        if aws("iam").get_outbound_web_identity_federation_info().get("JwtVendingEnabled"):
+            return [check("ok", "this account issues identity tokens")]
+    except ClientError as error:
+        if not code_of(error).startswith("FeatureDisabled"):
+            raise
+    remedy = "Run `aws iam enable-outbound-web-identity-federation`."
+    return [check("failed", "this account issues no identity tokens", remedy)]
+
+
+def _concurrency(aws: Clients) -> list[Check]:
+    limits = aws("lambda").get_account_settings()["AccountLimit"]
+    free = limits["UnreservedConcurrentExecutions"]
+    if free >= _ENOUGH_CONCURRENCY:
+        return [Check("Lambda concurrency", "ok", f"{free} unreserved")]
+    remedy = _increase(aws("lambda").meta.region_name, "lambda", "L-B99A9384", 1000)
+    return [Check("Lambda concurrency", "warning", f"only {free} unreserved", remedy)]
+
+
+def _quota(aws: Clients, quota: Quota) -> list[Check]:
+    code, limit, caveat = None, quota.default, ""
+    if quota.key:
+        try:
+            applied = _applied(aws, quota.service, quota.key)
+            code, limit = applied["QuotaCode"], int(applied["Value"])
+        except (BotoCoreError, ClientError, LookupError):
+            if limit is None:
+                raise
+            caveat = ", by AWS's default: the account's own limit could not be read"
+    assert limit is not None
+    used = quota.used(aws)
+    found = f"{used} of {limit} in use{caveat}"
+    if used < _WARN_SHARE * limit:
+        return [Check(quota.name, "ok", found)]
+    if code:
+        remedy = _increase(aws("ec2").meta.region_name, quota.service, code, 2 * limit or 64)
+    elif quota.key:
+        remedy = "Look the limit up in the Service Quotas console, and ask for more there."
+    else:
+        remedy = "AWS does not raise this. Put further clusters in another Region or account."
+    failed = quota.essential and used >= limit and not caveat
+    return [Check(quota.name, "failed" if failed else "warning", found, remedy)]
+
+
+def _applied(aws: Clients, service: str, key: str) -> Any:
+    """[model] A quota that has no applied value is found only among the defaults."""
+    if not key.startswith("L-"):
+        for operation in ("list_service_quotas", "list_aws_default_service_quotas"):
+            for each in _listed(aws, "service-quotas", operation, "Quotas", ServiceCode=service):
+                if each["QuotaName"] == key:
+                    return each
+        raise LookupError(key)
+    quotas, which = aws("service-quotas"), {"ServiceCode": service, "QuotaCode": key}
+    try:
+        return quotas.get_service_quota(**which)["Quota"]
+    except ClientError as error:
+        if code_of(error) != "NoSuchResourceException":
+            raise
+        return quotas.get_aws_default_service_quota(**which)["Quota"]
+
+
+def _increase(region: str, service: str, code: str, value: int) -> str:
+    return (
+        f"Ask for more: `aws service-quotas request-service-quota-increase --region {region} "
+        f"--service-code {service} --quota-code {code} --desired-value {value}`."
+    )
+
+
+def _linked_role(aws: Clients, role: str) -> list[Check]:
+    service, user = LINKED_ROLES[role]
+    try:
+        aws("iam").get_role(RoleName=role)
+    except ClientError as error:
+        if code_of(error) != "NoSuchEntity":
+            raise
+        remedy = (
+            f"The first {user} makes it. If your organisation forbids that, run "
+            f"`aws iam create-service-linked-role --aws-service-name {service}.amazonaws.com`."
+        )
+        return [Check(role, "warning", "missing", remedy)]
+    return [Check(role, "ok", "exists")]

@@ -1,0 +1,228 @@
+"""A deployment from start to end: look, build, upload, propose, ask, execute."""
+
+import json
+import re
+from collections.abc import Callable, Collection, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from hpcplane.deploy import bundle, leftovers
+from hpcplane.deploy.bucket import Bucket
+from hpcplane.deploy.bundle import Bundle
+from hpcplane.deploy.errors import DeployError
+from hpcplane.deploy.leftovers import Clients
+from hpcplane.deploy.stacks import Change, CloudFormationStack, Described
+from hpcplane.deploy.template import Template, check_parameters, packaged, with_functions
+
+# It is the table's name, which needs 3 characters, and starts those of rules, which may have 64.
+_STACK_NAME = re.compile(r"(?!default$)[A-Za-z][A-Za-z0-9-]{2,47}")
+_DELETE = "aws cloudformation delete-stack"
+_ROLL_BACK = "aws cloudformation rollback-stack"
+# The command that frees a stack from each status in which it takes no change set.
+_WAYS_OUT = {
+    "CREATE_FAILED": _DELETE,
+    "DELETE_FAILED": _DELETE,
+    "IMPORT_ROLLBACK_FAILED": _DELETE,
+    "ROLLBACK_FAILED": _DELETE,
+    "UPDATE_FAILED": _ROLL_BACK,
+    "UPDATE_ROLLBACK_FAILED": "aws cloudformation continue-update-rollback",
+}
+
+
+class Dialogue:
+    """How a deployment talks to whoever runs it. This one says nothing and agrees to all."""
+
+    def busy(self, doing: str) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def built(self, made: Bundle) -> None:
+        pass
+
+    def agrees(self, question: str, changes: list[Change]) -> bool:
+        return True
+
+
+@dataclass(frozen=True)
+class Outcome:
+    # created, updated, unchanged, or declined if the changes were only shown.
+    result: str
+    changes: list[Change]
+    outputs: dict[str, str]
+
+
+@dataclass
+class Installer:
+    aws: Clients
+    stack: CloudFormationStack
+    template: Template
+    dialogue: Dialogue = field(default_factory=Dialogue)
+    bucket_name: str | None = None
+    tags: Mapping[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def names(self) -> dict[str, str]:
+        caller = self.aws("sts").get_caller_identity()
+        return {
+            "AWS::StackName": self.stack.name,
+            "AWS::AccountId": caller["Account"],
+            "AWS::Partition": caller["Arn"].split(":")[1],
+            "AWS::Region": self.stack.client.meta.region_name,
+        }
+
+    def deploy(
+        self,
+        parameters: Mapping[str, str],
+        code: Callable[[set[str]], Bundle],
+        providers: Collection[str] = (),
+    ) -> Outcome:
+        """`code` gives a bundle with these providers. Safe to run again after any failure."""
+        check_stack_name(self.stack.name)
+        check_parameters(self.template, parameters)
+        found = self._look()
+        before = None if found is None or self._never_worked(found) else found
+        earlier = before.parameters if before else {}
+        kept = [name for name in self.template["Parameters"] if name in earlier.keys() - parameters]
+        left = [] if before else leftovers.find(self.aws, self.template, self.names)
+        template = self._package(
+            code, bundle.providers_turned_on({**earlier, **parameters}).union(providers)
+        )
+        if found and not before:
+            question = f"An earlier try left {self.stack.name} empty. Delete it and start again?"
+            if not self.dialogue.agrees(question, []):
+                return Outcome("declined", [], {})
+            with self.dialogue.busy("Deleting the empty stack..."):
+                self.stack.delete(found)
+
+        values = [
+            *({"ParameterKey": k, "ParameterValue": v} for k, v in parameters.items()),
+            *({"ParameterKey": name, "UsePreviousValue": True} for name in kept),
+        ]
+        tags = {**(before.tags if before else {}), **self.tags}
+        fields = {"Parameters": values, "Tags": [{"Key": k, "Value": v} for k, v in tags.items()]}
+        if before:
+            return self._change("UPDATE", template, f"Update {self._place}?", before, **fields)
+        if left:
+            return self._pick_up(left, template, fields)
+        return self._change("CREATE", template, f"Create {self._place}?", None, **fields)
+
+    @property
+    def _place(self) -> str:
+        account, region = self.names["AWS::AccountId"], self.names["AWS::Region"]
+        return f"the stack {self.stack.name} in account {account}, {region}"
+
+    @cached_property
+    def _bucket(self) -> Bucket:
+        account, region = self.names["AWS::AccountId"], self.names["AWS::Region"]
+        name = self.bucket_name or f"hpcplane-{account}-{region}"
+        return Bucket(self.aws("s3"), name, account, self.stack.name)
+
+    def _look(self) -> Described | None:
+        name, stack = self.stack.name, self.stack.describe()
+        if stack is None:
+            return None
+        if stack.status.endswith("IN_PROGRESS") and stack.status != "REVIEW_IN_PROGRESS":
+            message = f"The stack {name} is {stack.status}. Deploy again when that has ended."
+            raise DeployError("STACK_BUSY", message)
+        # An update would delete all that another program's stack holds.
+        if not (self._never_worked(stack) or _is_ours(self.stack.template_text())):
+            message = f"The stack {name} is not hpcplane's. Choose another name."
+            raise DeployError("NAME_TAKEN", message)
+        if command := _WAYS_OUT.get(stack.status):
+            raise DeployError(
+                "STACK_FAILED",
+                f"The stack {name} is {stack.status}. Mend the cause that its events give, run "
+                f"`{command} --stack-name {name}`, and deploy again.",
+            )
+        return stack
+
+    def _never_worked(self, stack: Described) -> bool:
+        """Such a stack holds nothing, and CloudFormation will not update it."""
+        if stack.status == "IMPORT_ROLLBACK_COMPLETE":
+            return self.stack.is_empty()
+        return stack.status in ("ROLLBACK_COMPLETE", "REVIEW_IN_PROGRESS")
+
+    def _package(self, code: Callable[[set[str]], Bundle], providers: set[str]) -> Template:
+        has_bucket = self._bucket.exists()
+        if self.bucket_name and not has_bucket:
+            message = f"There is no bucket {self.bucket_name}. Make it, or leave out --bucket."
+            raise DeployError("NOT_FOUND", message)
+        made = code(providers)
+        if missing := sorted(providers - set(made.manifest.providers)):
+            raise DeployError(
+                "USAGE",
+                f"The stack uses {missing[0]}, which the bundle lacks. "
+                f"Build it with `hpcplane bundle --provider {missing[0]}`.",
+            )
+        self.dialogue.built(made)
+        target = {"Runtime": made.manifest.runtime, "Architectures": [made.manifest.architecture]}
+        with self.dialogue.busy(f"Uploading to s3://{self._bucket.name}..."):
+            if not has_bucket:
+                self._bucket.create(self.names["AWS::Partition"])
+            template = with_functions(self.template, **target)
+            return packaged(template, made.content, self._bucket.upload)
+
+    def _pick_up(
+        self, left: list[leftovers.Leftover], template: Template, fields: dict[str, Any]
+    ) -> Outcome:
+        imported = self._change(
+            "IMPORT",
+            leftovers.import_template(self.template, left),
+            f"An earlier stack of this name left these. Pick them up into {self._place}?",
+            None,
+            ResourcesToImport=[each.entry for each in left],
+        )
+        if imported.result == "declined":
+            return imported
+        rest = self._change("UPDATE", template, f"Complete {self._place}?", None, **fields)
+        return Outcome(rest.result, imported.changes + rest.changes, rest.outputs)
+
+    def _change(
+        self, kind: str, template: Template, question: str, before: Described | None, **fields: Any
+    ) -> Outcome:
+        outputs = before.outputs if before else {}
+        with self.dialogue.busy("Working out the changes..."):
+            # Through S3, where it may take 1 MB. In the call itself the limit is 51,200 bytes.
+            address = self._bucket.upload("template.json", json.dumps(template).encode())
+            change_set = self.stack.propose(kind, self._bucket.url(address), **fields)
+        if change_set is None:
+            return Outcome("unchanged", [], outputs)
+        agreed = False
+        try:
+            self._refuse_losses(change_set.changes)
+            agreed = self.dialogue.agrees(question, change_set.changes)
+        finally:
+            if not agreed:
+                self.stack.withdraw(change_set)
+        if not agreed:
+            return Outcome("declined", change_set.changes, outputs)
+        with self.dialogue.busy("Changing the stack. This goes on if you stop waiting..."):
+            after = self.stack.execute(change_set)
+        return Outcome("updated" if before else "created", change_set.changes, after.outputs)
+
+    def _refuse_losses(self, changes: list[Change]) -> None:
+        """A new table or queue starts empty, and a new boundary is not the one that roles name."""
+        for change in changes:
+            holds_state = change.type in ("AWS::DynamoDB::Table", "AWS::SQS::Queue")
+            precious = holds_state or change.resource in leftovers.retained(self.template)
+            if precious and change.action in ("replace", "remove"):
+                raise DeployError(
+                    "WOULD_DELETE_DATA",
+                    f"This template would {change.action} {change.resource}, which clusters or "
+                    "requests depend on. Nothing was changed. Deploy the release that made the "
+                    "stack, or a later one.",
+                )
+
+
+def check_stack_name(name: str) -> None:
+    if not _STACK_NAME.fullmatch(name):
+        raise DeployError(
+            "USAGE",
+            f"The stack cannot be called {name!r}. Use 3 to 48 letters, digits and hyphens, "
+            "starting with a letter, and not `default`.",
+        )
+
+
+def _is_ours(template_text: str) -> bool:
+    return bool(re.search(r"""Description['"]?[:,] ?['"]?hpcplane\b""", template_text))

@@ -74,8 +74,8 @@ def raising(error, operation, times=float("inf"), *, after=False):
 
 
 def existing(plane, type_=None):
-    """What is in the cloud, apart from the definitions of `start_job`."""
-    items = (item for item in plane.cloud.inventory() if item.type != "job_definition")
+    """What is in the cloud, apart from the jobs and definitions of `start_job`."""
+    items = (item for item in plane.cloud.inventory() if item.type not in ("job", "job_definition"))
     return [item for item in items if type_ in (None, item.type)]
 
 

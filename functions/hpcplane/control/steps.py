@@ -5,7 +5,7 @@ from hpcplane.control.begin import heading_lane
 from hpcplane.control.clusters import blueprint_of, holdings_of
 from hpcplane.control.guards import may_delete_data, may_end_jobs
 from hpcplane.control.services import Services
-from hpcplane.engine.blueprint import entry_of
+from hpcplane.engine.blueprint import Blueprint, Stage, entry_of
 from hpcplane.engine.converge import converge, prune
 from hpcplane.engine.faults import CloudError, DeniedError
 from hpcplane.engine.ledger import ContestedError, SupersededError
@@ -15,12 +15,16 @@ from hpcplane.model import requests
 from hpcplane.model.base import Json
 from hpcplane.model.edits import entry_named
 from hpcplane.model.parsing import load_request
-from hpcplane.store.items import LaneHead, OperationItem
+from hpcplane.store.items import ClusterItem, LaneHead, OperationItem
 from hpcplane.store.ledger import TableLedger
 
 PRUNE = "prune"
 
 _SEARCH_BY_TAG = (requests.DeleteCluster, requests.RepairCluster, requests.CleanUp)
+
+# What a warm function keeps from one turn of an operation to the next.
+_briefs: dict[tuple[str, str | None], tuple[requests.Request, Blueprint]] = {}
+_MOST_BRIEFS = 16
 
 
 def step(services: Services, event: Json) -> Json:
@@ -35,14 +39,20 @@ def _step(services: Services, event: Json) -> Json:
     item, head = heading_lane(services, event["key"])
     stage = event["stage"]
     turn = turns.Turn.after(event["step"], stage, services.clock())
-    request = load_request(services.store.request(item.name) or {})
-    run = _run_of(services, item, head, request)
+    cluster = services.store.cluster_or_tombstone(item.cluster, item.operation.cluster_uid or "")
+    if cluster is None:
+        raise SupersededError
+    request, blueprint = _brief(services, item, cluster)
+    addresses = _addresses(blueprint, item, stage, event.get("group", 0))
+    if stage != PRUNE and not addresses:
+        return turns.DONE
+    run = _run_of(services, item, head, request, cluster, blueprint)
     out_of_time = turn.out_of_time(_timeout_seconds(run))
     searched = turn.number > 1 and event["step"].get("searched", False)
     outcome: Outcome
     if stage != PRUNE:
-        addresses = _addresses(run, item, stage, event.get("group", 0))
-        outcome = converge(run, addresses, out_of_time=out_of_time)
+        later = _staged(blueprint, item, Stage.QUEUES) if stage == Stage.CLUSTER else []
+        outcome = converge(run, addresses, later=later, out_of_time=out_of_time)
     else:
         searched = searched or _retire_strays(run, by_tag=isinstance(request, _SEARCH_BY_TAG))
         if searched or out_of_time:
@@ -52,22 +62,52 @@ def _step(services: Services, event: Json) -> Json:
     if isinstance(outcome, Wait):
         if out_of_time:
             return turns.failed(turns.gave_up(outcome.reason))
-        turns.note_waiting(services, item, outcome.reason)
+        if not _sibling_has_noted(run, item, addresses):
+            turns.note_waiting(services, item, outcome.reason)
         return {**turn.wait(outcome.seconds), "searched": searched}
     return turns.failed(outcome.error) if isinstance(outcome, Failed) else turns.DONE
 
 
+def _brief(
+    services: Services, item: OperationItem, cluster: ClusterItem
+) -> tuple[requests.Request, Blueprint]:
+    """The request never changes, and the blueprint only with the cluster's revision."""
+    key = (item.name, cluster.revision)
+    if key not in _briefs:
+        request = load_request(services.store.request(item.name) or {})
+        if len(_briefs) >= _MOST_BRIEFS:
+            del _briefs[next(iter(_briefs))]
+        _briefs[key] = request, blueprint_of(services, cluster)
+    return _briefs[key]
+
+
+def _sibling_has_noted(run: Run, item: OperationItem, addresses: list[str]) -> bool:
+    """Whether the operation names another step's wait that is still open. Steps that took turns
+    to overwrite it would write on every turn."""
+    address = (item.operation.waiting_for or "").partition(" ")[0]
+    record = run.holdings.records.get(address)
+    resource = run.blueprint.resources.get(address)
+    if not (addresses and record and resource) or address in addresses:
+        return False
+    ours = run.blueprint.resources[addresses[0]].stage
+    if (resource.stage == Stage.QUEUES) != (ours == Stage.QUEUES):
+        return False  # Left by a head start, which nobody may be watching any more.
+    return record.judged_by != item.name
+
+
 def _run_of(
-    services: Services, item: OperationItem, head: LaneHead, request: requests.Request
+    services: Services,
+    item: OperationItem,
+    head: LaneHead,
+    request: requests.Request,
+    cluster: ClusterItem,
+    blueprint: Blueprint,
 ) -> Run:
     store, now = services.store, services.clock()
-    cluster = store.cluster_or_tombstone(item.cluster, item.operation.cluster_uid or "")
-    if cluster is None:
-        raise SupersededError
     holdings = holdings_of(services, cluster)
     return Run(
         holdings=holdings,
-        blueprint=blueprint_of(services, cluster),
+        blueprint=blueprint,
         ledger=TableLedger(store, cluster, head, holdings.records, services.clock),
         operation=item.name,
         scope=frozenset({*item.wanted, *item.unwanted}),
@@ -81,9 +121,13 @@ def _run_of(
     )
 
 
-def _addresses(run: Run, item: OperationItem, stage: str, group: int) -> list[str]:
-    staged = [a for a in item.wanted if run.blueprint.resources[a].stage == stage]
-    if stage != "queues":
+def _staged(blueprint: Blueprint, item: OperationItem, stage: str) -> list[str]:
+    return [address for address in item.wanted if blueprint.resources[address].stage == stage]
+
+
+def _addresses(blueprint: Blueprint, item: OperationItem, stage: str, group: int) -> list[str]:
+    staged = _staged(blueprint, item, stage)
+    if stage != Stage.QUEUES:
         return staged
     return [address for address in staged if entry_of(address) in item.queue_groups[group]]
 

@@ -59,10 +59,14 @@ class Resource:
     existing_id: str | None = None
     # Left in the cloud when the address is retired.
     retain: bool = False
+    # Like `after`, but it may be created while these are still being made, as soon as what it
+    # refers to in them is known. It counts as ready only once they are.
+    alongside: tuple[str, ...] = ()
 
     @cached_property
     def dependencies(self) -> frozenset[str]:
-        return frozenset(ref.address for ref in references(self.properties)).union(self.after)
+        referred_to = frozenset(ref.address for ref in references(self.properties))
+        return referred_to.union(self.after, self.alongside)
 
 
 @dataclass
@@ -101,6 +105,8 @@ def references(value: Any) -> Iterator[Ref]:
 
 
 def resolve(value: Any, look_up: Callable[[Ref], Any]) -> Any:
+    if isinstance(value, str):
+        return value
     if isinstance(value, Ref):
         return look_up(value)
     if isinstance(value, Computed):

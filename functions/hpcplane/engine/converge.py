@@ -4,13 +4,14 @@ Nothing here sleeps. A turn that runs twice at once, or dies halfway, does no ha
 write is made under a claim, and the next turn starts again from the records.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from hpcplane.engine.blueprint import entry_of
 from hpcplane.engine.ensure import Ensure
 from hpcplane.engine.faults import DeniedError, InDoubtError, NotYetError
+from hpcplane.engine.head_start import lacking, worth_starting
 from hpcplane.engine.ledger import ContestedError
 from hpcplane.engine.retire import mark_retiring, remove
 from hpcplane.engine.work import Deferred, Done, Failed, Outcome, Run, UnsettledError, Wait, Work
@@ -22,30 +23,53 @@ _RETRY_SECONDS = 2
 _SIBLING_POLL_SECONDS = 5
 
 
-def converge(run: Run, addresses: Iterable[str], *, out_of_time: bool = False) -> Outcome:
-    """Bring these addresses of the blueprint to their desired state."""
+def converge(
+    run: Run, addresses: Iterable[str], *, later: Collection[str] = (), out_of_time: bool = False
+) -> Outcome:
+    """Bring these addresses of the blueprint to their desired state.
+
+    Those of a `later` stage get a head start where they can. Their own step reports on them.
+    """
     resources = run.blueprint.resources
     outcomes: dict[str, Outcome] = {}
+    tried_early: dict[str, Outcome] = {}
     left = set(addresses)
     while True:
         verdicts = _verdicts(run)
         outcomes |= {address: verdicts[address] for address in left & verdicts.keys()}
         left -= verdicts.keys()
+        early = worth_starting(run, () if out_of_time else later, verdicts)
+        blockers = {a: set(resources[a].dependencies - verdicts.keys()) for a in left}
+        blockers |= {a: lacking(run, a, verdicts) for a in early - tried_early.keys()}
         ready = {
             address: partial(_ensure, verdicts=verdicts)
-            for address in sorted(left)
-            if resources[address].dependencies <= verdicts.keys()
+            for address in sorted(blockers)
+            if not blockers[address]
         }
         if not ready:
             break
-        outcomes |= _side_by_side(run, ready, out_of_time)
+        for address, outcome in _side_by_side(run, ready, out_of_time).items():
+            (tried_early if address in early else outcomes)[address] = outcome
         left -= ready.keys()
+    outcomes |= {
+        a: wait for a, wait in tried_early.items() if a in early and isinstance(wait, Wait)
+    }
     # What is left waits for something above, or for a sibling branch.
-    for needed in sorted({d for address in left for d in resources[address].dependencies}):
-        if needed not in verdicts and needed not in left and needed not in outcomes:
-            wait = Wait(_SIBLING_POLL_SECONDS, "another step")
-            outcomes[needed] = Failed(_timed_out(needed, wait)) if out_of_time else wait
+    ours = {*verdicts, *blockers, *outcomes, *tried_early}
+    for theirs in (needs for needs in blockers.values() if needs and not needs & ours):
+        seconds, needed = max((_sibling_seconds(run, a, verdicts), a) for a in theirs)
+        wait = Wait(seconds, "another step")
+        outcomes[needed] = Failed(_timed_out(needed, wait)) if out_of_time else wait
     return _together(outcomes)
+
+
+def _sibling_seconds(run: Run, address: str, verdicts: Mapping[str, Outcome]) -> float:
+    """There is no news of it before its own step next looks at the slowest thing that it needs."""
+    current = run.holdings.current(address)
+    if current and current.id and not current.was_ready:
+        return run.poll_seconds(current)
+    needed = run.blueprint.resources[address].dependencies - verdicts.keys()
+    return max((_sibling_seconds(run, a, verdicts) for a in needed), default=_SIBLING_POLL_SECONDS)
 
 
 def prune(run: Run, *, everything: bool, out_of_time: bool = False) -> Outcome:
@@ -93,10 +117,10 @@ def _verdicts(run: Run) -> dict[str, Outcome]:
 
 def _ensure(work: Work, verdicts: Mapping[str, Outcome]) -> Outcome:
     resource = work.run.blueprint.resources[work.address]
-    if any(verdicts[dependency] == Deferred() for dependency in resource.dependencies):
+    if any(verdicts.get(dependency) == Deferred() for dependency in resource.dependencies):
         work.judge(deferred=True)
         return Deferred()
-    return Ensure(work, resource).converge()
+    return Ensure(work, resource, early=not resource.dependencies <= verdicts.keys()).converge()
 
 
 def _retire(work: Work) -> Outcome:

@@ -1,8 +1,11 @@
 """Bringing one resource to what its blueprint says."""
 
+from functools import partial
+
 from hpcplane.engine.blueprint import Resource, resolve
 from hpcplane.engine.diff import Decision, decide, with_ignored_kept
 from hpcplane.engine.faults import DeniedError
+from hpcplane.engine.head_start import look_up_early
 from hpcplane.engine.kind import JobHolder, Observed, Phase, Target
 from hpcplane.engine.retire import mark_retiring, remove
 from hpcplane.engine.work import Deferred, Done, Outcome, Wait, Work
@@ -17,15 +20,18 @@ _STEPS_PER_TURN = 8
 class Ensure:
     """Each step is decided afresh from the record and the cloud, so dying anywhere is safe."""
 
-    def __init__(self, work: Work, resource: Resource) -> None:
+    def __init__(self, work: Work, resource: Resource, *, early: bool = False) -> None:
         self.work = work
+        # A head start, which leaves the verdict to a later turn.
+        self.early = early
         self.resource = resource
         self.record = work.record
         self.holdings = work.holdings
         self.kind = work.holdings.kinds[resource.kind]
-        self.desired = resolve(resource.properties, work.holdings.look_up)
-        needed = (work.holdings.records[address] for address in sorted(resource.dependencies))
-        self.uses = [record.handle(record.current) for record in needed if record.current]
+        look_up = partial(look_up_early, work.run) if early else work.holdings.look_up
+        self.desired = resolve(resource.properties, look_up)
+        needed = map(work.holdings.records.get, sorted(resource.dependencies))
+        self.uses = [r.handle(r.current) for r in needed if r and r.current]
         self._last_update: Decision | None = None
 
     def converge(self) -> Outcome:
@@ -223,7 +229,10 @@ class Ensure:
         incarnation.applied, incarnation.attempted = self.desired, []
         incarnation.attributes |= observed.attributes
         incarnation.uses, incarnation.retain = self.uses, self.resource.retain
-        self.work.judge()
+        if self.early:
+            self.work.save()
+        else:
+            self.work.judge()
         return Done()
 
 

@@ -16,6 +16,8 @@ from hpcplane.model.resources import Claim, Incarnation
 
 # A call that was sent has reached the service by this long after its sender stopped.
 CALL_LINGER_SECONDS = 30
+# Every look is a turn of the state machine, which is most of what an operation costs.
+LEAST_POLL_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,18 @@ class Run:
     end_jobs: bool = False
     delete_data: bool = False
     workers: int = 8
+
+    def poll_seconds(self, incarnation: Incarnation) -> float:
+        """Leap to near the usual time, then poll at a small fraction of the time spent.
+
+        The leaps grow fivefold, so that an early end or failure is not slept through.
+        """
+        age = self.clock() - incarnation.write_time if incarnation.write_time else 0
+        usual = self.holdings.kinds[incarnation.kind].typical_seconds
+        creating = not (incarnation.was_ready or incarnation.retired_by)
+        leap = min(0.7 * usual - age, 4 * age + 4) if creating else 0
+        steady = 0.06 * age if creating else 0.06 * max(age, usual)
+        return max(leap, steady, LEAST_POLL_SECONDS)
 
 
 class Work:
@@ -158,7 +172,7 @@ class Work:
         if remaining > 0 and not incarnation.delete_accepted:
             # Most denials end within seconds, so look again early and then less often.
             waited = max(self.run.grace_seconds - remaining, 0)
-            raise UnsettledError(min(remaining, max(1, waited / 2)))
+            raise UnsettledError(min(remaining, max(LEAST_POLL_SECONDS, waited / 2)))
 
     def forget(self, incarnation: Incarnation, *, remember: bool = False) -> None:
         """Take an incarnation off the record. The caller saves."""
@@ -173,10 +187,5 @@ class Work:
         return self.holdings.kinds[incarnation.kind]
 
     def pending(self, incarnation: Incarnation, observed: Observed, doing: str) -> Wait:
-        """Sleep through most of the usual time, then poll at a small fraction of the time spent."""
-        age = self.run.clock() - incarnation.write_time if incarnation.write_time else 0
-        usual = self.kind(incarnation).typical_seconds
-        creating = not (incarnation.was_ready or incarnation.retired_by)
-        head_start = 0.6 * usual - age if creating else 0
-        seconds = max(head_start, 0.06 * age, 0.04 * usual, 1)
+        seconds = self.run.poll_seconds(incarnation)
         return Wait(seconds, f"{doing}: {observed.message}" if observed.message else doing)

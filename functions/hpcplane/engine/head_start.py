@@ -1,0 +1,75 @@
+"""Starting on a resource before its stage, while what it needs only later is still being made.
+
+A head start reaches no verdict, except on failure. The resource's own step converges it again
+with the final values, so a head start can save time and cannot change the result.
+"""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from hpcplane.engine.blueprint import UNKNOWN, Ref, references
+from hpcplane.engine.work import Done, Outcome, Run
+from hpcplane.model.resources import Incarnation
+
+
+def worth_starting(run: Run, later: Collection[str], verdicts: Mapping[str, Outcome]) -> set[str]:
+    """Of the `later` addresses, the new ones that would wait in vain, and what they need."""
+    resources = run.blueprint.resources
+    open_ = {address for address in later if address not in verdicts}
+    ahead = [
+        address
+        for address in open_
+        if any(other not in verdicts for other in resources[address].alongside)
+        and _is_new(run, address)
+        and not _begun(run, address)
+    ]
+    found: set[str] = set()
+    while ahead:
+        address = ahead.pop()
+        if address not in found and not _stands(run, address):
+            found.add(address)
+            ahead += resources[address].dependencies & open_
+    return found
+
+
+def lacking(run: Run, address: str, verdicts: Mapping[str, Outcome]) -> set[str]:
+    """The dependencies that keep an address from its head start."""
+    resource = run.blueprint.resources[address]
+    unmet = {needed for needed in resource.dependencies if verdicts.get(needed) != Done()}
+    if not (resource.alongside and _is_new(run, address)):
+        return unmet
+    unknown = {
+        ref.address
+        for ref in references(resource.properties)
+        if ref.address in unmet and look_up_early(run, ref) is UNKNOWN
+    }
+    return unknown | {a for a in unmet - set(resource.alongside) if not _stands(run, a)}
+
+
+def look_up_early(run: Run, ref: Ref) -> Any:
+    """Also knows what the answers to this operation's creates have told."""
+    if begun := _begun(run, ref.address):
+        return begun.id if ref.attribute == "id" else begun.attributes.get(ref.attribute, UNKNOWN)
+    record = run.holdings.records.get(ref.address)
+    settled = ref.address not in run.scope or (record and record.judged_by == run.operation)
+    return run.holdings.look_up(ref) if settled else UNKNOWN
+
+
+def _is_new(run: Run, address: str) -> bool:
+    """Replacing and changing are left to the proper step."""
+    record = run.holdings.records.get(address)
+    if record is None:
+        return True
+    return not record.retiring and (
+        record.current is None or record.current.created_by == run.operation
+    )
+
+
+def _begun(run: Run, address: str) -> Incarnation | None:
+    current = run.holdings.current(address)
+    return current if current and current.id and current.created_by == run.operation else None
+
+
+def _stands(run: Run, address: str) -> bool:
+    begun = _begun(run, address)
+    return begun is not None and begun.was_ready

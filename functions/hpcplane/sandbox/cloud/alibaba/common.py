@@ -112,7 +112,7 @@ def taggable(product: str, resource_type: str, kind: str) -> None:
 
 
 def zones_of(region: Region) -> list[str]:
-    """[docs] cn-hangzhou-k, but ap-southeast-1a."""
+    """They are spelt cn-hangzhou-k, but ap-southeast-1a. Which exist is [unconfirmed]."""
     if region.name[-1].isdigit():
         return [f"{region.name}{letter}" for letter in "abc"]
     return [f"{region.name}-{letter}" for letter in "abchijk"]

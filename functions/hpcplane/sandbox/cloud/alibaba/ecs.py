@@ -10,7 +10,7 @@ from hpcplane.sandbox.cloud.world import Region, Resource
 
 KEY_PAIR, INSTANCE = "alibaba_key_pair", "alibaba_instance"
 
-# [docs] "Overview of instance families": GiB per vCPU, and whether it has eRDMA.
+# [unconfirmed] A sample of families: GiB per vCPU, and whether it has eRDMA.
 _FAMILIES = {
     **dict.fromkeys(("c5", "c6", "c7", "c8a", "hfc6", "hfc7"), (2, False)),
     **dict.fromkeys(("g6", "g7", "hfg7"), (4, False)),

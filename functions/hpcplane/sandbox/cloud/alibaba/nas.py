@@ -1,4 +1,8 @@
-"""NAS: file systems, mount targets and access groups. States are [sdk], and error codes [tf]."""
+"""NAS: file systems, mount targets and access groups.
+
+States are [sdk]. The codes for what is absent or busy are [tf], those for what is still in use
+[docs], and the rest [unconfirmed].
+"""
 
 import re
 
@@ -11,7 +15,7 @@ FILE_SYSTEM, MOUNT_TARGET = "alibaba_file_system", "alibaba_mount_target"
 ACCESS_GROUP = "alibaba_access_group"
 _DEFAULT_GROUP = "DEFAULT_VPC_GROUP_NAME"
 _SECONDS = 10
-# [docs] "Limits" of File Storage NAS.
+# [unconfirmed]
 _MOST_MOUNT_TARGETS, _MOST_GROUPS = 2, 20
 
 common.taggable("nas", "filesystem", FILE_SYSTEM)

@@ -1,4 +1,7 @@
-"""NAT gateways, elastic addresses and SNAT entries. States are [sdk], and error codes [tf]."""
+"""NAT gateways, elastic addresses and SNAT entries.
+
+States are [sdk]. The codes for a busy or used address are [tf], and the rest [unconfirmed].
+"""
 
 from hpcplane.sandbox.cloud.alibaba import common, vpc
 from hpcplane.sandbox.cloud.alibaba.wire import action

@@ -18,7 +18,7 @@ def group_named(region: Region, key: str | None) -> Resource:
 
 
 def allow(region: Region, group: Resource, permission: Json) -> None:
-    """[sdk] A rule that is there already is accepted, and not added again."""
+    """[unconfirmed] A rule that is there already is accepted, and not added again."""
     require(permission, *_RULE)
     if not re.fullmatch(r"\d+/\d+|-1/-1", permission["PortRange"]):
         raise ApiError("InvalidIpProtocol.Malformed", "The PortRange is not valid.")
@@ -73,7 +73,7 @@ def revoke(region: Region, fields: Json) -> Json:
     group = group_named(region, fields["SecurityGroupId"])
     named = set(fields["SecurityGroupRuleId"])
     kept = [rule for rule in group.notes["rules"] if rule["SecurityGroupRuleId"] not in named]
-    if len(kept) + len(named) != len(group.notes["rules"]):  # [sdk]
+    if len(kept) + len(named) != len(group.notes["rules"]):  # [unconfirmed]
         raise ApiError("InvalidSecurityGroupRuleId.NotFound", "The rule does not exist.", 404)
     group.notes["rules"] = kept
     return {}

@@ -20,7 +20,7 @@ def _issued(world: World) -> Json:
 
 
 def assume_role(world: World, action: str, params: Json, key_id: str) -> Json:
-    # [docs] AssumeRole and AssumeRoleWithOIDC: their parameters and error codes.
+    # [sdk] The parameters. The error codes are [unconfirmed].
     role = _ROLE.fullmatch(params.get("RoleArn", ""))
     if not role:
         raise ApiError("InvalidParameter.RoleArn", "The parameter RoleArn is wrongly formed.")

@@ -9,7 +9,7 @@ from hpcplane.sandbox.cloud.world import Region, Resource
 
 VPC, VSWITCH = "alibaba_vpc", "alibaba_vswitch"
 _SECONDS = 4
-_MOST_VPCS = 10  # [docs] "VPC quotas".
+_MOST_VPCS = 10  # [unconfirmed]
 
 common.taggable("vpc", "VPC", VPC)
 common.taggable("vpc", "VSWITCH", VSWITCH)
@@ -40,11 +40,12 @@ def described(region: Region, found: list[Resource], fields: Json, path: str) ->
 
 
 def _range(text: str, largest: int, smallest: int) -> IPv4Network:
+    """[sdk] The sizes, except that a VPC may be larger than the /16 advised there [tf]."""
     try:
         cidr = IPv4Network(text)
     except ValueError:
         raise ApiError("InvalidCidrBlock.Malformed", "The CidrBlock is not valid.") from None
-    if not largest <= cidr.prefixlen <= smallest:  # [sdk]
+    if not largest <= cidr.prefixlen <= smallest:
         raise ApiError("InvalidCidrBlock.MaskLength", f"Use /{largest} to /{smallest}.")
     return cidr
 
@@ -112,7 +113,7 @@ def create_vswitch(region: Region, fields: Json) -> Json:
 
 
 def _steady_vswitches(region: Region, vpc_id: str) -> list[Resource]:
-    """[sdk] A VPC changes one vSwitch at a time."""
+    """[tf] A VPC changes one vSwitch at a time."""
     if region.all(VSWITCH, VpcId=vpc_id, Status="Pending"):
         raise ApiError("OperationConflict", "Another vSwitch of this VPC is being changed.")
     return region.all(VSWITCH, VpcId=vpc_id)

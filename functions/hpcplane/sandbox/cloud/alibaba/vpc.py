@@ -40,7 +40,7 @@ def described(region: Region, found: list[Resource], fields: Json, path: str) ->
 
 
 def _range(text: str, largest: int, smallest: int) -> IPv4Network:
-    """[sdk] The sizes, except that a VPC may be larger than the /16 advised there [tf]."""
+    """[sdk] The sizes, except that a VPC above the /16 stated there is [unconfirmed]."""
     try:
         cidr = IPv4Network(text)
     except ValueError:

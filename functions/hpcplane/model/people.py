@@ -35,6 +35,13 @@ class S3Access(Input):
     """`write` includes reading."""
 
 
+class Iam(Input):
+    instance_profile: Line | None = None
+    """The ARN of an instance profile for the nodes, in place of one that we make."""
+    policies: list[Line] = Field(default=[], max_length=10)
+    """ARNs of managed policies to attach to the nodes' and the jobs' roles."""
+
+
 class Access(Input):
     s3: list[S3Access] = Field(default=[], max_length=20)
     ecr: list[Identifier] = Field(default=[], max_length=20)

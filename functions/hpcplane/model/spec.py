@@ -20,7 +20,7 @@ from hpcplane.model.base import (
 )
 from hpcplane.model.jobs import Job, Pipeline, Trigger
 from hpcplane.model.nodes import Applications, Capacity, DataDisks, Disk, Login, Scripts
-from hpcplane.model.people import Access, Directory, User
+from hpcplane.model.people import Access, Directory, Iam, User
 from hpcplane.model.times import Duration, Moment
 from hpcplane.model.vendors.alibaba import Alibaba, AlibabaQueue, AlibabaStorage
 from hpcplane.model.vendors.google import Google, GoogleQueue, GoogleStorage
@@ -84,6 +84,21 @@ class ExistingNetwork(Input):
     """Groups that the nodes join."""
 
 
+def _without_password(address: str) -> str:
+    if "@" in address:
+        raise ValueError("Specs are not secret. Remove the user name and password")
+    return address
+
+
+def _without_private_key(text: str) -> str:
+    if "PRIVATE KEY" in text:
+        raise ValueError("This holds a private key, and specs are not secret. Remove it")
+    return text
+
+
+Certificates = Annotated[str, Field(max_length=8192), AfterValidator(_without_private_key)]
+
+
 class Network(Input):
     cidr: Cidr = "10.0.0.0/16"
     zones: list[Identifier] = Field(default=[], max_length=6)
@@ -94,6 +109,16 @@ class Network(Input):
     """A network to use as it is, in place of the other fields."""
     from_cluster: Name | None = None
     """Share this cluster's network, in place of the other fields."""
+    check_endpoints: bool = True
+    """Refuse an existing network from which nodes could not reach the services they need."""
+    proxy: Annotated[Line, AfterValidator(_without_password)] | None = None
+    """An HTTP proxy for nodes and jobs, such as http://proxy.example.com:3128."""
+    no_proxy: list[Line] = Field(default=[], max_length=50)
+    """Further hosts, domains and ranges to reach without the proxy."""
+    proxy_service: Identifier | None = None
+    """With `internet: none`: the PrivateLink service behind which the proxy stands."""
+    ca_bundle: Certificates | None = None
+    """PEM certificates that nodes and jobs trust, besides the usual ones."""
 
 
 class Mount(Input):
@@ -169,6 +194,8 @@ class Queue(Input):
     hyper_threading: bool = True
     hostname_prefix: Identifier | None = None
     hostname_suffix: Identifier | None = None
+    pre_install: Scripts = Field(default=[])
+    """Run on each node, after the cluster's."""
     post_install: Scripts = Field(default=[])
     """Run on each node, after the cluster's."""
     applications: Applications = Field(default=[])
@@ -197,6 +224,12 @@ class Spec(Input):
     users: dict[UserName, User] = Field(default={}, max_length=limits.USERS)
     directory: Directory | None = None
     """An existing directory of users."""
+    kms_key: Identifier | None = None
+    """The id, ARN or alias of a key for disks and file systems. Default: the provider's keys."""
+    iam: Iam = Iam()
+    """On AWS: what nodes run as, from the deployment's allow-lists."""
+    pre_install: Scripts = Field(default=[])
+    """Run on each node before its storage is mounted and before any agent starts."""
     post_install: Scripts = Field(default=[])
     """Run on each node once its storage is mounted. A node whose script fails takes no jobs."""
     applications: Applications = Field(default=[])

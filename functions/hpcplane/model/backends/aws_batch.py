@@ -100,6 +100,7 @@ def _check_roles(spec: Spec) -> Iterator[Error]:
     }
     owners: dict[str, Spec | Queue] = {f"spec.queues.{n}": q for n, q in spec.queues.items()}
     for path, owner in {"spec": spec, **owners}.items():
+        lists[f"{path}.pre_install"] = owner.pre_install
         lists[f"{path}.post_install"] = owner.post_install
         lists[f"{path}.applications"] = owner.applications
     for path, entries in lists.items():

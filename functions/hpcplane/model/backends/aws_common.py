@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from ipaddress import IPv4Network
 
-from hpcplane.model.backends import aws_nodes
+from hpcplane.model.backends import aws_corporate, aws_nodes
 from hpcplane.model.errors import Error, invalid
 from hpcplane.model.spec import ExistingNetwork, Spec, Storage
 
@@ -15,7 +15,7 @@ FIELDS = frozenset(
     | {"storage.*.server", "storage.*.s3_link"}
 )
 # For a back end that makes its nodes with `providers.aws.nodes`.
-NODE_FIELDS = aws_nodes.NODE_FIELDS
+NODE_FIELDS = aws_nodes.NODE_FIELDS | aws_corporate.FIELDS
 
 SMALLEST_LUSTRE_GIB = 1200
 _LUSTRE_STEP_GIB = 2400
@@ -46,6 +46,7 @@ def check(spec: Spec) -> Iterator[Error]:
         yield from _check_zones(spec.network.zones, spec.region)
     yield from _check_storage(spec)
     yield from aws_nodes.check(spec)
+    yield from aws_corporate.check(spec)
 
 
 def _check_cidr(cidr: IPv4Network) -> Iterator[Error]:

@@ -5,19 +5,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from hpcplane.model.errors import Error, invalid
-from hpcplane.model.nodes import Application, Capacity, Disk, Login, Script
+from hpcplane.model.nodes import Capacity, Disk, Login, Script
 from hpcplane.model.people import Access
 from hpcplane.model.spec import Queue, Spec
 
 _DISK_FIELDS = ("type", "size_gib", "iops", "throughput_mibps")
 _QUEUE_FIELDS = (
     *("zones", "subnet_ids", "image", "scratch", "hyper_threading", "interconnect"),
-    *("post_install", "applications", "capacity.type", "capacity.reservation"),
+    *("pre_install", "post_install", "applications", "capacity.type", "capacity.reservation"),
     *(f"root_disk.{field}" for field in _DISK_FIELDS),
     *(f"data_disks.*.{field}" for field in (*_DISK_FIELDS, "path")),
 )
 NODE_FIELDS = frozenset(
-    {"post_install", "applications", *(f"queues.*.{field}" for field in _QUEUE_FIELDS)}
+    {"pre_install", "post_install", "applications"}
+    | {f"queues.*.{field}" for field in _QUEUE_FIELDS}
 )
 
 S3_PREFIX = re.compile(r"s3://[a-z0-9][a-z0-9.-]{1,61}[a-z0-9](/.*)?")
@@ -56,13 +57,13 @@ _VOLUME_TYPES = {
 
 
 def check(spec: Spec) -> Iterator[Error]:
-    yield from _check_software(spec, spec.post_install, spec.applications, "spec")
+    yield from _check_software(spec, spec, "spec")
     for name, queue in spec.queues.items():
         path = f"spec.queues.{name}"
         yield from _check_machine(queue, [m.path for _, m in spec.mounts_of(name)], path)
         yield from _check_capacity(queue.capacity, f"{path}.capacity")
         yield from _check_place(spec, queue, path)
-        yield from _check_software(spec, queue.post_install, queue.applications, path)
+        yield from _check_software(spec, queue, path)
     if spec.login:
         mounted = [mount.path for _, mount in spec.mounts_of(None, "login")]
         yield from _check_machine(spec.login, mounted, "spec.login")
@@ -162,17 +163,21 @@ def _check_place(spec: Spec, queue: Queue, path: str) -> Iterator[Error]:
             yield invalid(f"{path}.{field}", "Nodes with rdma share one subnet. Name one.")
 
 
-def _check_software(
-    spec: Spec, scripts: Sequence[Script], applications: Sequence[Application], path: str
-) -> Iterator[Error]:
+def _check_scripts(spec: Spec, scripts: Sequence[Script], path: str) -> Iterator[Error]:
+    closed = spec.network.internet == "none" and not spec.network.proxy
     for index, script in enumerate(scripts):
-        at, web = f"{path}.post_install.{index}.url", _HTTPS.fullmatch(script.url)
+        at, web = f"{path}.{index}.url", _HTTPS.fullmatch(script.url)
         if not web and not _S3_OBJECT.fullmatch(script.url):
             message = "Write https://host/path, with no password, or s3://bucket/key in ASCII."
             yield invalid(at, f"Nodes cannot fetch this address. {message}")
-        elif web and spec.network.internet == "none" and not web["host"].endswith(".amazonaws.com"):
+        elif web and closed and not web["host"].endswith(".amazonaws.com"):
             yield invalid(at, f"With no internet, nodes cannot reach {web['host']}. Put it in S3.")
-    for index, application in enumerate(applications):
+
+
+def _check_software(spec: Spec, owner: Spec | Queue, path: str) -> Iterator[Error]:
+    yield from _check_scripts(spec, owner.pre_install, f"{path}.pre_install")
+    yield from _check_scripts(spec, owner.post_install, f"{path}.post_install")
+    for index, application in enumerate(owner.applications):
         for field in ("name", "version"):
             if (word := getattr(application, field)) and not _PACKAGE_WORD.fullmatch(word):
                 message = f"{word} is not a package's {field}. Install it in a post_install script."

@@ -2,7 +2,7 @@
 
 import json
 
-from hpcplane.sandbox.cloud import tags
+from hpcplane.sandbox.cloud import kms, tags
 from hpcplane.sandbox.cloud.calls import ApiError, Json, pick
 from hpcplane.sandbox.cloud.ec2 import security_groups, vpcs
 from hpcplane.sandbox.cloud.registry import operation
@@ -92,6 +92,12 @@ def create_file_system(region: Region, params: Json) -> Json:
     _check_token(region, "file_system", "CreationToken", params)
     error = _error("FileSystemLimitExceeded", "The maximum number of file systems is reached.", 403)
     region.check_quota("file_systems", len(region.all("file_system")), error)
+    encryption = region.arn("kms", "key/00000000-0000-4000-8000-000000000000")
+    if "KmsKeyId" in params:
+        usable = kms.usable_arn(region, params["KmsKeyId"])
+        if not (usable and params.get("Encrypted")):
+            raise _error("BadRequest", "KmsKeyId needs Encrypted, and an enabled symmetric key.")
+        encryption = usable
     key, mode = region.new_id("fs"), params.get("PerformanceMode", "generalPurpose")
     data = {
         "FileSystemArn": region.arn("elasticfilesystem", f"file-system/{key}"),
@@ -99,9 +105,9 @@ def create_file_system(region: Region, params: Json) -> Json:
         "SizeInBytes": {"Value": 6144},
         "PerformanceMode": mode,
         "Encrypted": True,  # even when told not to
-        "KmsKeyId": region.arn("kms", "key/00000000-0000-4000-8000-000000000000"),
+        "KmsKeyId": encryption,
         **_throughput(params, mode),
-        **pick(params, "CreationToken", "KmsKeyId", "AvailabilityZoneName"),
+        **pick(params, "CreationToken", "AvailabilityZoneName"),
     }
     system = _create(region, "file_system", key, params, data)
     if params.get("Backup"):

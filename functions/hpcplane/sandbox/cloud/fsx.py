@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from hpcplane.sandbox.cloud import tags
+from hpcplane.sandbox.cloud import kms, tags
 from hpcplane.sandbox.cloud.calls import ApiError, Json, omit, pick
 from hpcplane.sandbox.cloud.ec2 import security_groups, vpcs
 from hpcplane.sandbox.cloud.registry import operation
@@ -116,6 +116,10 @@ def _make(region: Region, params: Json) -> Resource:
     _check_shape(params.get("StorageCapacity", 0), lustre)
     link = pick(lustre, "ImportPath", "ExportPath", "AutoImportPolicy", "ImportedFileChunkSize")
     _check(not link or lustre["DeploymentType"] != "PERSISTENT_2", "Use a repository association.")
+    if "KmsKeyId" in params:
+        _check(lustre["DeploymentType"].startswith("PERSISTENT"), "Scratch takes no KmsKeyId.")
+        params = params | {"KmsKeyId": kms.usable_arn(region, params["KmsKeyId"])}
+        _check(params["KmsKeyId"], "KmsKeyId must name an enabled symmetric key.")
     subnet, groups = _network(region, params)
     error = ApiError("ServiceLimitExceeded", "The maximum number of file systems is reached.")
     region.check_quota("lustre_file_systems", len(region.all(_KIND)), error)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from hpcplane.engine.blueprint import Blueprint, Ref, Resource, Stage
+from hpcplane.engine.blueprint import Blueprint, Ref, Resource, Stage, references
 from hpcplane.engine.kind import Kind, Owner
 from hpcplane.engine.provider import Design
 from hpcplane.model.backends.aws_batch import idle_minutes, weight_factor
@@ -23,7 +23,7 @@ AGENT = "ecs"
 AWS_CLI_FOLDER = "/opt/aws-cli"
 
 # What a node must reach to join its ECS cluster, pull from ECR and write its jobs' logs.
-_ENDPOINTS = ("ecs", "ecs-agent", "ecs-telemetry", "ecr.api", "ecr.dkr", "logs")
+_ENDPOINTS = ("ecs", "ecs-agent", "ecs-telemetry", "ecr.api", "ecr.dkr", "logs", "s3")
 _ROOT_DEVICE = "/dev/xvda"  # In the ECS-optimized Amazon Linux images.
 _ON_DEMAND = {"type": "EC2", "allocation_strategy": "BEST_FIT_PROGRESSIVE"}
 _SPOT = {"type": "SPOT", "allocation_strategy": "SPOT_PRICE_CAPACITY_OPTIMIZED"}
@@ -33,20 +33,21 @@ def job_queue_name(owner: Owner, queue: str) -> str:
     return f"{owner.cluster}_{queue}"
 
 
+def services(spec: Spec) -> list[str]:
+    """Those of AWS that its nodes and jobs need."""
+    return [*_ENDPOINTS, *(["batch"] if spec.access and spec.access.submit_jobs else [])]
+
+
 def blueprint(design: Design) -> Blueprint:
     spec, chosen = design.spec, design.choices["queues"]
-    submitting = ["batch"] if spec.access and spec.access.submit_jobs else []
-    network = network_parts(design, endpoints=[*_ENDPOINTS, *submitting])
+    network = network_parts(design, endpoints=services(spec))
     storage = storage_parts(design, network)
     resources = [*network.resources, *storage.resources]
     outputs: Json = {"queues": {}, "network": network.outputs, "storage": storage.outputs}
     # Imported queues bring their own role and their own nodes.
     if not chosen or not all("imported" in queue for queue in chosen.values()):
         resources += roles.node_identity(design)
-        outputs["roles"] = {
-            "node": Ref(nodes.ROLE, "arn"),
-            "instance_profile": Ref(nodes.PROFILE, "arn"),
-        }
+        outputs["roles"] = nodes.identity_outputs(design)
         if _aws_cli(spec):
             outputs["aws_cli_path"] = f"{AWS_CLI_FOLDER}/bin/aws"
     if spec.access:
@@ -60,9 +61,10 @@ def blueprint(design: Design) -> Blueprint:
 
 def _aws_cli(spec: Spec) -> list[nodes.Command]:
     """A failed download keeps a node out of service only where jobs are likely to need it."""
-    if spec.network.internet == "none":
+    network = spec.network
+    if network.internet == "none" and not network.proxy:
         return []
-    needed = spec.access and spec.access.s3 and not spec.network.existing
+    needed = spec.access and spec.access.s3 and not (network.existing or network.proxy)
     words = ["hpcplane-aws-cli", AWS_CLI_FOLDER, "required" if needed else "optional"]
     return [nodes.Command("Installing the AWS CLI", words)]
 
@@ -105,11 +107,18 @@ class _QueueParts:
         return {"name": Ref(queue.address, "name"), "arn": queue}
 
     def _add(
-        self, part: str, kind: type[Kind[Aws]], properties: Json, after: tuple[str, ...] = ()
+        self,
+        part: str,
+        kind: type[Kind[Aws]],
+        properties: Json,
+        after: tuple[str, ...] = (),
+        alongside: tuple[str, ...] = (),
     ) -> Ref:
         address = f"queues.{self.name}.{part}"
         properties = properties | {"tags": tags.desired_tags(self.design, address)}
-        self.resources.append(Resource(address, kind.name, Stage.QUEUES, properties, after))
+        self.resources.append(
+            Resource(address, kind.name, Stage.QUEUES, properties, after, alongside=alongside)
+        )
         return Ref(address)
 
     def _add_policy(self, fair_share: FairShare) -> Ref:
@@ -127,12 +136,16 @@ class _QueueParts:
         if minutes := idle_minutes(self.design.spec):
             settings["scale_down_minutes"] = minutes
         mounted = sorted({storage for storage, _, _ in self.node.mounts})
-        after = (*self.network.egress, *(at for name in mounted for at in self.storage.ready[name]))
-        environments = [self._add("compute_environment", ComputeEnvironment, settings, after)]
+        needs = (*self.network.egress, *(at for name in mounted for at in self.storage.ready[name]))
+        # Without a minimum it starts no node before its queue exists, so it need not wait.
+        after = needs if settings["min_vcpus"] else ()
+        environments = [
+            self._add("compute_environment", ComputeEnvironment, settings, after, needs)
+        ]
         if self.queue.capacity.on_demand_fallback:
             fallback = _bought_as(settings, _ON_DEMAND) | {"min_vcpus": 0}
             environments.append(
-                self._add("fallback_environment", ComputeEnvironment, fallback, after)
+                self._add("fallback_environment", ComputeEnvironment, fallback, alongside=needs)
             )
         return environments
 
@@ -177,12 +190,18 @@ class _QueueParts:
             self.chosen["hardware"],
             root_device=(self.chosen["image"] or {}).get("root_device", _ROOT_DEVICE),
             user_data=nodes.user_data(
-                self.node, self.storage.sources, agent=AGENT, commands=commands
+                self.node,
+                self.storage.sources,
+                agent=AGENT,
+                commands=commands,
+                environment=nodes.network_environment(self.design),
             ),
+            kms_key=self.design.choices.get("kms_key"),
             instance_tags=self._instance_tags(),
             security_groups=security_groups,
         )
-        template = self._add("launch_template", nodes.LaunchTemplate, properties)
+        named = tuple(ref.address for ref in references(properties["user_data"]))
+        template = self._add("launch_template", nodes.LaunchTemplate, properties, alongside=named)
         return {"launchTemplateId": template, "version": nodes.VERSION}
 
     def _instance_tags(self) -> tags.Tags:

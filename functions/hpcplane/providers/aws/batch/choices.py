@@ -2,6 +2,8 @@
 
 network, storage   their own packages' choices
 node_boundary      the ARN of the roles' permissions boundary
+kms_key, buckets   see `rights`
+endpoints          the services that nodes reach without the proxy
 queues.<name>      see `queue_choices`
 """
 
@@ -13,13 +15,14 @@ from hpcplane.engine.provider import Design
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Reason, RefusedError
 from hpcplane.model.spec import Spec
-from hpcplane.providers.aws import nodes, tags
+from hpcplane.providers.aws import keys, nodes, tags
 from hpcplane.providers.aws.batch import sizing
-from hpcplane.providers.aws.batch.blueprint import AGENT, blueprint, job_queue_name
+from hpcplane.providers.aws.batch.blueprint import AGENT, blueprint, job_queue_name, services
 from hpcplane.providers.aws.batch.job_queue import JobQueue
 from hpcplane.providers.aws.batch.queue_choices import QueueChoices
 from hpcplane.providers.aws.cloud import Aws
-from hpcplane.providers.aws.network import choose_network
+from hpcplane.providers.aws.network import choose_endpoints, choose_network
+from hpcplane.providers.aws.rights import choose_rights
 from hpcplane.providers.aws.storage import choose_storage, lustre_zones
 
 
@@ -31,6 +34,8 @@ def choose(aws: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:
     earlier = before.choices if before else {}
     choices: Json = {**cluster_choices(aws), "queues": {}}
     errors: list[Error] = []
+    with _noting(errors):
+        choices |= choose_rights(aws, spec, before, launcher=keys.AUTO_SCALING)
     queues = {name: QueueChoices(aws, spec, before, name) for name in spec.queues}
     asked = {name: queue.types_to_look_up() for name, queue in queues.items()}
     entries = sizing.look_up_entries(aws, {k: v for k, v in asked.items() if v is not None})
@@ -51,6 +56,8 @@ def choose(aws: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:
             preferred_zones=sizing.rank_zones(entries.values()),
             needed_zones=named,
         )
+        with _noting(errors):
+            choices["endpoints"] = choose_endpoints(aws, spec, network, before, services)
         # Traffic between zones is slower and is charged for, so rdma and Lustre keep together.
         close = lustre_zones(earlier.get("storage", {}))
         for name, chosen in machines.items():
@@ -59,7 +66,13 @@ def choose(aws: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:
                 choices["queues"][name] = placed
                 close += placed["zones"] if queues[name].node.rdma else []
         choices["storage"] = choose_storage(
-            aws, owner, spec, network, earlier.get("storage"), preferred_zones=close
+            aws,
+            owner,
+            spec,
+            network,
+            earlier.get("storage"),
+            preferred_zones=close,
+            kms_key=choices.get("kms_key"),
         )
     new = [name for name in spec.queues if name not in earlier.get("queues", {})]
     errors += _check_names(aws, owner, new)

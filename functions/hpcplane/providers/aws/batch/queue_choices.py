@@ -150,6 +150,11 @@ class QueueChoices:
             if getattr(self.queue, field) != Queue.model_fields[field].default:
                 message = "An imported queue keeps what it had. Add a new queue for this."
                 yield invalid(f"{self.path}.{field}", message)
+        if self.spec.iam.instance_profile or self.spec.iam.policies:
+            message = (
+                f"The imported queue {self.name} keeps its own role. Replace that queue first."
+            )
+            yield invalid("spec.iam", message)
         own = (
             settings["launch_template"] or settings["image_id"] or any(settings["images"].values())
         )

@@ -7,7 +7,7 @@ from hpcplane.engine.provider import Design
 from hpcplane.model.base import Json
 from hpcplane.model.people import Access
 from hpcplane.providers.aws import nodes, tags
-from hpcplane.providers.aws.iam.access import PULL, access_statements, repository_arns
+from hpcplane.providers.aws.iam.access import PULL, access_statements, pull_statements
 from hpcplane.providers.aws.iam.entity import PATH
 from hpcplane.providers.aws.iam.policies import account_of, allow, partition_of, role_resource
 
@@ -53,20 +53,18 @@ _TASKS = "ecs-tasks.amazonaws.com"
 
 def node_identity(design: Design) -> list[Resource]:
     boundary, access = design.choices["node_boundary"], design.spec.access
-    pulls = [allow(PULL, ["*"])]
-    if access and access.ecr:
+    own = f"arn:{partition_of(boundary)}:ecr:*:{account_of(boundary)}:repository/*"
+    pulls = [
+        *pull_statements(design, access.ecr if access and access.ecr else [own]),
         # Other accounts' repositories, such as AWS's own, decide for themselves who may pull.
-        own = f"arn:{partition_of(boundary)}:ecr:*:{account_of(boundary)}:repository/*"
-        pulls = [
-            allow(PULL, repository_arns(access, boundary, str(design.spec.region))),
-            {"Effect": "Allow", "Action": list(PULL), "NotResource": own},
-        ]
+        {"Effect": "Allow", "Action": list(PULL), "NotResource": own},
+    ]
     return nodes.identity_resources(design, boundary, NODE_ACTIONS, statements=pulls)
 
 
 def job_role(design: Design, access: Access) -> Resource:
     boundary = design.choices["node_boundary"]
-    statements = access_statements(access, boundary, str(design.spec.region))
+    statements = access_statements(design, access)
     if access.submit_jobs:
         statements += _submitting(design, partition_of(boundary), account_of(boundary))
     return role_resource(design, JOB_ROLE, boundary, trusted=_TASKS, statements=statements)

@@ -1,13 +1,17 @@
 """The statements that give jobs the spec's `access` to S3 and ECR."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
+from hpcplane.engine.provider import Design
 from hpcplane.model.base import Json
 from hpcplane.model.people import Access
 from hpcplane.providers.aws.iam.policies import account_of, allow, literal, partition_of
+from hpcplane.providers.aws.iam.sources import S3, Whose, bucket_of
+from hpcplane.providers.aws.tags import ALLOW
 
 PULL = ("ecr:BatchCheckLayerAvailability", "ecr:BatchGetImage", "ecr:GetDownloadUrlForLayer")
 
+_TAGGED = {f"aws:ResourceTag/{ALLOW}": "true"}
 # Workflow tools probe the bucket itself, which no condition on the prefix would let them do.
 _LIST = ("s3:GetBucketLocation", "s3:ListBucket")
 _READ = ("s3:GetObject", "s3:GetObjectTagging", "s3:GetObjectVersion")
@@ -20,31 +24,52 @@ _WRITE = (
 )
 
 
-def access_statements(access: Access, boundary: str, region: str) -> list[Json]:
-    """The boundary's ARN tells the partition and the account."""
-    statements = list(_s3(access, f"arn:{partition_of(boundary)}:s3:::"))
+def access_statements(design: Design, access: Access) -> list[Json]:
+    statements = list(_s3(design, access))
     if access.ecr:
         statements.append(allow(["ecr:GetAuthorizationToken"], ["*"]))
-        statements.append(allow(PULL, repository_arns(access, boundary, region)))
+        statements += pull_statements(design, access.ecr)
     return statements
 
 
-def repository_arns(access: Access, boundary: str, region: str) -> list[str]:
-    own = f"arn:{partition_of(boundary)}:ecr:{region}:{account_of(boundary)}:repository/"
-    return sorted({name if name.startswith("arn:") else own + name for name in access.ecr})
+def pull_statements(design: Design, repositories: Sequence[str]) -> list[Json]:
+    """Pulls from these, by name or ARN. One of the cluster's account must have the tag."""
+    boundary = design.choices["node_boundary"]
+    account = account_of(boundary)
+    here = f"arn:{partition_of(boundary)}:ecr:{design.spec.region}:{account}:repository/"
+    arns = sorted({name if name.startswith("arn:") else here + name for name in repositories})
+    own = [arn for arn in arns if account_of(arn) == account]
+    others = [arn for arn in arns if arn not in own]
+    tagged = [allow(PULL, own, Condition={"StringEquals": _TAGGED})] if own else []
+    return tagged + ([allow(PULL, others)] if others else [])
 
 
-def _s3(access: Access, arn: str) -> Iterator[Json]:
-    places = [(each.prefix.removeprefix("s3://").rstrip("/"), each.mode) for each in access.s3]
-    if buckets := sorted({arn + place.partition("/")[0] for place, _ in places}):
-        yield allow(_LIST, buckets)
+def s3_statements(design: Design, actions: Sequence[str], places: Iterable[str]) -> Iterator[Json]:
+    """Each place is the end of an ARN. A bucket's name can pass to another account, so a grant
+    holds only where the bucket was when it was checked."""
+    boundary, buckets = design.choices["node_boundary"], design.choices.get("buckets", {})
+    ours = {"aws:ResourceAccount": account_of(boundary)}
+    conditions = {
+        Whose.OWN: {"StringEquals": ours},
+        Whose.FOREIGN: {"StringNotEquals": ours},
+        Whose.ABSENT: {"StringEquals": ours | _TAGGED},
+    }
+    whose = {place: buckets.get(bucket_of(place), Whose.ABSENT) for place in sorted(places)}
+    for sort, condition in conditions.items():
+        if found := [place for place in whose if whose[place] == sort]:
+            arns = [f"arn:{partition_of(boundary)}:s3:::{place}" for place in found]
+            yield allow(actions, arns, Condition=condition)
+
+
+def _s3(design: Design, access: Access) -> Iterator[Json]:
+    places = [(each.prefix.removeprefix(S3).rstrip("/"), each.mode) for each in access.s3]
+    yield from s3_statements(design, _LIST, {bucket_of(place) for place, _ in places})
     for mode, actions in (("read", _READ), ("write", _READ + _WRITE)):
         # A prefix is a folder or one object: `runs` does not cover `runs-old`.
         objects = {
-            arn + literal(place) + end
+            literal(place) + end
             for place, given in places
             for end in (("", "/*") if "/" in place else ("/*",))
             if given == mode
         }
-        if objects:
-            yield allow(actions, sorted(objects))
+        yield from s3_statements(design, actions, objects)

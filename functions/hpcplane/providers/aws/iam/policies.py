@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from typing import Any
 
 from hpcplane.engine.blueprint import Resource, Stage
@@ -23,6 +24,11 @@ def allow(actions: Sequence[str], resources: Sequence[Any], **more: Any) -> Json
 def literal(text: str) -> str:
     """Users' text in an ARN or a condition, with no wildcard or variable in it."""
     return re.sub(r"[*?$]", r"${\g<0>}", text)
+
+
+def matches(pattern: str, text: str) -> bool:
+    """With IAM's wildcards, `*` and `?`."""
+    return fnmatchcase(text, pattern.replace("[", "[[]"))
 
 
 def partition_of(boundary: str) -> str:
@@ -50,7 +56,7 @@ def role_resource(
         "boundary": boundary,
         "trust": _document([trust]),
         "policies": {name: _document(statements)} if statements else {},
-        "attached": [],
+        "attached": sorted(design.spec.iam.policies),
         "tags": desired_tags(design, address),
     }
     return Resource(address, Role.name, Stage.CLUSTER, properties)

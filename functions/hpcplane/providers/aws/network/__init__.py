@@ -8,12 +8,13 @@ from hpcplane.providers.aws.network.endpoint import Endpoint
 from hpcplane.providers.aws.network.internet_gateway import InternetGateway
 from hpcplane.providers.aws.network.nat_gateway import NatGateway
 from hpcplane.providers.aws.network.parts import NetworkParts, network_parts
+from hpcplane.providers.aws.network.reach import choose_endpoints
 from hpcplane.providers.aws.network.route_table import RouteTable
 from hpcplane.providers.aws.network.security_group import SecurityGroup
 from hpcplane.providers.aws.network.subnet import Subnet
 from hpcplane.providers.aws.network.vpc import Vpc
 
-__all__ = ["KINDS", "NetworkParts", "choose_network", "network_parts"]
+__all__ = ["KINDS", "NetworkParts", "choose_endpoints", "choose_network", "network_parts"]
 
 KINDS: list[Kind[Aws]] = [
     Vpc(),

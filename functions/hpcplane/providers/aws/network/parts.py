@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import urlsplit
 
 from hpcplane.engine.blueprint import Ref, Resource, Stage
 from hpcplane.engine.kind import Kind
@@ -148,7 +149,10 @@ def _way_out(drafts: Drafts, subnets: list[Ref | str], services: Sequence[str]) 
     routes: list[Json] = []
     interfaces: tuple[str, ...] = ()
     if internet == "none":
-        interfaces = _interface_endpoints(drafts, subnets, services)
+        others = [service for service in services if service != "s3"]
+        interfaces = _interface_endpoints(drafts, subnets, others) + _proxy_endpoint(
+            drafts, subnets
+        )
     else:
         gateway = drafts.add("network.internet_gateway", InternetGateway, vpc=VPC)
         routes = [default_route(_nat_gateway(drafts, gateway) if internet == "nat" else gateway)]
@@ -194,6 +198,25 @@ def _interface_endpoints(
     group = drafts.add_service_group("network.endpoint_security_group", _HTTPS_PORT, [NODE_GROUP])
     shared = {"type": "Interface", "subnets": subnets, "security_groups": [group]}
     return tuple(_endpoint(drafts, service, private_dns=True, **shared) for service in services)
+
+
+def _proxy_endpoint(drafts: Drafts, subnets: list[Ref | str]) -> tuple[str, ...]:
+    network = drafts.design.spec.network
+    if not (network.proxy_service and (port := urlsplit(network.proxy or "").port)):
+        return ()
+    endpoint = drafts.add(
+        "network.endpoints.proxy",
+        Endpoint,
+        vpc=VPC,
+        service=network.proxy_service,
+        type="Interface",
+        private_dns=True,
+        subnets=subnets,
+        security_groups=[
+            drafts.add_service_group("network.proxy_security_group", port, [NODE_GROUP])
+        ],
+    )
+    return (endpoint.address,)
 
 
 def _endpoint(drafts: Drafts, service: str, **properties: Any) -> str:

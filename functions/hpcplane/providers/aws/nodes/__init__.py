@@ -22,8 +22,9 @@ In `blueprint`
     queue_subnets(network, queue, zones)       a queue's subnets; one with rdma
     interconnect_parts(design, network, queue, hardware)
                                                a queue's security groups and placement group
-    user_data(node, storage.sources, agent=, files=, commands=)
-                                               disks, mounts, `Command`s, applications and scripts,
+    user_data(node, storage.sources, agent=, files=, commands=, environment=)
+                                               `network_environment(design)`, pre_install, disks,
+                                               mounts, `Command`s, applications and post_install,
                                                in that order, before the systemd `agent` may start
     template_properties(node, hardware, root_device=, user_data=, instance_tags=, ...)
                                                the properties of a `LaunchTemplate` but for `tags`.
@@ -38,13 +39,20 @@ from hpcplane.providers.aws.iam.instance_profile import InstanceProfile
 from hpcplane.providers.aws.iam.role import Role
 from hpcplane.providers.aws.nodes.boot import Command, File, user_data
 from hpcplane.providers.aws.nodes.hardware import choose_hardware
-from hpcplane.providers.aws.nodes.identity import PROFILE, ROLE, choose_boundary, identity_resources
+from hpcplane.providers.aws.nodes.identity import (
+    PROFILE,
+    ROLE,
+    choose_boundary,
+    identity_outputs,
+    identity_resources,
+)
 from hpcplane.providers.aws.nodes.images import choose_image
 from hpcplane.providers.aws.nodes.instance_types import InstanceType, look_up_instance_types
 from hpcplane.providers.aws.nodes.interconnect import InterconnectParts, interconnect_parts
 from hpcplane.providers.aws.nodes.launch_template import VERSION, LaunchTemplate
 from hpcplane.providers.aws.nodes.node import Node
 from hpcplane.providers.aws.nodes.placement_group import PlacementGroup
+from hpcplane.providers.aws.nodes.proxy import network_environment
 from hpcplane.providers.aws.nodes.sizes import check_sizes, check_user_data
 from hpcplane.providers.aws.nodes.subnets import (
     allowed_zones,
@@ -73,9 +81,11 @@ __all__ = [
     "choose_hardware",
     "choose_image",
     "choose_zones",
+    "identity_outputs",
     "identity_resources",
     "interconnect_parts",
     "look_up_instance_types",
+    "network_environment",
     "queue_subnets",
     "template_properties",
     "user_data",

@@ -13,6 +13,8 @@ from importlib.resources import files as package_files
 from typing import Any
 
 from hpcplane.engine.blueprint import Computed
+from hpcplane.model.backends.aws_corporate import certificates
+from hpcplane.model.nodes import Script
 from hpcplane.model.spec import Mount
 from hpcplane.providers.aws.nodes.node import Node
 
@@ -22,6 +24,7 @@ LOG = "/var/log/hpcplane-boot.log"
 # cloud-init keeps this folder per instance, so an image made from a node starts afresh.
 STATE = "/var/lib/cloud/instance/hpcplane"
 
+_BOOT = (f"{PROGRAMS}/hpcplane-boot", TABLE, STATE, LOG)
 _OWN = ("boot", "packages", "disk", "scratch", "efa", "mount", "aws-cli", "script")
 _BOUNDARY = "==HPCPLANE=="
 # What the EFS and FSx guides recommend. Other servers often insist on a reserved port, and
@@ -59,21 +62,29 @@ def user_data(
     agent: str,
     files: Sequence[File] = (),
     commands: Sequence[Command] = (),
+    environment: Mapping[str, str] | None = None,
 ) -> Computed:
     """A MIME archive for cloud-init. `agent` is the systemd service that takes jobs, and
     `sources` says where each storage entry is mounted from."""
-    steps = [*_device_steps(node), *_mount_steps(node, sources), *commands, *_software_steps(node)]
-    rows = [["always" if s.every_boot else "once", s.title, *s.words] for s in steps]
+    environment = environment or {}
+    first = [*_network_steps(environment), *_script_steps("Pre-install script", node.early_scripts)]
+    rest = [*_device_steps(node), *_mount_steps(node, sources), *commands, *_software_steps(node)]
+    rows = [["always" if s.every_boot else "once", s.title, *s.words] for s in (*first, *rest)]
     extra = [[file.path, file.permissions, file.content] for file in files]
-    return Computed(render, (agent, rows, extra))
+    gate = " ".join([*_BOOT, str(len(first))]) if node.early_scripts else ""
+    pairs = [f"{name}={value}" for name, value in environment.items()]
+    early = [gate, certificates(node.ca_bundle or ""), *pairs]
+    return Computed(render, (agent, rows, extra, early))
 
 
-def render(agent: str, rows: Sequence[Sequence[str]], extra: Sequence[Sequence[str]]) -> str:
+def render(
+    agent: str, rows: Sequence[Sequence[str]], extra: Sequence[Sequence[str]], early: Sequence[str]
+) -> str:
+    """`early` has the arguments of the program of that name."""
     if any(re.search(r"[\t\n\0]", word) for row in rows for word in row):
         raise ValueError("A boot command has a tab or a line break")
-    boot = [f"{PROGRAMS}/hpcplane-boot", TABLE, STATE, LOG]
     # A command of the agent's own unit runs on every boot, and its failure stops the start.
-    gate = f"[Service]\nExecStartPre={' '.join(boot)}\nTimeoutStartSec=infinity\n"
+    gate = f"[Service]\nExecStartPre={' '.join(_BOOT)}\nTimeoutStartSec=infinity\n"
     used = {"hpcplane-boot", "hpcplane-packages", *(row[2] for row in rows)}
     written = [
         (f"/etc/systemd/system/{agent}.service.d/hpcplane.conf", "0644", gate),
@@ -91,8 +102,10 @@ def render(agent: str, rows: Sequence[Sequence[str]], extra: Sequence[Sequence[s
         "write_files": [
             {"path": path, "permissions": mode, "content": text} for path, mode, text in written
         ],
-        "runcmd": [["systemctl", "daemon-reload"], boot],
+        "runcmd": [["systemctl", "daemon-reload"], _BOOT],
     }
+    if any(early):  # These commands come before any file is written.
+        config["bootcmd"] = [["bash", "-c", _program("early"), "hpcplane-early", "/", *early]]
     return (
         f'MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary="{_BOUNDARY}"\n\n'
         f'--{_BOUNDARY}\nContent-Type: text/cloud-config; charset="us-ascii"\n\n'
@@ -105,6 +118,12 @@ def mount_options(type_: str, source: str, given: str, read_only: bool) -> str:
     nfs = _EFS_OPTIONS if _EFS_SOURCE.match(source) else _SERVER_OPTIONS
     usual = _LUSTRE_OPTIONS if type_ == "lustre" else nfs
     return ",".join(filter(None, [usual, given, "ro" if read_only else ""]))
+
+
+def _network_steps(environment: Mapping[str, str]) -> Iterator[Command]:
+    """cloud-init carries on after a failed early command, which then has set no variable."""
+    if names := [name for name in ("https_proxy", "SSL_CERT_FILE") if name in environment]:
+        yield Command("Setting the proxy and certificates", ["printenv", *names])
 
 
 def _device_steps(node: Node) -> Iterator[Command]:
@@ -135,9 +154,13 @@ def _software_steps(node: Node) -> Iterator[Command]:
     if node.applications:
         pairs = (word for each in node.applications for word in (each.name, each.version or ""))
         yield Command("Installing applications", ["hpcplane-packages", *pairs])
-    for number, script in enumerate(node.scripts, 1):
+    yield from _script_steps("Script", node.scripts)
+
+
+def _script_steps(title: str, scripts: Sequence[Script]) -> Iterator[Command]:
+    for number, script in enumerate(scripts, 1):
         words = ["hpcplane-script", script.url, script.sha256 or "", *script.arguments]
-        yield Command(f"Script {number} ({script.url.partition('?')[0]})", words)
+        yield Command(f"{title} {number} ({script.url.partition('?')[0]})", words)
 
 
 @cache

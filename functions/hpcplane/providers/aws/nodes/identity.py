@@ -7,15 +7,17 @@ from hpcplane.engine.provider import Design
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason, RefusedError
 from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.iam.access import s3_statements
+from hpcplane.providers.aws.iam.allow_lists import name_of
 from hpcplane.providers.aws.iam.entity import PATH
 from hpcplane.providers.aws.iam.instance_profile import InstanceProfile
-from hpcplane.providers.aws.iam.policies import allow, literal, partition_of, role_resource
+from hpcplane.providers.aws.iam.policies import account_of, allow, literal, role_resource
+from hpcplane.providers.aws.iam.sources import S3, s3_scripts
 from hpcplane.providers.aws.tags import desired_tags
 
 ROLE = "cluster.node_role"
 PROFILE = "cluster.instance_profile"
 
-_S3 = "s3://"
 # Nodes have no key pair. This is how an administrator gets a shell on one.
 _SESSION_MANAGER = (
     "ssm:UpdateInstanceInformation",
@@ -28,13 +30,19 @@ _SESSION_MANAGER = (
 
 def choose_boundary(aws: Aws) -> str:
     if boundary := aws.deployment.settings.get("NODE_BOUNDARY_ARN"):
-        return boundary
+        # Each account that clusters may use has a policy of the same name.
+        return boundary.replace(f"::{account_of(boundary)}:", f"::{aws.account}:", 1)
     raise RefusedError.because(
         Reason.NOT_ALLOWED,
         "This deployment has no NODE_BOUNDARY_ARN, and makes no role without a permissions "
         "boundary. Deploy its template again.",
         "spec",
     )
+
+
+def identity_outputs(design: Design) -> Json:
+    role = {} if design.spec.iam.instance_profile else {"node": Ref(ROLE, "arn")}
+    return role | {"instance_profile": Ref(PROFILE, "arn")}
 
 
 def identity_resources(
@@ -46,15 +54,15 @@ def identity_resources(
     path: str = PATH,
 ) -> list[Resource]:
     """`actions` are allowed on every resource. `path` is that of the role and of the profile."""
-    every = [allow([*actions, *_SESSION_MANAGER], ["*"]), *statements]
-    spec = design.spec
-    scripts = [
-        *spec.post_install,
-        *(s for queue in spec.queues.values() for s in queue.post_install),
+    if given := design.spec.iam.instance_profile:
+        name = name_of(given)
+        return [Resource(PROFILE, InstanceProfile.name, Stage.CLUSTER, {}, existing_id=name)]
+    scripts = {literal(url.removeprefix(S3)) for url in s3_scripts(design.spec).values()}
+    every = [
+        allow([*actions, *_SESSION_MANAGER], ["*"]),
+        *statements,
+        *s3_statements(design, ["s3:GetObject"], scripts),
     ]
-    if keys := sorted({s.url.removeprefix(_S3) for s in scripts if s.url.startswith(_S3)}):
-        arns = [f"arn:{partition_of(boundary)}:s3:::{literal(key)}" for key in keys]
-        every.append(allow(["s3:GetObject"], arns))
     profile = {"path": path, "role": Ref(ROLE), "tags": desired_tags(design, PROFILE)}
     return [
         role_resource(

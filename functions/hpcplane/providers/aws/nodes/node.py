@@ -22,6 +22,11 @@ class Node:
     mounts: Sequence[tuple[str, str, Mount]]
     applications: Sequence[Application]
     scripts: Sequence[Script]
+    early_scripts: Sequence[Script]
+    # As the spec gives them. The blueprint has them resolved.
+    kms_key: str | None
+    proxy: Sequence[str]
+    ca_bundle: str | None
     scratch: str | None = None
     capacity: Capacity = field(default_factory=Capacity)
     hyper_threading: bool = True
@@ -50,9 +55,11 @@ class Node:
     def is_customised(self) -> bool:
         """Whether it needs more than the scheduler's own image and settings."""
         disks = self.root_disk or self.data_disks or self.scratch
-        software = self.mounts or self.applications or self.scripts
+        software = self.mounts or self.applications or self.scripts or self.early_scripts
+        corporate = self.kms_key or self.proxy or self.ca_bundle
         reserved = self.capacity.type in ("reserved", "capacity_block")
-        return bool(disks or software or reserved or self.rdma or not self.hyper_threading)
+        hardware = reserved or self.rdma or not self.hyper_threading
+        return bool(disks or software or corporate or hardware)
 
     @property
     def devices(self) -> dict[str, DataDisk]:
@@ -63,7 +70,9 @@ class Node:
 
 def _shared(spec: Spec, role: str, queue: str | None, machine: Queue | Login) -> dict[str, Any]:
     applications, scripts = list(spec.applications), list(spec.post_install)
+    early, network = list(spec.pre_install), spec.network
     if isinstance(machine, Queue):
+        early += machine.pre_install
         applications += machine.applications
         scripts += machine.post_install
     return {
@@ -74,4 +83,8 @@ def _shared(spec: Spec, role: str, queue: str | None, machine: Queue | Login) ->
         "mounts": [(name, spec.storage[name].type, m) for name, m in spec.mounts_of(queue, role)],
         "applications": [each for each in applications if not each.roles or role in each.roles],
         "scripts": [each for each in scripts if not each.roles or role in each.roles],
+        "early_scripts": [each for each in early if not each.roles or role in each.roles],
+        "kms_key": spec.kms_key,
+        "proxy": [network.proxy, *network.no_proxy] if network.proxy else [],
+        "ca_bundle": network.ca_bundle,
     }

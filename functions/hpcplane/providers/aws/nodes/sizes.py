@@ -43,7 +43,7 @@ def _check_length(text: object, path: str) -> Iterator[Error]:
         yield invalid(
             path,
             f"Its nodes would have {size} bytes of user data, and EC2 takes {USER_DATA_BYTES}. "
-            "Give them fewer mounts and scripts, or shorter paths, options and arguments.",
+            "Give them fewer mounts, scripts and certificates, or shorter paths and arguments.",
         )
 
 

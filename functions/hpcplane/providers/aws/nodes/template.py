@@ -16,6 +16,7 @@ def template_properties(
     root_device: str,
     user_data: object,
     instance_tags: Tags,
+    kms_key: str | None,
     image: str | None = None,
     security_groups: Sequence[Any] = (),
     subnet: Any = None,
@@ -29,7 +30,7 @@ def template_properties(
     disks = {root_device: node.root_disk or Disk(), **node.devices}
     return {
         "image": image,
-        "disks": [{"DeviceName": device, "Ebs": _volume(disk)} for device, disk in disks.items()],
+        "disks": [{"DeviceName": at, "Ebs": _volume(disk, kms_key)} for at, disk in disks.items()],
         # The second hop lets containers on a bridge network reach their credentials.
         "metadata": {"HttpTokens": "required", "HttpPutResponseHopLimit": 2},
         # A node that cannot be prepared powers itself off.
@@ -45,8 +46,13 @@ def template_properties(
     }
 
 
-def _volume(disk: Disk) -> Json:
-    given = {"VolumeSize": disk.size_gib, "Iops": disk.iops, "Throughput": disk.throughput_mibps}
+def _volume(disk: Disk, kms_key: str | None) -> Json:
+    given = {
+        "KmsKeyId": kms_key,
+        "VolumeSize": disk.size_gib,
+        "Iops": disk.iops,
+        "Throughput": disk.throughput_mibps,
+    }
     fixed = {"Encrypted": True, "DeleteOnTermination": True, "VolumeType": disk.type or "gp3"}
     return fixed | {key: value for key, value in given.items() if value}
 

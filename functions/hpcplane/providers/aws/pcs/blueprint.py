@@ -15,6 +15,7 @@ from hpcplane.providers.aws import nodes, tags
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.iam.access import access_statements
 from hpcplane.providers.aws.iam.entity import PATH
+from hpcplane.providers.aws.iam.sources import s3_scripts
 from hpcplane.providers.aws.network import NetworkParts, network_parts
 from hpcplane.providers.aws.network.parts import VPC
 from hpcplane.providers.aws.network.security_group import SecurityGroup
@@ -65,9 +66,18 @@ def in_public_subnet(spec: Spec) -> bool:
     return behind_nat and bool(spec.login and spec.login.public_address)
 
 
+def services(spec: Spec) -> list[str]:
+    """Those of AWS that its nodes and jobs need."""
+    sometimes = {
+        "secretsmanager": spec.directory and spec.directory.password_secret,
+        "s3": s3_scripts(spec) or (spec.access and (spec.access.s3 or spec.access.ecr)),
+        **dict.fromkeys(("ecr.api", "ecr.dkr"), spec.access and spec.access.ecr),
+    }
+    return [*_ENDPOINTS, *(service for service, needed in sometimes.items() if needed)]
+
+
 def blueprint(design: Design) -> Blueprint:
-    secrets = ("secretsmanager",) if people.secret_statements(design) else ()
-    network = network_parts(design, endpoints=(*_ENDPOINTS, *secrets))
+    network = network_parts(design, endpoints=services(design.spec))
     storage = storage_parts(design, network)
     parts = _Parts(design, network, storage, [*network.resources, *storage.resources])
     outputs = {
@@ -141,13 +151,13 @@ class _Parts:
         spec, boundary = self.design.spec, self.design.choices["node_boundary"]
         statements = people.secret_statements(self.design)
         if spec.access:
-            statements += access_statements(spec.access, boundary, spec.region or "")
+            statements += access_statements(self.design, spec.access)
         self.resources.extend(
             nodes.identity_resources(
                 self.design, boundary, NODE_ACTIONS, statements=statements, path=_ROLE_PATH
             )
         )
-        return {"node": Ref(nodes.ROLE, "arn"), "instance_profile": Ref(nodes.PROFILE, "arn")}
+        return nodes.identity_outputs(self.design)
 
     def add_login(self) -> Json:
         spec, chosen = self.design.spec, self.design.choices["login"]
@@ -209,7 +219,9 @@ class _Parts:
                 # Slurm takes the nodes of least weight first, so types are used in their order.
                 properties["settings"] = {"Weight": str(place)}
             address = group_address(name, group["key"])
-            added.append(self._add(address, NodeGroup, properties, self._needs(node)))
+            # It has no jobs to ask the login node about before its queue exists.
+            alongside = () if group["min_nodes"] else (LOGIN_GROUP.address,)
+            added.append(self._add(address, NodeGroup, properties, self._needs(node), alongside))
         return added
 
     def _login_machines(self, login: Login, node: Node, chosen: Json) -> Json:
@@ -256,6 +268,7 @@ class _Parts:
             root_device=chosen["image"]["root_device"],
             user_data=boot.user_data(self.design, node, self.storage.sources),
             instance_tags=tags.desired_tags(self.design, tagged),
+            kms_key=self.design.choices.get("kms_key"),
             **place,
         )
         template = self._add(address, nodes.LaunchTemplate, properties)
@@ -270,11 +283,18 @@ class _Parts:
         return (*self.network.egress, *(a for name in mounted for a in self.storage.ready[name]))
 
     def _add(
-        self, address: str, kind: type[Kind[Aws]], properties: Json, after: tuple[str, ...] = ()
+        self,
+        address: str,
+        kind: type[Kind[Aws]],
+        properties: Json,
+        after: tuple[str, ...] = (),
+        alongside: tuple[str, ...] = (),
     ) -> Ref:
         stage = Stage.QUEUES if address.startswith("queues.") else Stage.CLUSTER
         properties = properties | {"tags": tags.desired_tags(self.design, address)}
         if issubclass(kind, PcsKind):
             properties["status"] = ACTIVE
-        self.resources.append(Resource(address, kind.name, stage, properties, after))
+        self.resources.append(
+            Resource(address, kind.name, stage, properties, after, alongside=alongside)
+        )
         return Ref(address)

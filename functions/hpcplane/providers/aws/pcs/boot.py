@@ -27,7 +27,14 @@ def user_data(design: Design, node: Node, sources: Mapping[str, Any]) -> Compute
     commands = [part for part in parts if isinstance(part, Command)]
     programs = [_program(name) for name in dict.fromkeys(c.words[0] for c in commands)]
     files = [*programs, *(part for part in parts if isinstance(part, File))]
-    return nodes.user_data(node, sources, agent="slurmd", files=files, commands=commands)
+    return nodes.user_data(
+        node,
+        sources,
+        agent="slurmd",
+        files=files,
+        commands=commands,
+        environment=nodes.network_environment(design),
+    )
 
 
 def _uncovering(node: Node) -> Iterator[Command | File]:

@@ -2,6 +2,8 @@
 
 network, storage     their own packages' choices
 node_boundary        the ARN of the node role's permissions boundary
+kms_key, buckets     see `rights`
+endpoints            the services that nodes reach without the proxy
 login, queues        see `machines`
 size, controller_zone, slurm_version, accounting
 default_queue        where sbatch sends a job that names no partition
@@ -20,14 +22,15 @@ from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Reason, RefusedError, invalid
 from hpcplane.model.nodes import Login
 from hpcplane.model.spec import Spec
-from hpcplane.providers.aws import nodes
+from hpcplane.providers.aws import keys, nodes
 from hpcplane.providers.aws.batch.sizing import rank_zones
 from hpcplane.providers.aws.cloud import Aws
-from hpcplane.providers.aws.network import choose_network
+from hpcplane.providers.aws.network import choose_endpoints, choose_network
 from hpcplane.providers.aws.network.security_group import ALL_PROTOCOLS, SecurityGroup, rules_of
-from hpcplane.providers.aws.pcs.blueprint import blueprint
+from hpcplane.providers.aws.pcs.blueprint import blueprint, services
 from hpcplane.providers.aws.pcs.machines import Machines, types_to_look_up
 from hpcplane.providers.aws.pcs.people import choose_uids
+from hpcplane.providers.aws.rights import choose_rights
 from hpcplane.providers.aws.storage import choose_storage
 
 DEFAULT_VERSION = "25.11"
@@ -62,11 +65,22 @@ def choose(aws: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:
         if chosen and spec.queues[name].interconnect == "rdma"
     ]
     kept, default = earlier.get("storage"), earlier.get("default_queue")
+    rights = attempt(lambda: choose_rights(aws, spec, before, launcher=keys.PCS)) or {}
     choices = earlier | {
+        **rights,
+        "endpoints": attempt(lambda: choose_endpoints(aws, spec, network, before, services)),
         "node_boundary": nodes.choose_boundary(aws),
         "network": network,
         "storage": attempt(
-            lambda: choose_storage(aws, owner, spec, network, kept, preferred_zones=close)
+            lambda: choose_storage(
+                aws,
+                owner,
+                spec,
+                network,
+                kept,
+                preferred_zones=close,
+                kms_key=rights.get("kms_key"),
+            )
         ),
         "controller_zone": attempt(lambda: _controller_zone(spec, network, earlier)),
         "slurm_version": version,

@@ -191,7 +191,7 @@ class Machines:
 
     def _keep_imported(self, node: Node, unchanged: bool) -> None:
         spec, was = self.spec, self.before.spec if self.before else self.spec
-        shared = ("users", "directory", "access")
+        shared = ("users", "directory", "access", "iam")
         if not unchanged or any(getattr(spec, name) != getattr(was, name) for name in shared):
             error = Error(
                 reason=Reason.NOT_ALLOWED,

@@ -5,6 +5,7 @@ own_id           our own file system, which the spec has since come to name as `
 existing_id      someone else's file system
 zones            with `existing_id`: the zones that were checked
 mount_targets    with `existing_id`: those that it already had, by zone
+kms_key          our own file system: the ARN of its key, if that is the customer's
 server           an NFS server, of which nothing can be checked
 
 For Lustre, see `lustre_choices`.
@@ -30,6 +31,7 @@ def choose_storage(
     before: Json | None,
     *,
     preferred_zones: Sequence[str] = (),
+    kms_key: str | None = None,
 ) -> Json:
     """A new Lustre file system goes in the first of `preferred_zones`, else in a zone that a
     queue names, else in the network's first."""
@@ -46,6 +48,8 @@ def choose_storage(
             chosen[name] = _choose_entry(survey, name, preferred)
         except RefusedError as refusal:
             errors.append(refusal.error)
+        else:
+            chosen[name] = _with_key(chosen[name], earlier.get(name, {}), kms_key)
     if errors:
         raise RefusedError(*errors)
     return chosen
@@ -64,6 +68,14 @@ def _choose_entry(survey: Survey, name: str, preferred: Sequence[str]) -> Json:
     if _still_fits(kept, storage.existing_id, survey.network["zones"]):
         return dict(kept)
     return survey.choose(name, storage.existing_id)
+
+
+def _with_key(chosen: Json, kept: Json, kms_key: str | None) -> Json:
+    """A file system that the spec names by its id keeps the key that it was made with."""
+    if "existing_id" in chosen or "server" in chosen:
+        return chosen
+    key = kept.get("kms_key") if "own_id" in chosen else kms_key
+    return chosen | {"kms_key": key} if key else chosen
 
 
 def _still_fits(chosen: Json, existing_id: str, zones: list[str]) -> bool:

@@ -1,4 +1,4 @@
-"""An EFS file system. Properties: encrypted, tags."""
+"""An EFS file system. Properties: encrypted, kms_key, tags."""
 
 from collections.abc import Sequence
 
@@ -17,7 +17,9 @@ _NOT_YET = frozenset({"FileSystemNotFound", "FileSystemInUse", "IncorrectFileSys
 
 class FileSystem(Kind[Aws]):
     name = "aws.efs_file_system"
-    replace_on = frozenset({"encrypted"})
+    replace_on = frozenset({"encrypted", "kms_key"})
+    # Nobody can change it, and without one of ours EFS reports its own.
+    write_only = frozenset({"kms_key"})
     holds_data = True
     typical_seconds = 5
 
@@ -51,6 +53,7 @@ class FileSystem(Kind[Aws]):
         return [ours for ours in found if ours]
 
     def create(self, cloud: Aws, target: Target) -> Created:
+        key = target.properties.get("kms_key")
         made = cloud.call(
             "efs",
             "create_file_system",
@@ -60,6 +63,7 @@ class FileSystem(Kind[Aws]):
             # The API's default, bursting, throttles a small file system once its credits run out.
             ThroughputMode="elastic",
             Tags=tags.tag_list(tags.creation_tags(target)),
+            **({"KmsKeyId": key} if key else {}),
         )
         if made:
             return Created(made["FileSystemId"])

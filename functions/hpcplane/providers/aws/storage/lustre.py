@@ -1,4 +1,4 @@
-"""An FSx for Lustre file system. Properties: size_gib, subnet, security_groups, tags.
+"""An FSx for Lustre file system. Properties: size_gib, subnet, security_groups, kms_key, tags.
 Attributes: source, which is what a node mounts."""
 
 from typing import Any
@@ -20,8 +20,8 @@ _CONFIGURATION = {
 
 class Lustre(fsx.FsxKind):
     name = "aws.lustre_file_system"
-    replace_on = frozenset({"subnet", "security_groups"})
-    write_only = frozenset({"security_groups"})
+    replace_on = frozenset({"subnet", "security_groups", "kms_key"})
+    write_only = frozenset({"security_groups", "kms_key"})
     holds_data = True
     pins_what_it_uses = True
     typical_seconds = 480
@@ -45,12 +45,10 @@ class Lustre(fsx.FsxKind):
             message = f"FSx reports: {cause}"
         elif phase is Phase.READY and _is_growing(item):
             phase, message = Phase.PENDING, "It is growing."
-        attributes = {}
-        if mount_name := item.get("LustreConfiguration", {}).get("MountName"):
-            attributes["source"] = f"{item.get('DNSName')}@tcp:/{mount_name}"
-        return Observed(item["FileSystemId"], phase, properties, attributes, message, raw=item)
+        return Observed(item["FileSystemId"], phase, properties, _source(item), message, raw=item)
 
     def create(self, cloud: Aws, target: Target) -> Created:
+        key = target.properties.get("kms_key")
         answer = fsx.write(
             cloud,
             "create_file_system",
@@ -65,8 +63,9 @@ class Lustre(fsx.FsxKind):
             SecurityGroupIds=target.properties["security_groups"],
             LustreConfiguration=_CONFIGURATION,
             Tags=tags.tag_list(tags.creation_tags(target)),
+            **({"KmsKeyId": key} if key else {}),
         )
-        return Created(answer["FileSystem"]["FileSystemId"])
+        return Created(answer["FileSystem"]["FileSystemId"], _source(answer["FileSystem"]))
 
     def update(
         self, cloud: Aws, target: Target, observed: Observed, changed: frozenset[str]
@@ -87,6 +86,11 @@ class Lustre(fsx.FsxKind):
             return observed.phase is Phase.DELETING
         fsx.write(cloud, "delete_file_system", FileSystemId=observed.id)
         return True
+
+
+def _source(item: Json) -> Json:
+    host, mount_name = item.get("DNSName"), item.get("LustreConfiguration", {}).get("MountName")
+    return {"source": f"{host}@tcp:/{mount_name}"} if host and mount_name else {}
 
 
 def _is_growing(item: Json) -> bool:

@@ -17,6 +17,7 @@ from hpcplane.model.errors import Reason, RefusedError, invalid
 from hpcplane.model.spec import Storage
 from hpcplane.providers.aws import tags
 from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.iam.sources import Whose, bucket_of, look_at_bucket
 from hpcplane.providers.aws.network.choices import not_found
 from hpcplane.providers.aws.network.security_group import LUSTRE_PORTS
 from hpcplane.providers.aws.network.subnet import Subnet
@@ -63,16 +64,13 @@ def _choose_link(aws: Aws, storage: Storage, earlier: str | None, path: str) -> 
             "that it has not yet read. Keep it, and add another entry for other data."
         )
         raise RefusedError.because(Reason.IMMUTABLE_FIELD, message, path)
-    if link and not earlier:
-        bucket = link.split("/")[2]
-        unseen = ("NoSuchBucket", "NoSuchTagSet", "AccessDenied")
-        answer = aws.call("s3", "get_bucket_tagging", ignore=unseen, Bucket=bucket)
-        if tags.tag_map(answer.get("TagSet")).get(tags.ALLOW) != "true":
-            message = (
-                f"There is no bucket {bucket} with the tag {tags.ALLOW}=true that this deployment "
-                "can see. Check the name, or ask its owner to tag it."
-            )
-            raise RefusedError.because(Reason.NOT_ALLOWED, message, path)
+    # FSx follows a bucket's changes by changing its settings, which a stranger would not allow.
+    if link and not earlier and look_at_bucket(aws, bucket_of(link), path) is not Whose.OWN:
+        message = (
+            f"Account {aws.account} has no bucket {bucket_of(link)}, and a link needs one of its "
+            f"own with the tag {tags.ALLOW}=true. Check the name, or make the bucket first."
+        )
+        raise RefusedError.because(Reason.NOT_ALLOWED, message, path)
     return link
 
 

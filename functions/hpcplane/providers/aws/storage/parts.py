@@ -53,7 +53,9 @@ def _add_efs(drafts: Drafts, network: NetworkParts, name: str) -> tuple[Any, tup
         file_system = drafts.use(address, FileSystem, chosen["existing_id"])
     else:
         retain = spec.storage[name].retain
-        file_system = drafts.add(address, FileSystem, retain=retain, encrypted=True)
+        file_system = drafts.add(
+            address, FileSystem, retain=retain, encrypted=True, kms_key=chosen.get("kms_key")
+        )
     source = Computed(efs_source, (file_system, spec.region))
     return source, _mount_targets(drafts, network, name, file_system)
 
@@ -75,6 +77,7 @@ def _add_lustre(drafts: Drafts, network: NetworkParts, name: str) -> tuple[Any, 
         Lustre,
         retain=retain,
         size_gib=chosen["size_gib"],
+        kms_key=chosen.get("kms_key"),
         subnet=network.subnets[chosen["zone"]][0],
         security_groups=[group],
     )

@@ -17,6 +17,8 @@ _SERVICES = (
     *("elasticfilesystem", "events", "fsx", "kms", "logs", "monitoring", "pcs", "secretsmanager"),
     *("sns", "sqs", "ssm", "ssmmessages", "sts"),
 )
+# Every Region has this PrivateLink service, so that examples with a proxy need no set-up.
+_SAMPLE_SERVICE, _SAMPLE_HOST = "vpce-svc-0123456789abcdef0", "proxy.example.com"
 _OPEN_POLICY = {
     "Version": "2008-10-17",
     "Statement": [{"Effect": "Allow", "Principal": "*", "Action": "*", "Resource": "*"}],
@@ -24,6 +26,8 @@ _OPEN_POLICY = {
 
 
 def _short_name(region: Region, service_name: str) -> str:
+    if service_name == f"com.amazonaws.vpce.{region.name}.{_SAMPLE_SERVICE}":
+        return _SAMPLE_SERVICE
     short = service_name.removeprefix(f"com.amazonaws.{region.name}.")
     if short == service_name or short not in _SERVICES:
         message = f"The Vpc Endpoint Service '{service_name}' does not exist"
@@ -183,6 +187,8 @@ def describe_vpc_endpoint_services(region: Region, params: Json) -> Json:
             "ServiceName": name,
             "ServiceType": [{"ServiceType": kind}],
             "AvailabilityZones": list(catalog.zones(region.name)),
+            "AcceptanceRequired": False,
+            **({"PrivateDnsName": _SAMPLE_HOST} if name.endswith(_SAMPLE_SERVICE) else {}),
         }
         for name in names
         for kind in _SECONDS

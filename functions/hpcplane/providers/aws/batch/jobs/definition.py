@@ -12,6 +12,7 @@ from hpcplane.model.sizes import parse_mib
 from hpcplane.model.times import parse_duration
 from hpcplane.providers.aws.batch.jobs import sizing
 from hpcplane.providers.aws.batch.jobs.script import container_command
+from hpcplane.providers.aws.nodes.proxy import CA_FOLDER, network_environment
 
 DEFAULT_IMAGE = "public.ecr.aws/amazonlinux/amazonlinux:2023"
 
@@ -88,6 +89,8 @@ def _host_paths(design: Design, job: Job, aws_cli: str | None) -> Iterator[tuple
     queue = design.spec.queues[job.queue or ""]
     for path in filter(None, [queue.scratch, *(disk.path for disk in queue.data_disks)]):
         yield path, False
+    if design.spec.network.ca_bundle:
+        yield CA_FOLDER, True
     if aws_cli:  # `<installation>/bin/aws`
         yield str(PurePosixPath(aws_cli).parents[1]), True
 
@@ -103,4 +106,5 @@ def _environment(design: Design, job: Job) -> dict[str, str]:
         # A container sees every CPU of its node, and libraries would start a thread on each.
         "OMP_NUM_THREADS": job.threads,
     }
-    return {name: str(value) for name, value in facts.items()} | job.environment
+    ours = {name: str(value) for name, value in facts.items()} | network_environment(design)
+    return ours | job.environment

@@ -1,17 +1,23 @@
 #!/bin/bash
 # Runs the table's steps: once or always, a title, a command. A failure blocks the agent.
+# Given the number of a last step, it waits for no later one, which might be waiting for its caller.
 set -u
-table=$1 state=$2 log=$3
+table=$1 state=$2 log=$3 last=${4-}
 PATH=${0%/*}:$PATH
 export HOME=${HOME:-/root}
-mkdir -p -- "$state" && exec 4>"$state/lock" && flock 4 || exit
+if [[ -e ${table%/*}/environment ]]; then
+  while IFS= read -r pair; do export "${pair?}"; done <"${table%/*}/environment"
+fi
+mkdir -p -- "$state" && exec 4>"$state/lock" || exit
+until [[ -e $state/done.$last ]] || flock -w 2 4; do :; done
+[[ -e $state/done.$last ]] && exit
 if [[ -e $state/failed ]]; then
   cat -- "$state/failed" >&2
   exit 1
 fi
 touch -- "$log" && chmod 600 -- "$log"
 number=0
-while IFS= read -r -u 3 row; do
+while [[ $number != "$last" ]] && IFS= read -r -u 3 row; do
   mapfile -t -d $'\t' words < <(printf '%s\t' "$row")
   done=$state/done.$((++number))
   [[ ${words[0]} == once && -e $done ]] && continue

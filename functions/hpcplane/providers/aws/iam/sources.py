@@ -1,0 +1,123 @@
+"""Which buckets and repositories a spec may name. A request must not gain rights by naming one.
+
+In the cluster's account our grant is all that is needed, so the owner consents by a tag. In
+another account the owner's policy decides. What is stored of a bucket says which of the two it
+was, and `access` makes each grant hold only while that is so.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from enum import StrEnum
+
+from hpcplane.engine.faults import DeniedError
+from hpcplane.engine.provider import Design
+from hpcplane.model.errors import Error, Reason, RefusedError
+from hpcplane.model.spec import Spec
+from hpcplane.providers.aws import tags
+from hpcplane.providers.aws.cloud import Aws
+
+S3 = "s3://"
+
+
+class Whose(StrEnum):
+    OWN = "own"
+    FOREIGN = "foreign"
+    ABSENT = "absent"
+
+
+def bucket_of(address: str) -> str:
+    return address.removeprefix(S3).partition("/")[0]
+
+
+def s3_scripts(spec: Spec) -> dict[str, str]:
+    """The addresses of the scripts that nodes fetch from S3, by path."""
+    owners = {"spec": spec, **{f"spec.queues.{n}": queue for n, queue in spec.queues.items()}}
+    return {
+        f"{path}.{field}.{index}.url": script.url
+        for path, owner in owners.items()
+        for field in ("pre_install", "post_install")
+        for index, script in enumerate(getattr(owner, field))
+        if script.url.startswith(S3)
+    }
+
+
+def choose_buckets(aws: Aws, spec: Spec, before: Design | None) -> dict[str, str]:
+    """Whose each bucket is. One is looked at again for any new use, and while it is absent."""
+    earlier = before.choices.get("buckets", {}) if before else {}
+    used = {*_uses(before.spec).values()} if before else set()
+    chosen: dict[str, str] = {}
+    due: dict[str, str] = {}
+    for path, use in _uses(spec).items():
+        bucket = bucket_of(use[0])
+        chosen[bucket] = earlier.get(bucket, Whose.ABSENT)
+        if use not in used or chosen[bucket] == Whose.ABSENT:
+            due.setdefault(bucket, path)
+    errors = []
+    for bucket, path in due.items():
+        try:
+            chosen[bucket] = look_at_bucket(aws, bucket, path).value
+        except RefusedError as refusal:
+            errors.append(refusal.error)
+            continue
+        if chosen[bucket] == Whose.FOREIGN and earlier.get(bucket) not in (None, Whose.FOREIGN):
+            message = (
+                f"Another account has taken the name {bucket} since the spec first used it. Name "
+                "another bucket; or, if you trust that account, remove this and add it again."
+            )
+            errors.append(Error(reason=Reason.NOT_ALLOWED, message=message, path=path))
+    if errors:
+        raise RefusedError(*errors)
+    return chosen
+
+
+def _uses(spec: Spec) -> dict[str, tuple[str, str]]:
+    """Each address that we grant something on, and how it is used, by path."""
+    scripts = {} if spec.iam.instance_profile else s3_scripts(spec)
+    return {path: (url, "script") for path, url in scripts.items()} | {
+        f"spec.access.s3.{index}.prefix": (each.prefix, each.mode)
+        for index, each in enumerate(spec.access.s3 if spec.access else ())
+    }
+
+
+def look_at_bucket(aws: Aws, bucket: str, path: str) -> Whose:
+    """Raises RefusedError for one of this account that lacks the tag."""
+    paging = ("ContinuationToken", "ContinuationToken")
+    listed = aws.pages("s3", "list_buckets", "Buckets", token=paging, Prefix=bucket)
+    # S3 denies a stranger's bucket and a guarded one of ours alike, so only the list can tell.
+    own = any(each["Name"] == bucket for each in listed)
+    found: tags.Tags = {}
+    try:
+        answer = aws.call("s3", "get_bucket_tagging", Bucket=bucket)
+        found = tags.tag_map(answer["TagSet"])
+    except DeniedError as denial:
+        if denial.code == "NoSuchBucket":
+            return Whose.ABSENT
+        if denial.code not in ("NoSuchTagSet", "AccessDenied"):
+            raise
+    if own and found.get(tags.ALLOW) != "true":
+        message = (
+            f"The bucket {bucket} shows this deployment no tag {tags.ALLOW}=true. "
+            "Ask its owner to tag it."
+        )
+        raise RefusedError.because(Reason.NOT_ALLOWED, message, path)
+    return Whose.OWN if own else Whose.FOREIGN
+
+
+def check_repositories(aws: Aws, spec: Spec, before: Design | None) -> Iterator[Error]:
+    """IAM itself asks for the tag at each pull. This says so before a job has to fail."""
+    earlier = before.spec.access.ecr if before and before.spec.access else []
+    own = f"arn:{aws.deployment.partition}:ecr:{aws.region}:{aws.account}:repository/"
+    for index, name in enumerate(spec.access.ecr if spec.access else ()):
+        arn = name if name.startswith("arn:") else own + name
+        region, account = arn.split(":")[3:5]
+        if name in earlier or account != aws.account:
+            continue
+        answer = replace(aws, region=region).call(
+            "ecr",
+            "list_tags_for_resource",
+            ignore=("RepositoryNotFoundException",),
+            resourceArn=arn,
+        )
+        if answer and tags.tag_map(answer.get("tags")).get(tags.ALLOW) != "true":
+            message = f"Clusters may not pull {name}. Ask its owner to tag it {tags.ALLOW}=true."
+            yield Error(reason=Reason.NOT_ALLOWED, message=message, path=f"spec.access.ecr.{index}")

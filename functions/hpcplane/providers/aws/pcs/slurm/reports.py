@@ -61,15 +61,17 @@ class _Group:
 def report(job: Job, answer: Json, notes: Json) -> JobReport | None:
     """Without accounting Slurm forgets ended indexes in minutes, so `notes` remembers them."""
     groups = _parsed(answer["groups"])
+    expected = sum(1 << index for run in parse_array(job.array or "0") for index in run)
     for old in _parsed(notes.get("ended", [])):
         if mask := old.mask & ~sum(group.mask for group in groups):
             groups.append(_Group(old.state, old.reason, old.code, old.signal, mask))
+    if answer.get("rest") and (mask := expected & ~sum(group.mask for group in groups)):
+        groups += _parsed([[*answer["rest"], f"{mask:x}"]])
     if not groups:
         return None
     if not answer["accounting"]:
         ended = [group for group in groups if group.phase not in ("PENDING", "RUNNING")]
         notes["ended"] = [[*astuple(group)[:4], f"{group.mask:x}"] for group in ended]
-    expected = sum(1 << index for run in parse_array(job.array or "0") for index in run)
     if unseen := expected & ~sum(group.mask for group in groups):
         # Accounting lags behind the controller, and never forgets.
         groups.append(_Group("PENDING" if answer["accounting"] else "FORGOTTEN", "", 0, 0, unseen))

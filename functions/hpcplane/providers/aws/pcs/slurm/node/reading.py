@@ -24,6 +24,8 @@ PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 LOG_BYTES = 16_000
 # Two of these fit in the time that a command has.
 SLURM_SECONDS = 25
+# A job that is no array, or the indexes of one that was cancelled before they were split off.
+_REST = -1
 _PASSING = r"Unable to contact|timed out|Connection refused|persistent connection|try again|Zero By"
 
 
@@ -124,9 +126,10 @@ def find(request: Any) -> Any:
 
 
 def _indexes(text: str) -> list[int]:
-    """The indexes in `3`, `[1-9:2,12%4]` or, for a job that is no array, nothing."""
-    runs = re.findall(r"(\d+)(?:-(\d+)(?::(\d+))?)?", text.split("%")[0]) or [("0", "", "")]
-    return [i for a, b, step in runs for i in range(int(a), int(b or a) + 1, int(step or 1))]
+    """The indexes in `3` or `[1-9:2,12%4]`. A record that names none stands for `_REST`."""
+    runs = re.findall(r"(\d+)(?:-(\d+)(?::(\d+))?)?", text.split("%")[0])
+    found = [i for a, b, step in runs for i in range(int(a), int(b or a) + 1, int(step or 1))]
+    return found or [_REST]
 
 
 def status(request: Any) -> Any:
@@ -149,11 +152,12 @@ def status(request: Any) -> Any:
             pair = code.split(":") if ":" in code else (int(code) >> 8 & 255, int(code) & 127)
             for index in _indexes(task):
                 states[index] = (state, why[:200], int(pair[0]), int(pair[1]))
+    rest = states.pop(_REST, None)
     masks: dict[Any, int] = {}
     for index, state_of in sorted(states.items()):
         masks[state_of] = masks.get(state_of, 0) | 1 << index
     groups = [[*state_of, format(mask, "x")] for state_of, mask in masks.items()]
-    return {"groups": groups, "accounting": accounting}
+    return {"groups": groups, "rest": rest, "accounting": accounting}
 
 
 def submitted(name: str, id_: str) -> tuple[str, str] | None:

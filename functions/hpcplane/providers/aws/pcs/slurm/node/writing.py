@@ -104,7 +104,8 @@ def _make_room(request: Any, who: Any) -> None:
     if request["directory"]:  # The job makes it too, for a folder that only compute nodes have.
         with contextlib.suppress(RefusedError):
             run("mkdir", "-p", "--", request["directory"], user=who.pw_name)
-    if request["enrol"] and has_accounting():
+    needed = request["account"] or "associations" in setting("AccountingStorageEnforce")
+    if request["enrol"] and needed and has_accounting():
         with alone("accounts"):
             weights, users = associations()
             account, mine = request["account"] or "root", users.get(who.pw_name, [])

@@ -51,6 +51,66 @@ Parameters:
     Default: aws.s3
     AllowedPattern: '^(aws\.[a-z0-9.-]+(, ?aws\.[a-z0-9.-]+)*)?$'
     Description: The AWS event sources, separated by commas, whose events any sender's triggers may read.
+  AllowedAccounts:
+    Type: String
+    Default: ""
+    AllowedPattern: '^([0-9]{12}(,[0-9]{12})*)?$'
+    Description: Other AWS accounts that clusters may be in, separated by commas. Each needs account-role.yaml.
+  OwnersOnly:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Only a cluster's owner or an administrator may change it or run jobs on it.
+  Administrators:
+    Type: String
+    Default: ""
+    AllowedPattern: '^((A[A-Z0-9]{15,127}(:[A-Za-z0-9+=.@_-]+)?|[0-9]{12}|event:[0-9]{12}/[^, ]+)(,(A[A-Z0-9]{15,127}(:[A-Za-z0-9+=.@_-]+)?|[0-9]{12}|event:[0-9]{12}/[^, ]+))*)?$'
+    Description: Senders who may change any cluster, separated by commas. Give the ids of roles (AROA...) or users (AIDA...), not ARNs.
+  PersonalRoles:
+    Type: String
+    Default: ""
+    AllowedPattern: '^(AROA[A-Z0-9]+(,AROA[A-Z0-9]+)*)?$'
+    Description: The ids of roles whose session names cannot be chosen freely, separated by commas. Each session name is then an owner.
+  AllowedRegions:
+    Type: String
+    Default: ""
+    AllowedPattern: '^([a-z0-9*-]+(,[a-z0-9*-]+)*)?$'
+    Description: Where clusters may be, separated by commas, such as us-east-1,eu-*. Empty allows any Region.
+  AllowedInstanceTypes:
+    Type: String
+    Default: ""
+    AllowedPattern: '^([A-Za-z0-9.*_-]+(,[A-Za-z0-9.*_-]+)*)?$'
+    Description: Types, families or patterns, separated by commas, such as m6i.large,c6i,r7*. Empty allows any.
+  MaxClustersPerOwner:
+    Type: Number
+    Default: 0
+    MinValue: 0
+    Description: How many clusters one owner may have. 0 sets no limit.
+  MaxNodesPerOwner:
+    Type: Number
+    Default: 0
+    MinValue: 0
+    Description: How many nodes one owner's clusters may grow to together. 0 sets no limit.
+  RequiredLabels:
+    Type: String
+    Default: ""
+    Description: Labels that every cluster must have, separated by commas.
+  MaxLifetimeHours:
+    Type: Number
+    Default: 0
+    MinValue: 0
+    MaxValue: 87600
+    Description: Every cluster must expire within this many hours. 0 sets no limit.
+  AllowedInstanceProfiles:
+    Type: String
+    Default: ""
+    AllowedPattern: '^(arn:[a-z-]+:iam::[0-9]{12}:instance-profile/[^, *]+(,arn:[a-z-]+:iam::[0-9]{12}:instance-profile/[^, *]+)*)?$'
+    Description: The ARNs of existing instance profiles that nodes may use, separated by commas.
+  AllowedPolicies:
+    Type: String
+    Default: ""
+    AllowedPattern: '^(arn:[a-z-]+:iam::([0-9]{12}|aws):policy/[^, *]+(,arn:[a-z-]+:iam::([0-9]{12}|aws):policy/[^, *]+)*)?$'
+    Description: The ARNs of managed policies that may be added to node roles, separated by commas.
   AlibabaRoleArn:
     Type: String
     Default: ""
@@ -112,6 +172,21 @@ Globals:
         GOOGLE_WORKLOAD_PROVIDER: !Ref GoogleWorkloadProvider
         GOOGLE_SERVICE_ACCOUNT: !Ref GoogleServiceAccount
         TRIGGER_SOURCES: !Ref TriggerSources
+        ALLOWED_ACCOUNTS: !Ref AllowedAccounts
+        # The roles of account-role.yaml are this and -read, -write or -jobs.
+        ACCOUNT_ROLE_PREFIX: !Sub ${AWS::StackName}-${AWS::Region}
+        ACCOUNT_ACCESS: read
+        OWNERS_ONLY: !Ref OwnersOnly
+        ADMINISTRATORS: !Ref Administrators
+        PERSONAL_ROLES: !Ref PersonalRoles
+        ALLOWED_REGIONS: !Ref AllowedRegions
+        ALLOWED_INSTANCE_TYPES: !Ref AllowedInstanceTypes
+        MAX_CLUSTERS_PER_OWNER: !Ref MaxClustersPerOwner
+        MAX_NODES_PER_OWNER: !Ref MaxNodesPerOwner
+        REQUIRED_LABELS: !Ref RequiredLabels
+        MAX_LIFETIME_HOURS: !Ref MaxLifetimeHours
+        ALLOWED_INSTANCE_PROFILES: !Ref AllowedInstanceProfiles
+        ALLOWED_POLICIES: !Ref AllowedPolicies
         CLOUD_ENDPOINT: !Ref CloudEndpoint
         CLAIM_GRACE_SECONDS: !Ref ClaimGraceSeconds
         DEBOUNCE_SECONDS: "10"
@@ -171,6 +246,7 @@ Resources:
     DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
+      TableName: !Ref AWS::StackName
       BillingMode: PAY_PER_REQUEST
       AttributeDefinitions:
         - {AttributeName: pk, AttributeType: S}
@@ -191,6 +267,8 @@ Resources:
 
   EventBus:
     Type: AWS::Events::EventBus
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
     Properties:
       Name: !Ref AWS::StackName
 
@@ -209,6 +287,9 @@ Resources:
       Handler: hpcplane.handlers.intake.handler
       Role: !GetAtt IntakeRole.Arn
       Timeout: !Ref IntakeTimeoutSeconds
+      Environment:
+        Variables:
+          FORWARD_ROLE_ID: !GetAtt ForwardRole.RoleId
       Events:
         Requests:
           Type: SQS
@@ -277,6 +358,9 @@ Resources:
       Description: Checks a request and stores the spec that it leads to
       Handler: hpcplane.handlers.begin.handler
       Role: !GetAtt BeginRole.Arn
+      Environment:
+        Variables:
+          STEP_ROLE_ARN: !GetAtt StepRole.Arn
 
   BeginRole:
     Type: AWS::IAM::Role
@@ -286,6 +370,7 @@ Resources:
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
       ManagedPolicyArns:
         - !Ref TelemetryPolicy
+        - !Ref AccountReadPolicy
         - !Ref TablePolicy
         - !Ref PublishPolicy
         - !Ref CloudReadPolicy
@@ -298,6 +383,9 @@ Resources:
       Handler: hpcplane.handlers.step.handler
       Role: !GetAtt StepRole.Arn
       Timeout: !Ref StepTimeoutSeconds
+      Environment:
+        Variables:
+          ACCOUNT_ACCESS: write
 
   StepRole:
     Type: AWS::IAM::Role
@@ -307,6 +395,7 @@ Resources:
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
       ManagedPolicyArns:
         - !Ref TelemetryPolicy
+        - !Ref AccountWritePolicy
         - !Ref TablePolicy
         - !Ref CloudReadPolicy
         - !Ref Ec2WritePolicy
@@ -340,6 +429,9 @@ Resources:
       Handler: hpcplane.handlers.drift.handler
       Role: !GetAtt DriftRole.Arn
       Timeout: 120
+      Environment:
+        Variables:
+          STEP_ROLE_ARN: !GetAtt StepRole.Arn
 
   DriftRole:
     Type: AWS::IAM::Role
@@ -349,6 +441,7 @@ Resources:
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
       ManagedPolicyArns:
         - !Ref TelemetryPolicy
+        - !Ref AccountReadPolicy
         - !Ref TablePolicy
         - !Ref ExecutionsPolicy
         - !Ref PublishPolicy
@@ -368,6 +461,7 @@ Resources:
       Environment:
         Variables:
           EVENT_DEAD_LETTER_ARN: !GetAtt EventDeadLetterQueue.Arn
+          ACCOUNT_ACCESS: jobs
       Events:
         BatchJobs:
           Type: EventBridgeRule
@@ -406,6 +500,7 @@ Resources:
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
       ManagedPolicyArns:
         - !Ref TelemetryPolicy
+        - !Ref AccountJobsPolicy
         - !Ref TablePolicy
         - !Ref ExecutionsPolicy
         - !Ref PublishPolicy
@@ -449,6 +544,7 @@ Resources:
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
       ManagedPolicyArns:
         - !Ref TelemetryPolicy
+        - !Ref AccountReadPolicy
       Policies:
         - PolicyName: read
           PolicyDocument:
@@ -497,6 +593,7 @@ Resources:
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
       ManagedPolicyArns:
         - !Ref TelemetryPolicy
+        - !Ref AccountReadPolicy
         - !Ref TablePolicy
         - !Ref ExecutionsPolicy
         - !Ref PublishPolicy
@@ -688,6 +785,78 @@ Resources:
             Action: events:PutEvents
             Resource: !GetAtt EventBus.Arn
 
+  # ---- The way into other accounts. `python infra/generate.py` gives their roles the grants below.
+
+  AccountReadPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: sts:AssumeRole
+            Resource: !Sub arn:${AWS::Partition}:iam::*:role/${AWS::StackName}-${AWS::Region}-read
+            Condition:
+              StringEquals: {"aws:ResourceAccount": !Split [",", !Ref AllowedAccounts]}
+
+  AccountWritePolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: sts:AssumeRole
+            Resource: !Sub arn:${AWS::Partition}:iam::*:role/${AWS::StackName}-${AWS::Region}-write
+            Condition:
+              StringEquals: {"aws:ResourceAccount": !Split [",", !Ref AllowedAccounts]}
+
+  AccountJobsPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: sts:AssumeRole
+            Resource: !Sub arn:${AWS::Partition}:iam::*:role/${AWS::StackName}-${AWS::Region}-jobs
+            Condition:
+              StringEquals: {"aws:ResourceAccount": !Split [",", !Ref AllowedAccounts]}
+
+  # ---- Policies to attach to the roles of people and programs
+
+  SenderPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: sqs:SendMessage
+            Resource: !GetAtt RequestQueue.Arn
+          - Effect: Allow
+            Action: cloudformation:DescribeStacks
+            Resource: !Ref AWS::StackId
+
+  ReaderPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: cloudformation:DescribeStacks
+            Resource: !Ref AWS::StackId
+          - Effect: Allow
+            Action: ["dynamodb:GetItem", "dynamodb:Query"]
+            Resource: [!GetAtt Table.Arn, !Sub "${Table.Arn}/index/listing"]
+          - Effect: Allow
+            Action: lambda:InvokeFunction
+            Resource: !GetAtt QueryFunction.Arn
+          - Effect: Allow
+            Action: logs:FilterLogEvents
+            Resource: !GetAtt LogGroup.Arn
+
   # ---- What the functions may do in the cloud. Clusters may be in any Region.
 
   CatalogPolicy:
@@ -702,6 +871,8 @@ Resources:
               - ec2:DescribeAvailabilityZones
               - ec2:DescribeInstanceTypeOfferings
               - ec2:DescribeInstanceTypes
+              - servicequotas:GetServiceQuota
+              - servicequotas:ListServiceQuotas
 
   CloudReadPolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -1015,7 +1186,10 @@ Resources:
 
   NodeBoundary:
     Type: AWS::IAM::ManagedPolicy
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
     Properties:
+      ManagedPolicyName: !Sub ${AWS::StackName}-${AWS::Region}-node-boundary
       # No Description: a change to it would replace the policy that every node role names.
       PolicyDocument:
         Version: "2012-10-17"
@@ -1267,6 +1441,21 @@ Outputs:
     Value: !Ref LogGroup
   NodeBoundaryArn:
     Value: !Ref NodeBoundary
+  SenderPolicyArn:
+    Description: Attach this to whoever may send requests
+    Value: !Ref SenderPolicy
+  ReaderPolicyArn:
+    Description: Attach this to whoever may read clusters, operations, jobs and logs
+    Value: !Ref ReaderPolicy
+  ReadingRoleArns:
+    Description: For account-role.yaml
+    Value: !Sub ${BeginRole.Arn},${DriftRole.Arn},${SweepRole.Arn},${QueryRole.Arn}
+  StepRoleArn:
+    Description: For account-role.yaml
+    Value: !GetAtt StepRole.Arn
+  JobRoleArn:
+    Description: For account-role.yaml
+    Value: !GetAtt JobRole.Arn
   TopicArn:
     Condition: Notify
     Value: !Ref Topic

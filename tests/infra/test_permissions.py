@@ -28,6 +28,7 @@ READS = resources()["CloudReadPolicy"]["Properties"]["PolicyDocument"]["Statemen
 # Why a function may hold a grant that no scenario uses: (functions, actions, reason).
 UNUSED = [
     (FUNCTIONS, ("logs:*", "xray:*"), "Lambda makes these calls for the function"),
+    (FUNCTIONS, ("sts:AssumeRole",), "made as a client is built; see test_account_role.py"),
     (("intake",), ("sqs:*",), "the event source mapping makes them"),
     (("forward",), ("sqs:SendMessage",), "its one call; the sandbox's tests enforce it"),
     (("job",), ("sqs:SendMessage",), "Lambda sends its dead letters in its name"),

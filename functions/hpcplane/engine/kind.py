@@ -6,7 +6,7 @@ cannot tell raises a `faults.CloudError`; it never reports absence after a faile
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, ClassVar, Generic, TypeVar
@@ -151,6 +151,15 @@ class Kind(ABC, Generic[CloudT]):
     def list_tagged(self, cloud: CloudT, owners: Sequence[Owner]) -> list[Tagged]:
         """Live objects of this kind with these clusters' tags, where the cloud can search so."""
         return []
+
+    def list_unrecorded(
+        self, cloud: CloudT, owners: Sequence[Owner], recorded: Collection[str]
+    ) -> list[Tagged]:
+        """`list_tagged`, which may leave out the `recorded` ids of these clusters, of any kind.
+
+        Override where each object's tags cost a call.
+        """
+        return self.list_tagged(cloud, owners)
 
     def needs_replacement(self, name: str, before: Any, after: Any) -> bool:
         """Override where it depends on the values, as with a size that can only grow."""

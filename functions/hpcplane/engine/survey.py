@@ -70,9 +70,10 @@ def find_tagged(fleet: Sequence[Holdings], kind_name: str) -> Iterator[tuple[Hol
     """Objects of one kind that carry the tags of these clusters, which share a cloud."""
     by_uid = {holdings.owner.uid: holdings for holdings in fleet}
     owners = [holdings.owner for holdings in fleet]
-    for tagged in fleet[0].kinds[kind_name].list_tagged(fleet[0].cloud, owners):
+    recorded = {i.id for holdings in fleet for _, i in holdings.live() if i.id and i.owned}
+    for tagged in fleet[0].kinds[kind_name].list_unrecorded(fleet[0].cloud, owners, recorded):
         stray = Stray(tagged.address, kind_name, tagged.id)
-        if _is_unrecorded(by_uid[tagged.uid], stray):
+        if stray.id not in recorded and _is_unrecorded(by_uid[tagged.uid], stray):
             yield by_uid[tagged.uid], stray
 
 

@@ -1,7 +1,7 @@
 """What roles and instance profiles have in common. The id of either is its name."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, ClassVar
 
 from hpcplane.engine.kind import Created, Kind, Observed, Owner, Tagged, Target
@@ -13,6 +13,7 @@ from hpcplane.providers.aws.names import generated_name, require_ours
 PATH = "/hpcplane/"
 MISSING = ("NoSuchEntity",)
 _MARKER = ("Marker", "Marker")
+_LONGEST_PAGE = 1000
 
 
 class IamEntity(Kind[Aws]):
@@ -61,15 +62,19 @@ class IamEntity(Kind[Aws]):
         return Created(name)
 
     def list_tagged(self, cloud: Aws, owners: Sequence[Owner]) -> list[Tagged]:
+        return self.list_unrecorded(cloud, owners, ())
+
+    def list_unrecorded(
+        self, cloud: Aws, owners: Sequence[Owner], recorded: Collection[str]
+    ) -> list[Tagged]:
         # A listing has no tags, so the uid in the name says which are worth reading.
-        listed = cloud.pages(
-            "iam", f"list_{self.noun}s", f"{self.title}s", token=_MARKER, PathPrefix=PATH
-        )
+        which: Json = {"PathPrefix": PATH, "MaxItems": _LONGEST_PAGE}
+        listed = cloud.pages("iam", f"list_{self.noun}s", f"{self.title}s", token=_MARKER, **which)
         names = (entity[f"{self.title}Name"] for entity in listed)
         found = (
             tags.tagged(name, self._tags(cloud, name) or {}, owners)
             for name in names
-            if any(owner.uid in name for owner in owners)
+            if name not in recorded and any(owner.uid in name for owner in owners)
         )
         return [entity for entity in found if entity]
 

@@ -1,7 +1,7 @@
 """A launch template. It has one version, which its users pin: any change makes a new template."""
 
 import base64
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from hpcplane.engine.faults import NotYetError
@@ -42,8 +42,7 @@ class LaunchTemplate(ec2.Ec2Kind):
     items_field, id_field = "LaunchTemplates", "LaunchTemplateId"
 
     def describe_ids(self, cloud: Aws, ids: Iterable[str]) -> dict[str, Json]:
-        # There is no filter on ids, and one missing id fails a call for several. Each template
-        # needs a call of its own for its version in any case.
+        # There is no filter on ids, and one missing id fails a call for several.
         answers = (
             cloud.call("ec2", self.describe_operation, ignore=_ABSENT, LaunchTemplateIds=[id_])
             for id_ in ids
@@ -53,6 +52,20 @@ class LaunchTemplate(ec2.Ec2Kind):
             for answer in answers
             for item in answer.get(self.items_field, [])
         }
+
+    def observe(self, cloud: Aws, target: Target) -> Observed | None:
+        return super().observe_many(cloud, [target])[0]
+
+    def observe_many(self, cloud: Aws, targets: Sequence[Target]) -> list[Observed | None]:
+        listed = self._any_of(cloud, f"tag:{tags.UID}", (target.owner.uid for target in targets))
+        # A default version cannot be deleted. Any other template is asked about by its id.
+        intact = {i[self.id_field]: i for i in listed if str(i["DefaultVersionNumber"]) == VERSION}
+        return [
+            _intact(target, intact[target.id])
+            if target.id in intact
+            else self.observe(cloud, target)
+            for target in targets
+        ]
 
     def read(self, cloud: Aws, target: Target, item: Json) -> Observed:
         observed = Observed(item[self.id_field], attributes={"name": item["LaunchTemplateName"]})
@@ -90,6 +103,12 @@ class LaunchTemplate(ec2.Ec2Kind):
     def delete(self, cloud: Aws, target: Target, observed: Observed) -> bool:
         ec2.call(cloud, "delete_launch_template", LaunchTemplateId=observed.id)
         return True
+
+
+def _intact(target: Target, item: Json) -> Observed:
+    properties = {"tags": tags.managed_tags(target, ec2.tags_of(item))}
+    attributes = {"name": item["LaunchTemplateName"]}
+    return Observed(item["LaunchTemplateId"], properties=properties, attributes=attributes)
 
 
 def _template_data(properties: Json) -> Json:

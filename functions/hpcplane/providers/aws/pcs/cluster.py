@@ -3,7 +3,7 @@
 Properties: size, subnet, security_groups, version, accounting, idle_seconds, settings.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from hpcplane.engine.faults import DeniedError, NotYetError
 from hpcplane.engine.kind import Created, Observed, Owner, Target
@@ -93,7 +93,9 @@ class Cluster(PcsKind):
         require_own(cloud, target, api.parts_of(cloud, observed.id))
         return super().delete(cloud, target, observed)
 
-    def list_candidates(self, cloud: Aws, owners: Sequence[Owner]) -> list[Json]:
+    def list_candidates(
+        self, cloud: Aws, owners: Sequence[Owner], recorded: Collection[str]
+    ) -> list[Json]:
         return api.CLUSTERS.summaries(cloud)
 
     def _wait_for_turn(self, cloud: Aws, target: Target) -> None:

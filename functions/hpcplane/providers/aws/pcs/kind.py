@@ -5,7 +5,7 @@ updated again, and never replaced as one that failed to be created is.
 """
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, ClassVar
 
 from hpcplane.engine.faults import DeniedError, NotYetError
@@ -128,19 +128,27 @@ class PcsKind(Kind[Aws]):
         return True
 
     def list_tagged(self, cloud: Aws, owners: Sequence[Owner]) -> list[Tagged]:
+        return self.list_unrecorded(cloud, owners, ())
+
+    def list_unrecorded(
+        self, cloud: Aws, owners: Sequence[Owner], recorded: Collection[str]
+    ) -> list[Tagged]:
         owned = (
             tags.tagged(row["id"], api.tags_of(cloud, row) or {}, owners)
-            for row in self.list_candidates(cloud, owners)
-            if row["status"] != "DELETING"
+            for row in self.list_candidates(cloud, owners, recorded)
+            if row["status"] != "DELETING" and row["id"] not in recorded
         )
         return [found for found in owned if found]
 
-    def list_candidates(self, cloud: Aws, owners: Sequence[Owner]) -> list[Json]:
+    def list_candidates(
+        self, cloud: Aws, owners: Sequence[Owner], recorded: Collection[str]
+    ) -> list[Json]:
         """At least those objects that may be these owners'."""
         return [
             row
             for cluster in api.CLUSTERS.summaries(cloud)
-            if tags.tagged(cluster["id"], api.tags_of(cloud, cluster) or {}, owners)
+            if cluster["id"] in recorded
+            or tags.tagged(cluster["id"], api.tags_of(cloud, cluster) or {}, owners)
             for row in self.sort.summaries(cloud, cluster["id"])
         ]
 

@@ -5,7 +5,7 @@ image, subnets, launch_template, instance_profile, settings. After an update PCS
 node once it is idle, so only a lower maximum takes nodes from jobs.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from hpcplane.engine.blueprint import entry_of
 from hpcplane.engine.faults import DeniedError, NotYetError
@@ -93,9 +93,11 @@ class _Group(PcsKind):
                 require_own(cloud, target, [q for q in queues if observed.id in groups_of(q)])
             raise
 
-    def list_tagged(self, cloud: Aws, owners: Sequence[Owner]) -> list[Tagged]:
+    def list_unrecorded(
+        self, cloud: Aws, owners: Sequence[Owner], recorded: Collection[str]
+    ) -> list[Tagged]:
         """Each of the two kinds keeps to its own."""
-        found = super().list_tagged(cloud, owners)
+        found = super().list_unrecorded(cloud, owners, recorded)
         compute = isinstance(self, JobHolder)
         return [each for each in found if each.address.startswith("queues.") == compute]
 

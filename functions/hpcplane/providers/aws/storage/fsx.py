@@ -49,8 +49,19 @@ class FsxKind(Kind[Aws]):
 
     def observe(self, cloud: Aws, target: Target) -> Observed | None:
         assert target.id
-        if not (item := self.describe_id(cloud, target.id)):
-            return None
+        item = self.describe_id(cloud, target.id)
+        return self._with_tags(target, item) if item else None
+
+    def observe_many(self, cloud: Aws, targets: Sequence[Target]) -> list[Observed | None]:
+        # One missing id fails a call for several. A listing can skip an item, so absence is
+        # checked by id.
+        listed = {i[self.id_field]: i for i in self.describe(cloud)} if len(targets) > 1 else {}
+        return [
+            self._with_tags(t, listed[t.id]) if t.id in listed else self.observe(cloud, t)
+            for t in targets
+        ]
+
+    def _with_tags(self, target: Target, item: Json) -> Observed:
         observed = self.read(target, item)
         observed.properties["tags"] = tags.managed_tags(target, tags_of(item))
         observed.attributes["arn"] = item["ResourceARN"]

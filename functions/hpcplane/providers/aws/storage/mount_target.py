@@ -3,6 +3,8 @@
 It takes no tags. Ours is the one made with the storage entry's own security group.
 """
 
+from collections.abc import Sequence
+
 from hpcplane.engine.faults import DeniedError, NotYetError
 from hpcplane.engine.kind import Created, Kind, Observed, Phase, Target
 from hpcplane.model.base import Json
@@ -32,10 +34,23 @@ class MountTarget(Kind[Aws]):
     def observe(self, cloud: Aws, target: Target) -> Observed | None:
         assert target.id
         found = efs.mount_targets(cloud, MountTargetId=target.id)
-        if not found:
-            return None
-        item, message = found[0], ""
-        phase = efs.phase(item)
+        return self._read(cloud, target, found[0]) if found else None
+
+    def observe_many(self, cloud: Aws, targets: Sequence[Target]) -> list[Observed | None]:
+        file_systems = {target.properties.get("file_system", "") for target in targets} - {""}
+        listed = {
+            item["MountTargetId"]: item
+            for id_ in sorted(file_systems)
+            for item in efs.mount_targets(cloud, FileSystemId=id_)
+        }
+        return [
+            self._read(cloud, t, listed[t.id]) if t.id in listed else self.observe(cloud, t)
+            for t in targets
+        ]
+
+    def _read(self, cloud: Aws, target: Target, item: Json) -> Observed:
+        assert target.id
+        phase, message = efs.phase(item), ""
         properties = {"file_system": item["FileSystemId"], "subnet": item["SubnetId"]}
         if phase is Phase.READY and "security_groups" in target.properties:
             properties["security_groups"] = efs.security_groups(cloud, target.id)

@@ -90,6 +90,8 @@ class Plane:
         self.interceptors = []
         self.events = []
         self.metrics = []
+        # The name of each state that an execution has entered, in order.
+        self.states = []
         # By name: True while running.
         self.executions = {}
         self.invocation = None

@@ -1,0 +1,205 @@
+"""Scheduled drift checks and sweeps as the fleet grows, and many clusters requested at once."""
+
+import tracemalloc
+from collections import Counter
+from dataclasses import dataclass
+
+from benchmarks import clusters
+from benchmarks.metering import CLOUD_CALL_SECONDS, Usage, add_cold_starts, metered
+from benchmarks.rows import Row
+from hpcplane.sandbox.cloud.calls import ApiError
+from hpcplane.sandbox.cloud.faults import Faults
+from hpcplane.store.items import DriftItem
+from tests.support.plane import GRACE_SECONDS
+
+ORDER = 40
+PER_REGION = 50  # Batch's fixed quota of environments.
+BATCHES_AT_ONCE = 4  # MaxConcurrency in drift.asl.json.
+MINUTES_A_MONTH = 30 * 24 * 60
+DRIFT_MINUTES = 15
+
+
+@dataclass(frozen=True)
+class Round:
+    """One scheduled check of the whole fleet, and one sweep."""
+
+    size: int
+    drift: Usage
+    sweep: Usage
+    # The most that one invocation allocated, the emulator's answers included.
+    peak_bytes: int
+    throttled: int
+
+    @property
+    def calls(self):
+        return self.drift.cloud.total() / self.size
+
+    @property
+    def reads(self):
+        return self.drift.table_reads.total() / self.size
+
+    @property
+    def monthly_cents(self):
+        return (self.drift.cents / DRIFT_MINUTES + self.sweep.cents) * MINUTES_A_MONTH / self.size
+
+
+class Fleet:
+    """Clusters of the first example, each made by its own request, in one account."""
+
+    def __init__(self, per_region=PER_REGION):
+        self.plane = clusters.new_plane(Faults(quotas=clusters.RAISED_QUOTAS))
+        self.per_region = per_region
+        self.names = []
+
+    def grow_to(self, size):
+        for number in range(len(self.names), size):
+            self.names.append(f"c{number}")
+            region = clusters.REGIONS[number // self.per_region]
+            self.plane.apply(self.names[-1], clusters.in_region(region))
+            _forget_calls(self.plane)
+        self.plane.pass_time(2 * GRACE_SECONDS)
+        return self
+
+    def round(self):
+        plane, refusals = self.plane, []
+
+        def with_latency(call, proceed):
+            # Lets the rate limits refill as they would with the batches running side by side.
+            plane.now += CLOUD_CALL_SECONDS / BATCHES_AT_ONCE
+            try:
+                return proceed()
+            except ApiError as error:
+                refusals.append(error.code)
+                raise
+
+        plane.cloud.interceptors.append(with_latency)
+        with metered(plane) as drift:
+            plane.scheduled_drift()
+        add_cold_starts(drift)
+        for name in self.names:
+            assert plane.store.of_cluster(DriftItem, name).drift.findings == []
+        with metered(plane) as sweep:
+            plane.sweep()
+        peak_bytes = self._peak_of_a_batch()
+        plane.cloud.interceptors.remove(with_latency)
+        return Round(len(self.names), drift, sweep, peak_bytes, len(refusals))
+
+    def _peak_of_a_batch(self):
+        plane, invoke, peaks = self.plane, self.plane.invoke, []
+
+        def traced(function, work, event):
+            if event["task"] != "batch":
+                return invoke(function, work, event)
+            tracemalloc.start()
+            try:
+                return invoke(function, work, event)
+            finally:
+                peaks.append(tracemalloc.get_traced_memory()[1])
+                tracemalloc.stop()
+
+        plane.invoke = traced
+        plane.scheduled_drift()
+        plane.invoke = invoke
+        return max(peaks)
+
+
+def _forget_calls(plane):
+    plane.calls.clear()
+    plane.cloud.calls.clear()
+    plane.events.clear()
+
+
+@dataclass(frozen=True)
+class Crowd:
+    ready: int
+    # Objects beyond what that many clusters consist of, and second operations or executions.
+    duplicates: int
+    throttled: int
+    seconds: float
+
+
+def crowd(size):
+    """Five a Region, as the default quotas allow. `send` raises where SQS would give up."""
+    alone = clusters.settled(clusters.in_region(clusters.REGIONS[0]))
+    expected = Counter(item.type for item in alone.cloud.inventory() * size)
+    plane, throttled = clusters.new_plane(Faults(throttle_share=0.2)), []
+
+    def count_throttled(call, proceed):
+        try:
+            return proceed()
+        except ApiError as error:
+            throttled.append("throttl" in error.code.lower() or error.status in (429, 503))
+            raise
+
+    plane.cloud.interceptors.append(count_throttled)
+    requests = [
+        {
+            "idempotency_key": f"create-{number}",
+            "action": "create_cluster",
+            "cluster": f"c{number}",
+            "spec": clusters.in_region(clusters.REGIONS[number // 5]),
+        }
+        for number in range(size)
+    ]
+    start = plane.now
+    for request in requests:
+        plane.send(request)
+    for request in requests:  # Again, at moments spread over the creates' first minute.
+        plane.run(latest=plane.now + 60 / size)
+        plane.send(request)
+    plane.run()
+    seconds = plane.now - start
+    made = Counter(item.type for item in plane.cloud.inventory())
+    assert expected - made == Counter(), "something was not made"
+    return Crowd(
+        ready=sum(plane.cluster(request["cluster"]).state == "READY" for request in requests),
+        duplicates=(made - expected).total() + plane.states.count("Finish") - size,
+        throttled=sum(throttled),
+        seconds=seconds,
+    )
+
+
+def rows():
+    fleet = Fleet()
+    small, large = fleet.grow_to(100).round(), fleet.grow_to(1000).round()
+    both = "at 100 and 1,000 clusters"
+    yield Row(
+        f"Scheduled drift, {both}: cloud calls a cluster",
+        f"{small.calls:.2f} and {large.calls:.2f}; {small.throttled + large.throttled} refused",
+        "no growth; within rate limits",
+        large.calls <= small.calls and not small.throttled + large.throttled,
+    )
+    yield Row(
+        "The same: table reads a cluster",
+        f"{small.reads:.2f} and {large.reads:.2f}, by {', '.join(sorted(large.drift.table_reads))}",
+        "no growth; no scan",
+        large.reads <= small.reads,
+    )
+    yield Row(
+        "The same: peak memory of an invocation",
+        f"{small.peak_bytes / 1e6:.1f} MB and {large.peak_bytes / 1e6:.1f} MB",
+        "no growth per cluster",
+        large.peak_bytes / large.size <= small.peak_bytes / small.size,
+    )
+    reads = [each.sweep.table_reads.total() for each in (small, large)]
+    calls = [each.sweep.cloud.total() for each in (small, large)]
+    yield Row(
+        f"A sweep with nothing due, {both}",
+        f"{reads[0]} and {reads[1]} table reads, {calls[0]} and {calls[1]} cloud calls",
+        "no growth; no scan",
+        reads[1] <= reads[0] and calls[1] <= calls[0],
+    )
+    yield Row(
+        "Cost of a cluster-month of checks and sweeps, in a fleet of 100",
+        f"{small.monthly_cents:.1f} cents ({small.drift.share_of('gb_seconds'):.0%} Lambda time)",
+        "under 25 cents",
+        small.monthly_cents < 25,
+    )
+    many = crowd(100)
+    yield Row(
+        "100 clusters at once, every message twice, a fifth of calls throttled",
+        f"{many.ready} READY in {many.seconds:.0f} s, {many.duplicates} duplicates, no dead "
+        f"letter; {many.throttled} calls throttled",
+        "all READY, none duplicated, no dead letter",
+        many.ready == 100 and not many.duplicates,
+    )

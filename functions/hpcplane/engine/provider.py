@@ -9,6 +9,7 @@ from hpcplane.engine.blueprint import Blueprint
 from hpcplane.engine.jobs import JobRunner
 from hpcplane.engine.kind import CloudT, Kinds, Owner
 from hpcplane.model.base import Json
+from hpcplane.model.errors import Error
 from hpcplane.model.requests import ImportSource
 from hpcplane.model.search import Found, Search
 from hpcplane.model.spec import Spec
@@ -49,6 +50,17 @@ class Discovery:
     ids: dict[str, str]
 
 
+@dataclass(frozen=True)
+class MachineGroup:
+    """Nodes that a design allows, as the deployment's rules count them."""
+
+    # Where the spec describes them, such as `spec.queues.cpu`.
+    path: str
+    # Defaults too. A whole family is written like `m6i.*`.
+    types: tuple[str, ...]
+    most_nodes: int
+
+
 class Provider(ABC, Generic[CloudT]):
     kinds: Kinds
     # Dotted spec paths that cannot change while the cluster lives, besides provider, region
@@ -76,6 +88,14 @@ class Provider(ABC, Generic[CloudT]):
     @abstractmethod
     def blueprint(self, design: Design) -> Blueprint:
         """Pure: the same design gives the same blueprint, in this release and every later one."""
+
+    def machine_groups(self, design: Design) -> Iterable[MachineGroup]:
+        """Every machine that the design may run, login nodes too. Pure."""
+        return ()
+
+    def check_headroom(self, cloud: CloudT, new: Mapping[str, str]) -> Iterable[Error]:
+        """The quotas that new objects would exceed. `new` has the kind at each address."""
+        return ()
 
     def discover(self, cloud: CloudT, owner: Owner, source: ImportSource) -> Discovery | None:
         """Describe existing resources for import, by reads alone. None if they are not ours

@@ -4,6 +4,12 @@ from tests.backends import Meddling, Scenario
 from tests.backends.aws_meddling import CHANGED_TAG, PAUSE, SHARED, items
 
 BUCKET = "hpcplane-test-inputs"
+KEY = "alias/hpcplane-sample"
+PROXY = {
+    "proxy": "http://proxy.example.com:3128",
+    "proxy_service": "com.amazonaws.vpce.us-east-1.vpce-svc-0123456789abcdef0",
+}
+POLICY = "arn:aws:iam::aws:policy/CloudWatchAgentServerPolicy"
 ONE_ZONE = ["us-east-1a"]
 SMALL = {"instance_types": ["c5.large"], "max_nodes": 2}
 
@@ -36,6 +42,8 @@ def _hpc(plane):
     work = {"type": "lustre", "retain": False, "s3_link": f"s3://{BUCKET}/in/"}
     return {
         "network": {"zones": ONE_ZONE},
+        "kms_key": KEY,
+        "iam": {"policies": [POLICY]},
         "storage": {"work": work | {"mounts": [{"path": "/work"}]}},
         "access": {"s3": [{"prefix": f"s3://{BUCKET}/out/", "mode": "write"}]},
         "queues": {"mpi": {"instance_types": ["c5n.18xlarge"], "interconnect": "rdma"}},
@@ -45,13 +53,14 @@ def _hpc(plane):
 def _hpc_updated(spec):
     spec["storage"]["work"]["size_gib"] = 2400
     spec["access"]["submit_jobs"] = True
+    del spec["iam"]
     spec["queues"]["mpi"] |= {"hyper_threading": False, "priority": 5}
     return spec
 
 
 def _closed(plane):
     capacity = {"type": "spot", "on_demand_fallback": True}
-    network = {"zones": ONE_ZONE, "internet": "none"}
+    network = {"zones": ONE_ZONE, "internet": "none", **PROXY}
     return {"network": network, "queues": {"cpu": SMALL | {"capacity": capacity}}}
 
 
@@ -70,7 +79,12 @@ SCENARIOS = [
         job={"job": {"command": "true", "queue": "cpu", "share": "physics"}},
     ),
     Scenario(
-        "batch-hpc", "aws-batch", _hpc, _hpc_updated, job={"job": {"command": "true", "nodes": 2}}
+        "batch-hpc",
+        "aws-batch",
+        _hpc,
+        _hpc_updated,
+        job={"job": {"command": "true", "nodes": 2}},
+        settings={"ALLOWED_POLICIES": POLICY},
     ),
     Scenario("batch-closed", "aws-batch", _closed, _closed_updated),
 ]

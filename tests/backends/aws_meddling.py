@@ -213,6 +213,8 @@ def _delete_role(plane, held):
     for profile in iam.list_instance_profiles_for_role(RoleName=held.id)["InstanceProfiles"]:
         name = profile["InstanceProfileName"]
         iam.remove_role_from_instance_profile(InstanceProfileName=name, RoleName=held.id)
+    for arn in held.applied["attached"]:
+        iam.detach_role_policy(RoleName=held.id, PolicyArn=arn)
     iam.delete_role(RoleName=held.id)
 
 

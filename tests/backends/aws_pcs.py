@@ -1,6 +1,7 @@
 """The scenarios of Slurm on AWS PCS, and the meddling with its own kinds."""
 
 from tests.backends import Meddling, Scenario
+from tests.backends.aws_batch import KEY, PROXY
 from tests.backends.aws_meddling import CHANGED_TAG, PAUSE, items
 from tests.support.plane import ACCOUNT, REGION
 
@@ -11,7 +12,9 @@ def _spec(plane):
     fair_share = {"shares": {"physics": 2, "biology": 1}, "decay_seconds": 3600}
     return {
         "scheduler": {"type": "slurm"},
-        "network": {"zones": ["us-east-1a"], "internet": "public"},
+        "network": {"zones": ["us-east-1a"], "internet": "public", "proxy": PROXY["proxy"]},
+        "kms_key": KEY,
+        "pre_install": [{"url": "https://example.com/harden.sh"}],
         "storage": {"home": {"retain": False, "mounts": [{"path": "/home"}]}},
         "users": {"user1": {"share": "physics"}},
         "queues": {"old": SMALL, "cpu": SMALL | {"min_nodes": 1, "fair_share": fair_share}},

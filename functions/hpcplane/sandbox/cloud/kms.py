@@ -36,7 +36,7 @@ def _add(region: Region, key_id: str, params: Json) -> Resource:
         "KeyUsage": "ENCRYPT_DECRYPT",
         **pick(params, "KeySpec", "KeyUsage", "Description"),
     }
-    notes = {"policy": params.get("Policy") or _policy(region), "grants": []}
+    notes: Json = {"policy": params.get("Policy") or _policy(region), "grants": []}
     return region.add(Resource(_KIND, data["Arn"], data, _tag_map(params), notes))
 
 

@@ -65,7 +65,9 @@ def test_rdma_has_efa_on_every_card_in_one_subnet_and_a_group_that_names_itself(
     plane = Plane()
     existing = own_network(plane)
     queue = {"instance_types": ["p5.48xlarge"], "interconnect": "rdma", "max_nodes": 2}
-    plane.apply("lab", {"network": {"existing": existing}, "queues": {"q": queue}})
+    plane.apply(
+        "lab", {"network": {"existing": existing, "check_endpoints": False}, "queues": {"q": queue}}
+    )
     cards, own = (
         template(plane)["NetworkInterfaces"],
         plane.ids("lab")["queues.q.rdma_security_group"],
@@ -121,7 +123,10 @@ def test_spot_comes_before_its_fallback_and_a_fresh_profile_spoils_neither():
         "min_nodes": 1,
         "priority": 9,
     }
-    spec = {"network": {"existing": existing}, "scheduler": {"idle_time": "1h"}}
+    spec = {
+        "network": {"existing": existing, "check_endpoints": False},
+        "scheduler": {"idle_time": "1h"},
+    }
     plane.apply("lab", spec | {"queues": {"q": queue}})
     (job_queue,) = described(plane, "job_queue")
     addresses = ["queues.q.compute_environment", "queues.q.fallback_environment"]

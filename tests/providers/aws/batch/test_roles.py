@@ -38,13 +38,20 @@ def matches(patterns, text):
 
 
 def allows(role, action, arn, context):
+    """Unless the context says otherwise, the resource is the account's own, and has the tag."""
+    context = {
+        "aws:ResourceAccount": "123456789012",
+        "aws:ResourceTag/hpcplane:allow": "true",
+    } | context
     return any(
         matches(each["Action"], action)
         and matches(each.get("Resource", "*"), arn)
         and not matches(each.get("NotResource", []), arn)
         and all(
-            context.get(key) in listed(values)
-            for key, values in each.get("Condition", {}).get("StringEquals", {}).items()
+            (context.get(key) in listed(values))
+            == {"StringEquals": True, "StringNotEquals": False}[operator]
+            for operator, tests in each.get("Condition", {}).items()
+            for key, values in tests.items()
         )
         for policy in role.properties["policies"].values()
         for each in policy["Statement"]
@@ -104,6 +111,8 @@ def test_nodes_read_their_scripts_and_pull_the_named_repositories(aws, access):
     assert allows(role, "ecr:BatchGetImage", f"{ECR}/team/solver", {})
     assert allows(role, "ecr:BatchGetImage", f"{ECR.replace('1234', '4321')}/pytorch", {})
     assert allows(role, "ecr:BatchGetImage", f"{ECR}/other", {}) == (access is None)
+    untagged = {"aws:ResourceTag/hpcplane:allow": None}
+    assert not allows(role, "ecr:BatchGetImage", f"{ECR}/team/solver", untagged)
 
 
 def test_a_closed_network_lets_jobs_reach_batch_and_promises_no_cli(aws):

@@ -17,7 +17,8 @@ SOURCES = {"efs": EFS, "lustre": LUSTRE, "server": "nas.example:"}
 
 # Nothing else is on the node's PATH.
 REAL = (
-    "awk bash cat chmod cp flock grep head ln mkdir mktemp rm rmdir sha256sum tail timeout touch tr"
+    "awk bash cat chmod cp flock grep head ln mkdir mktemp printenv rm rmdir sha256sum tail "
+    "timeout touch tr"
 )
 # Each fake logs its arguments. `mount` fails while the name does not resolve, or if the folder is
 # absent from $ROOT/remote; a mount of the file system's root stands in a link for the directory.
@@ -44,10 +45,12 @@ FAKES = {
 }
 
 
-def user_data(queue=None, role="compute", files=(), commands=(), **fields):
+def user_data(queue=None, role="compute", files=(), commands=(), environment=None, **fields):
     spec = Spec.model_validate({"queues": {"q": queue or {}}, **fields})
     node = nodes.Node.compute(spec, "q") if role == "compute" else nodes.Node.login(spec)
-    made = nodes.user_data(node, SOURCES, agent="ecs", files=files, commands=commands)
+    made = nodes.user_data(
+        node, SOURCES, agent="ecs", files=files, commands=commands, environment=environment
+    )
     return resolve(made, None)
 
 
@@ -91,14 +94,25 @@ class Machine:
     def agent_starts(self, dns_pauses=0):
         """Run the agent's unit as systemd would."""
         unit = (self.root / "etc/systemd/system/ecs.service.d/hpcplane.conf").read_text()
-        settings = dict(line.split("=", 1) for line in unit.splitlines()[1:])
+        return self.run_unit(unit, "ExecStartPre", dns_pauses)
+
+    def run_unit(self, unit, setting, dns_pauses=0):
+        settings = dict(line.split("=", 1) for line in unit.splitlines() if "=" in line)
+        words = settings[setting].split()
+        return self.run([f"{self.root}{w}" if w[0] == "/" else w for w in words], dns_pauses)
+
+    def run_early(self):
+        """Run cloud-init's boot command, with this folder as the root that it is told of."""
+        (command,) = self.config["bootcmd"]
+        return self.run([str(self.root) if word == "/" else word for word in command])
+
+    def run(self, command, dns_pauses=0):
         environment = {
             "PATH": f"{self.root}/bin",
             "ROOT": str(self.root),
             "TMPDIR": f"{self.root}/tmp",
             "DNS_PAUSES": str(dns_pauses),
         }
-        command = [f"{self.root}{word}" for word in settings["ExecStartPre"].split()]
         done = subprocess.run(
             command, env=environment, cwd=self.root, timeout=60, capture_output=True, text=True
         )

@@ -40,7 +40,9 @@ def everything():
         },
         "storage": efs({"path": "/home"}, awkward_mount()),
         "applications": [{"name": "git"}],
+        "pre_install": [{"url": URL}],
         "post_install": [{"url": URL, "arguments": [AWKWARD]}],
+        "environment": {"https_proxy": "http://proxy.example.com:3128"},
         "commands": aws_cli("/opt/aws-cli", "optional"),
     }
 
@@ -253,7 +255,8 @@ def tool(name):
 
 
 def test_shellcheck_passes_every_program_as_nodes_get_it(tmp_path):
-    Machine(tmp_path, **everything())
+    node = Machine(tmp_path, **everything())
+    node.write(f"{boot.PROGRAMS}/hpcplane-early", node.config["bootcmd"][0][2])
     programs = sorted(Path(f"{tmp_path}{boot.PROGRAMS}").iterdir())
     assert len(programs) == len(list(Path(boot.__file__).parent.glob("programs/*.sh")))
     subprocess.run([tool("shellcheck"), *programs], check=True)
@@ -267,5 +270,5 @@ def test_cloud_init_accepts_the_configuration(tmp_path):
 
 def test_user_data_is_unchanged_so_that_an_upgrade_replaces_no_nodes():
     text = user_data(**everything())
-    assert len(text) < 10_000
-    assert hashlib.sha256(text.encode()).hexdigest()[:16] == "c9cd1d1d626c20f4"
+    assert len(text) < 12_000
+    assert hashlib.sha256(text.encode()).hexdigest()[:16] == "ba23bf4688ae7f93"

@@ -198,7 +198,7 @@ def test_security_groups_that_would_cut_slurm_off_are_refused(site, design, refu
 
     def joining(group):
         ids = {"vpc_id": theirs.vpc, "subnet_ids": [theirs.subnet], "security_group_ids": [group]}
-        return {"existing": ids}
+        return {"existing": ids, "check_endpoints": False}
 
     assert design(network=joining(theirs.door)).choices["controller_zone"] == "us-east-1a"
     found = refusals(network=joining(shut["GroupId"]))

@@ -78,7 +78,8 @@ def test_a_later_cluster_mounts_it_from_its_network_only(plane):
     plane.now += 60
 
     def guest(subnet):
-        return spec({"existing": {"vpc_id": vpc, "subnet_ids": [subnet]}}, existing_id=id_)
+        existing = {"vpc_id": vpc, "subnet_ids": [subnet]}
+        return spec({"existing": existing, "check_endpoints": False}, existing_id=id_)
 
     assert "does not admit the nodes" in refusal(plane, guest(other), "next").message
     plane.apply("next", guest(ids[f"network.subnets.{A}"]) | {"queues": {"q": {}}})

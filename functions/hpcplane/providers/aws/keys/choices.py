@@ -120,8 +120,7 @@ def _users(aws: Aws, spec: Spec, launcher: str) -> Iterator[tuple[KeyUser, tuple
 
     starter = f"{iam}:role/aws-service-role/{launcher}"
     yield user(starter, "ec2", delegated=False), _FOR_DISKS, "the nodes' disks"
-    at_home = aws.account == aws.deployment.account
-    maker = aws.deployment.settings.get("STEP_ROLE_ARN") if at_home else None
+    maker = aws.deployment.settings.get("STEP_ROLE_ARN")
     for type_ in sorted({type_ for _, type_ in _made(spec)}):
         yield user(maker, _SERVICES[type_], delegated=True), _FOR_FILE_SYSTEMS, f"{type_} storage"
 

@@ -1,6 +1,6 @@
 #!/bin/bash
 # Runs the table's steps: once or always, a title, a command. A failure blocks the agent.
-# Given the number of a last step, it waits for no later one, which might be waiting for its caller.
+# It stops after step number $4, if that is given.
 set -u
 table=$1 state=$2 log=$3 last=${4-}
 PATH=${0%/*}:$PATH
@@ -8,9 +8,7 @@ export HOME=${HOME:-/root}
 if [[ -e ${table%/*}/environment ]]; then
   while IFS= read -r pair; do export "${pair?}"; done <"${table%/*}/environment"
 fi
-mkdir -p -- "$state" && exec 4>"$state/lock" || exit
-until [[ -e $state/done.$last ]] || flock -w 2 4; do :; done
-[[ -e $state/done.$last ]] && exit
+mkdir -p -- "$state" && exec 4>"$state/lock" && flock 4 || exit
 if [[ -e $state/failed ]]; then
   cat -- "$state/failed" >&2
   exit 1

@@ -6,15 +6,9 @@ root=${1%/} gate=$2 certificates=$3
 shift 3
 etc=$root/etc
 own=$etc/hpcplane
-units=(docker amazon-ssm-agent snap.amazon-ssm-agent.amazon-ssm-agent)
+units=({docker,amazon-ssm-agent,snap.amazon-ssm-agent.amazon-ssm-agent}.service)
 umask 022
-mkdir -p -- "$own/ca" "$etc/profile.d" "$etc/systemd/system.conf.d"
-[[ $gate ]] && for unit in "${units[@]}"; do
-  mkdir -p -- "$etc/systemd/system/$unit.service.d"
-  # They start even if it fails, so that an administrator can get in.
-  printf '[Unit]\nAfter=cloud-init.service cloud-init-network.service\n[Service]\nExecStartPre=-%s\nTimeoutStartSec=infinity\n' \
-    "$gate" >"$etc/systemd/system/$unit.service.d/hpcplane.conf"
-done
+mkdir -p -- "$own/ca" "$etc/profile.d" "$etc"/systemd/system{,.conf.d}
 if [[ $certificates ]]; then
   anchors=$root/usr/local/share/ca-certificates update=update-ca-certificates all=ssl/certs/ca-certificates.crt
   [[ -d $etc/pki/ca-trust ]] &&
@@ -37,7 +31,18 @@ if (($#)); then
   printf '[Manager]\nDefaultEnvironment=%s\n' "$*" >"$etc/systemd/system.conf.d/hpcplane.conf"
   systemctl set-environment "$@"
 fi
+# They only come after it, and so start even if it fails: an administrator can then get in.
+[[ $gate ]] && cat >"$etc/systemd/system/hpcplane-pre-install.service" <<END
+[Unit]
+After=cloud-init.service cloud-init-network.service network-online.target
+Before=cloud-final.service ${units[*]}
+[Service]
+Type=oneshot
+ExecStart=$gate
+RemainAfterExit=yes
+END
 systemctl daemon-reload
+[[ $gate ]] && systemctl --no-block start hpcplane-pre-install.service
 # An image may start one of them sooner than usual.
 for unit in "${units[@]}"; do
   if systemctl -q is-active "$unit"; then systemctl --no-block restart "$unit"; fi

@@ -29,6 +29,8 @@ def notification(inner):
         (event({**REQUEST, "idempotencyKey": None}), "event-1"),
         (event({**REQUEST, "idempotencyKey": "mine"}), "mine"),
         (notification(REQUEST), "sns-1"),
+        (notification({"$schema": "./hpcplane.schema.json", **REQUEST}), "sns-1"),
+        (event({"$schema": "./hpcplane.schema.json", **REQUEST}), "event-1"),
         (notification(event(REQUEST)), "event-1"),
     ],
 )

@@ -15,6 +15,7 @@ CLEAN = {
 JSON = json.dumps(CLEAN, indent=2, ensure_ascii=False)
 YAML = yaml.safe_dump(CLEAN, allow_unicode=True)
 SPEC = "action: apply_cluster\ncluster: lab\nspec:\n"
+JOB = "action: put_job_template\ncluster: lab\nname: align\njob:\n"
 
 
 def read(content, name="file"):
@@ -83,6 +84,32 @@ def test_yaml_words_are_converted_by_their_field():
     assert read(text)[0]["spec"] == spec
 
 
+def test_a_jobs_fields_are_not_misread_in_yaml():
+    text = (
+        f"{JOB}  wall_time: 12:00:00\n  array: 1-9:2\n  memory: 4GB\n"
+        "  environment: {COUNTRY: no, VERSION: 22.10, MASK: 0755, DEBUG: True, ON: 1e3}\n"
+    )
+    words = {"COUNTRY": "no", "VERSION": "22.10", "MASK": "0755", "DEBUG": "True", "ON": "1e3"}
+    job = {"wall_time": "12:00:00", "array": "1-9:2", "memory": "4GB", "environment": words}
+    assert read(text)[0]["job"] == job
+
+
+def test_where_types_matter_yaml_reads_as_json_does():
+    detail = {"size": [{"numeric": [">", 1.5]}], "key": [{"exists": False}], "run": [7, "7"]}
+    trigger = {"template": "t", "event_pattern": {"source": ["lab"], "detail": detail}}
+    spec = {"queues": {"q": {}}, "job_templates": {"t": {"command": "x", "array": "7"}}}
+    lustre = {"type": "lustre", "google": {"throughput_mbps_per_tib": 500}}
+    requests = [
+        {"action": "apply_cluster", "cluster": "lab", "spec": spec | {"triggers": {"t": trigger}}},
+        {"action": "mount_nas", "cluster": "lab", "name": "work", "storage": lustre},
+    ]
+    assert read(yaml.safe_dump(requests)) == requests
+
+
+def test_joined_files_may_each_have_a_byte_order_mark():
+    assert read(f"---\n{YAML}".encode("utf-8-sig") * 2) == [CLEAN, CLEAN]
+
+
 def test_yaml_merge_keys_give_way_to_own_keys():
     text = (
         f"{SPEC}  queues:\n    a: &base {{min_nodes: 1, max_nodes: 2}}\n"
@@ -111,6 +138,15 @@ REFUSED = {
     "yaml-repeated-key": (f"{SPEC}  region: a\n  region: b\n", 5, "spec.region", "line 4"),
     "two-spellings": (JSON.replace('"max_nodes', '"maxNodes": 1, "max_nodes'), 8, "queue", "twice"),
     "two-actions": (f"Action: delete_cluster\n{YAML}", 2, "action", "twice"),
+    "array-or-count": (f"{JOB}  array: 100\n", 5, "job.array", "ambiguous"),
+    "command-as-object": (f"{JOB}  command:\n    echo a: b\n", 5, "job.command", "in quotes"),
+    "nested-argument": (f"{JOB}  command: [a, [b]]\n", 5, "job.command.1", "in quotes"),
+    "text-or-number": (
+        f"{SPEC}  triggers: {{t: {{eventPattern: {{v: [22.10]}}}}}}",
+        4,
+        "spec.triggers.t.eventPattern.v.0",
+        "or write 22.1",
+    ),
     "missing-comma": ('{\n"a": 1\n"b": 2}', 3, "", "Expecting ','"),
     "cut-short": ('{\n"a": 1', 2, "", "ends early"),
     "curly-quotes": ("{\u201ca\u201d: 1}", 1, "", "straight double quotes"),

@@ -37,10 +37,10 @@ def _run(part: str) -> range:
 def _checked_array(value: Any) -> str:
     if not isinstance(value, str):
         raise ValueError(
-            'A bare number or list is ambiguous here. Write the indexes as text, like "1-10"'
+            'A bare number or list is ambiguous here. Write the indexes in quotes, like "1-10"'
         )
     parse_array(value)
-    return value.replace(" ", "")
+    return "".join(value.split())
 
 
 Array = Annotated[str, BeforeValidator(_checked_array)]

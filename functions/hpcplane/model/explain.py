@@ -1,5 +1,6 @@
 """pydantic's validation errors, put as the contract's: a path, the cause and the remedy."""
 
+import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import Any, get_args
@@ -29,18 +30,23 @@ _EXPECTED = {
     "dict_type": "an object. Write it as {...}",
     "model_type": "an object. Write it as {...}",
 }
+# What pydantic adds to a location: that a key is meant, or which branch of a union.
+_NOT_A_FIELD = re.compile(r"\[key\]$|(list\[)?function-after\[")
 _UNION_BRANCHES = ("int", "float")
 
 
 def explain(failure: ValidationError, model: type[BaseModel], prefix: str = "") -> list[Error]:
     errors: dict[str, Error] = {}
     for detail in failure.errors(include_url=False)[: limits.REPORTED_ERRORS]:
-        location = [part for part in detail["loc"] if part != "[key]"]
+        location = [part for part in detail["loc"] if not _NOT_A_FIELD.match(str(part))]
         if detail["type"].startswith(_UNION_BRANCHES) and location[-1] in _UNION_BRANCHES:
             location.pop()
         path = printable(".".join(str(part) for part in [prefix, *location] if part != ""), 300)
-        errors[path] = invalid(path, printable(_message(detail, model, location), 1000) + ".")
-    return list(errors.values())
+        # Of a union's branches, one that took the value's type has more to say.
+        if path not in errors or not detail["type"].endswith("_type"):
+            errors[path] = invalid(path, printable(_message(detail, model, location), 1000) + ".")
+    outer = {path.rpartition(".")[0] for path in errors if path.rpartition(".")[2].isdecimal()}
+    return [error for path, error in errors.items() if path not in outer]
 
 
 def suggestion(word: object, known: Iterable[str]) -> str:

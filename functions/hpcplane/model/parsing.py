@@ -37,13 +37,20 @@ def open_envelope(document: Any) -> Any:
     match document:
         case {"Type": "Notification", "Message": str(message)}:
             inner, identifier = decode_message(message), document.get("MessageId")
-        case {"detail-type": _, "detail": inner}:
-            identifier = document.get("id")
+        case {"detail-type": _, "detail": detail}:
+            inner, identifier = _without_schema(detail), document.get("id")
         case _:
-            return document
+            return _without_schema(document)
     if isinstance(inner, dict) and identifier and envelope_field(inner, "idempotency_key") is None:
         return _with_field(inner, "idempotency_key", identifier)
     return inner
+
+
+def _without_schema(value: Any) -> Any:
+    """`$schema` is how a JSON file tells an editor what to complete."""
+    if isinstance(value, dict):
+        return {key: inner for key, inner in value.items() if key != "$schema"}
+    return value
 
 
 def parse_request(document: Any, *, require_key: bool = False) -> Request:

@@ -41,9 +41,9 @@ class Validation:
 def read_requests(content: bytes, name: str) -> Validation:
     found = Validation()
     try:
-        for document, start, value in _entries(read_documents(content, name)):
+        for document, start, value in _entries(documents_in(text_of(content), name)):
             try:
-                found.requests.append(parse_request(open_envelope(_without_schema(value))))
+                found.requests.append(parse_request(open_envelope(value)))
             except RefusedError as refusal:
                 found.errors += [
                     placed(error, file=name, line=document.line_of(error.path or "", start))
@@ -59,9 +59,10 @@ def read_requests(content: bytes, name: str) -> Validation:
     return found
 
 
-def read_documents(content: bytes, name: str) -> Iterator[Document]:
+def documents_in(text: str, name: str) -> Iterator[Document]:
     """The documents in a file, told to be JSON or YAML by how the file starts."""
-    text = _MARKDOWN_FENCE.sub("", _text(content))
+    # Files that were joined each bring their byte-order mark.
+    text = _MARKDOWN_FENCE.sub("", text.replace("\n\ufeff", "\n"))
     if not looks_like_json(text):
         return read_yaml(text)
     if not name.lower().endswith((".yaml", ".yml")):
@@ -72,7 +73,7 @@ def read_documents(content: bytes, name: str) -> Iterator[Document]:
         return read_yaml(text)  # YAML's flow style starts as JSON does.
 
 
-def _text(content: bytes) -> str:
+def text_of(content: bytes) -> str:
     if len(content) > FILE_BYTES:
         raise unreadable(f"The file has over {FILE_BYTES} bytes. Split it into several.")
     try:
@@ -88,10 +89,3 @@ def _entries(documents: Iterator[Document]) -> Iterator[tuple[Document, Location
             yield from ((document, (index,), item) for index, item in enumerate(document.value))
         else:
             yield document, (), document.value
-
-
-def _without_schema(value: Any) -> Any:
-    """`$schema` is how a JSON file tells an editor what to complete."""
-    if isinstance(value, dict):
-        return {key: inner for key, inner in value.items() if key != "$schema"}
-    return value

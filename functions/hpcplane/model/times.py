@@ -31,7 +31,11 @@ def parse_duration(text: str) -> int:
         days, hours, minutes, rest = (int(part or 0) for part in clock.groups())
         seconds = ((days * 24 + hours) * 60 + minutes) * 60 + rest
     elif re.fullmatch(r"[0-9.:-]+", plain):
-        raise ValueError(f"{text!r} is ambiguous. Add units, as in 90m or 2h, or write HH:MM:SS")
+        raise ValueError(
+            f"{text[:40]!r} is ambiguous. Add units, as in 90m or 2h, or write HH:MM:SS"
+        )
+    elif re.match(r"[0-9.]+ ?M(?![A-Za-z])", text.strip()):
+        raise ValueError(f"{text[:40]!r} is ambiguous. Write minutes as m, and months in days")
     else:
         terms = re.findall(_TERM, plain) if re.fullmatch(f"(?:{_TERM}){{1,5}}", plain) else []
         if not terms or any(unit not in _UNIT_SECONDS for _, unit in terms):

@@ -2,14 +2,18 @@
 
 Every scalar but null is read as the text that was written, and the field that takes it converts
 it. So `no`, `22.10` and `12:00:00` stay text where text is wanted, and `010` is ten.
+The exceptions are the few places where a number and its text mean different things.
 """
 
+import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
 import yaml
 
 from hpcplane.model import limits
+from hpcplane.model.base import snake_case
 from hpcplane.model.documents import Document, Location, repeated_key, too_deep, unreadable
 from hpcplane.model.explain import printable
 
@@ -18,6 +22,12 @@ MOST_VALUES = 200_000
 MOST_CHARACTERS = 16 * 1024 * 1024
 
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
+_JSON_WORD = re.compile(r"true|false|-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?([eE][+-]?[0-9]{1,2})?")
+# JSON that is passed on as it is, an array (whose bare number is refused), and a choice of numbers.
+_TYPED_PLACES = re.compile(
+    r"\.triggers\.[^.]+\.event_pattern\.|\.alibaba\.lingjun\.(.+\.)?(arguments|node_units?)\."
+    r"|\.(job|job_templates\.[^.]+)\.array$|\.google\.throughput_mbps_per_tib$"
+)
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _TAGS = {None, "!"} | {
     _STANDARD_TAG + name for name in ("str", "int", "float", "bool", "null", "map", "seq")
@@ -48,7 +58,19 @@ def _advice(nearby: str) -> str:
         return "Indent with spaces, not tabs"
     if "\xa0" in nearby:
         return "Replace the no-break spaces (U+00A0) on this line or the last with plain ones"
-    return "Check the indentation and quotes"
+    return "Check the indentation, and put text that holds `: ` in quotes"
+
+
+def _is_typed(location: Location) -> bool:
+    return bool(_TYPED_PLACES.search("".join(f".{snake_case(str(step))}" for step in location)))
+
+
+def _as_in_json(word: str, line: int, location: Location) -> Any:
+    value = json.loads(word)
+    if json.dumps(value) != word:
+        message = f"{word} could be text or a number. Put it in quotes, or write {value}."
+        raise unreadable(message, line, location)
+    return value
 
 
 class _Reader:
@@ -74,7 +96,7 @@ class _Reader:
         if len(location) > limits.NESTING_DEPTH:
             raise too_deep(line)
         if isinstance(event, yaml.AliasEvent):
-            return self._alias(event.anchor, line, location)
+            return self._alias(event.anchor or "", line, location)
         if event.tag not in _TAGS:
             tag = printable(event.tag.replace(_STANDARD_TAG, "!!"))
             message = f"The tag {tag} is not understood. Write the value itself, in quotes."
@@ -94,6 +116,8 @@ class _Reader:
             items = enumerate(self._until(yaml.SequenceEndEvent))
             return [self._value(item, (*location, index)) for index, item in items]
         plain = not event.style and event.tag in (None, _STANDARD_TAG + "null")
+        if plain and _JSON_WORD.fullmatch(event.value.lower()) and _is_typed(location):
+            return _as_in_json(event.value.lower(), event.start_mark.line + 1, location)
         return None if plain and event.value in _NULLS else event.value
 
     def _mapping(self, location: Location) -> dict[str, Any]:

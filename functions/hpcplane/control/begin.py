@@ -1,8 +1,10 @@
 """Begin: check a request against its cluster and the cloud, then store the new spec."""
 
 from hpcplane.control import turns
+from hpcplane.control.clearance import Clearance, clear, quota_shortages
 from hpcplane.control.ending import Ending, end_operation
 from hpcplane.control.guards import objections
+from hpcplane.control.loans import LenderBusyError
 from hpcplane.control.outbox import publish_pending, put_operation
 from hpcplane.control.proposal import Proposal, propose, subject_of
 from hpcplane.control.services import Services
@@ -10,6 +12,7 @@ from hpcplane.engine.adopt import adopt
 from hpcplane.engine.blueprint import Stage, entry_of
 from hpcplane.engine.faults import CloudError, DeniedError
 from hpcplane.engine.ledger import ContestedError, SupersededError
+from hpcplane.model import requests
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, RefusedError
 from hpcplane.model.parsing import load_request
@@ -17,6 +20,7 @@ from hpcplane.model.status import OperationState
 from hpcplane.store.items import LaneHead, OperationItem, Tombstone
 from hpcplane.store.ledger import TableLedger
 from hpcplane.store.store import retry_conflicts
+from hpcplane.store.table import ConflictError
 
 # Each Map item polls on its own, and all share one execution's history.
 MOST_QUEUE_GROUPS = 4
@@ -31,8 +35,12 @@ def begin(services: Services, event: Json) -> Json:
         error = refusal.error
     except DeniedError as denial:
         error = Error(reason=denial.reason, message=str(denial))
-    except (CloudError, ContestedError) as passing:
+    except (CloudError, ContestedError, ConflictError) as passing:
         if not turn.out_of_time():
+            if isinstance(passing, LenderBusyError) and (
+                item := services.store.operation(event["key"])
+            ):
+                turns.note_waiting(services, item, str(passing))
             return turn.wait(2)
         error = turns.gave_up(passing)
     except SupersededError:
@@ -60,10 +68,12 @@ def _begin(services: Services, key: str) -> Json:
     if item.operation.state == OperationState.QUEUED:
         request = load_request(services.store.request(key) or {})
         proposal = propose(services, item.operation, request, subject_of(services, request))
-        if errors := objections(request, proposal):
+        clearance = clear(services, request, proposal)
+        errors = [*clearance.errors, *objections(request, proposal)]
+        if errors := errors + quota_shortages(request, proposal):
             raise RefusedError(*errors)
         _prepare_records(services, proposal, head, key)
-        _commit(services, item, head, proposal)
+        _commit_in_turn(services, request, item, head, proposal, clearance)
         publish_pending(services, item.cluster)
     return {**turns.DONE, "groups": list(range(len(item.queue_groups)))}
 
@@ -89,9 +99,36 @@ def _prepare_records(services: Services, proposal: Proposal, head: LaneHead, key
             ledger.save(holdings.records[address])
 
 
-def _commit(services: Services, item: OperationItem, head: LaneHead, proposal: Proposal) -> None:
+def _commit_in_turn(
+    services: Services,
+    request: requests.Request,
+    item: OperationItem,
+    head: LaneHead,
+    proposal: Proposal,
+    clearance: Clearance,
+) -> None:
+    """If another of the owner's clusters comes between, count again without asking the cloud."""
+    while True:
+        try:
+            return _commit(services, item, head, proposal, clearance)
+        except ConflictError:
+            counted, clearance = clearance.allowance.fence, clear(services, request, proposal)
+            if clearance.errors:
+                raise RefusedError(*clearance.errors) from None
+            fence = clearance.allowance.fence
+            if not (counted and fence) or fence.revision == counted.revision:
+                raise
+
+
+def _commit(
+    services: Services,
+    item: OperationItem,
+    head: LaneHead,
+    proposal: Proposal,
+    clearance: Clearance,
+) -> None:
     cluster, operation = proposal.cluster, item.operation
-    operation.state = OperationState.RUNNING
+    operation.state, operation.waiting_for = OperationState.RUNNING, None
     operation.cluster_uid, operation.generation = cluster.uid, cluster.generation
     item.wanted = sorted(proposal.scope & proposal.blueprint.resources.keys())
     item.unwanted = sorted(proposal.scope - proposal.blueprint.resources.keys())
@@ -99,6 +136,7 @@ def _commit(services: Services, item: OperationItem, head: LaneHead, proposal: P
     transaction = services.store.transaction().check(head)
     if not isinstance(cluster, Tombstone):
         transaction.put(cluster)
+    clearance.hold(transaction, proposal)
     put_operation(services, transaction, item)
     transaction.commit()
 

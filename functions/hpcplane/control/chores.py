@@ -9,8 +9,10 @@ from collections.abc import Callable
 from hpcplane.control.clusters import holdings_of
 from hpcplane.control.ending import needs_tidying
 from hpcplane.control.expiry import expire_time
-from hpcplane.control.intake import OURSELVES, admit
+from hpcplane.control.intake import admit
+from hpcplane.control.loans import borrowers_of
 from hpcplane.control.outbox import publish_pending
+from hpcplane.control.owners import OURSELVES
 from hpcplane.control.services import Services
 from hpcplane.control.triggers import start_due_check
 from hpcplane.engine.faults import NotYetError
@@ -87,7 +89,7 @@ def _expire(services: Services, chore: Chore) -> None:
     cluster, now = services.store.cluster(chore.cluster), services.clock()
     if cluster is None or cluster.uid != chore.uid or cluster.state == ClusterState.DELETING:
         return _reschedule(services, chore, None)
-    expiry, expires = cluster.spec.expiry, expire_time(cluster)
+    expiry, expires = cluster.spec.expiry, expire_time(services, cluster)
     if expiry is None or expires is None:
         return _reschedule(services, chore, None)
     warn_time = epoch_seconds(expires) - parse_duration(expiry.warn_before)
@@ -102,6 +104,8 @@ def _expire(services: Services, chore: Chore) -> None:
     overdue = now - epoch_seconds(expires)
     if overdue < 0:
         return _reschedule(services, chore, now - overdue)
+    if borrowers_of(services.store, cluster):  # It gets no new ones, and goes after the last.
+        return _reschedule(services, chore, now + services.grace_seconds)
     # With the generation, so that an extension which is already in the lane wins.
     guard = {"expected_generation": cluster.generation, "running_jobs": expiry.running_jobs}
     _send(services, chore, {"action": "delete_cluster", **guard})
@@ -110,7 +114,7 @@ def _expire(services: Services, chore: Chore) -> None:
 
 
 def _send(services: Services, chore: Chore, fields: Json) -> None:
-    key = f"hpcplane/{chore.name}/{chore.uid}/{chore.revision}"
+    key = f"{OURSELVES}/{chore.name}/{chore.uid}/{chore.revision}"
     about = {"idempotency_key": key, "cluster": chore.cluster, "expected_uid": chore.uid}
     admit(services, load_request({**about, **fields}), OURSELVES)
 

@@ -6,15 +6,30 @@ from hpcplane.control.services import Services
 from hpcplane.engine.blueprint import UNKNOWN, Blueprint, references, resolve
 from hpcplane.engine.holdings import Holdings
 from hpcplane.engine.kind import Owner
-from hpcplane.engine.provider import Design
+from hpcplane.engine.provider import Design, MachineGroup
 from hpcplane.model.base import Json
+from hpcplane.model.spec import Spec
 from hpcplane.providers import load_provider
-from hpcplane.store.items import ClusterItem
+from hpcplane.store.items import BorrowedNetwork, ClusterItem
 
 
 def design_of(services: Services, cluster: ClusterItem) -> Design:
     owner = Owner(services.deployment.name, cluster.cluster, cluster.uid)
-    return Design(owner, cluster.spec, cluster.choices)
+    return Design(owner, as_providers_see(cluster.spec, cluster.borrowed), cluster.choices)
+
+
+def as_providers_see(spec: Spec, borrowed: BorrowedNetwork | None) -> Spec:
+    """To a provider, another cluster's network is an existing one like any other."""
+    if borrowed is None:
+        return spec
+    network = spec.network.model_copy(update={"existing": borrowed.existing, "from_cluster": None})
+    return spec.model_copy(update={"network": network})
+
+
+def machine_groups_of(services: Services, cluster: ClusterItem | None) -> list[MachineGroup]:
+    if cluster is None:
+        return []
+    return list(load_provider(cluster.backend).machine_groups(design_of(services, cluster)))
 
 
 def blueprint_of(services: Services, cluster: ClusterItem | None) -> Blueprint:

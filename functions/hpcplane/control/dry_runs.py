@@ -3,8 +3,9 @@
 With `assume` they are the changes of all the requests together, measured from what exists now.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from hpcplane.control.clearance import clear, quota_shortages
 from hpcplane.control.ending import Ending
 from hpcplane.control.guards import objections
 from hpcplane.control.proposal import Proposal, propose, subject_of
@@ -53,7 +54,8 @@ class _Assumed:
 
 def dry_run(services: Services, operation: Operation, request: requests.Request) -> Ending:
     """Writes nothing. Raises as `propose` does."""
-    assumed = _Assumed(subject_of(services, request))
+    stored = subject_of(services, request)
+    assumed = _Assumed(stored)
     for earlier in map(load_request, request.assume):
         assumed.carry_out(_propose(services, operation, earlier, assumed))
     proposal = _propose(services, operation, request, assumed)
@@ -64,6 +66,11 @@ def dry_run(services: Services, operation: Operation, request: requests.Request)
         *visible_changes(planned, proposal.blueprint),
     ]
     result = {"changes": [change.model_dump(mode="json") for change in changes]}
+    # The rules judge all the requests together, from what exists now.
+    whole = replace(proposal, before=None if assumed.uid else stored, planned=planned)
+    errors = clear(services, request, whole).errors
+    # What an earlier request removes may make the room.
+    shortages = [] if assumed.removed else quota_shortages(request, whole)
     # It need not ask again for what an earlier request has done.
     proposal.planned = {
         address: step
@@ -71,7 +78,7 @@ def dry_run(services: Services, operation: Operation, request: requests.Request)
         if address in proposal.scope
         and not (address in assumed.replaced and step.change.action == "replace")
     }
-    errors = objections(request, proposal)
+    errors += [*objections(request, proposal), *shortages]
     return Ending.failed(combine(errors), result) if errors else Ending.succeeded(result)
 
 

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 
 from hpcplane.control.expiry import schedule_expiry
 from hpcplane.control.jobs.errands import schedule_upkeep
+from hpcplane.control.loans import loan_of
 from hpcplane.control.outbox import publish_pending, put_operation
 from hpcplane.control.services import Services
 from hpcplane.model.base import Json, timestamp
 from hpcplane.model.errors import Error
 from hpcplane.model.resources import ResourceRecord
 from hpcplane.model.status import ClusterState, Operation, OperationState, ResourceState
-from hpcplane.store.items import ClusterItem, DriftItem, OperationItem, Tombstone
+from hpcplane.store.items import ClusterItem, DriftItem, OperationItem, OwnedCluster, Tombstone
 from hpcplane.store.store import Transaction, retry_conflicts
 
 logger = logging.getLogger(__name__)
@@ -93,6 +94,10 @@ def _settle_cluster(
     drift = services.store.of_cluster(DriftItem, cluster.cluster)
     if cluster.deleting and succeeded and not any(any(r.live()) for r in records.values()):
         transaction.delete(cluster).put(Tombstone(**cluster.model_dump()), overwrite=True)
+        share = OwnedCluster(owner=cluster.owner, cluster=cluster.cluster)
+        transaction.delete(share, overwrite=True)
+        if loan := loan_of(cluster):
+            transaction.delete(loan, overwrite=True)
         if drift:
             transaction.delete(drift)
         return

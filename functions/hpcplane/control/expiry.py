@@ -1,5 +1,6 @@
 """When a cluster expires, and the chore that warns of it and then deletes it."""
 
+from hpcplane.control.parameters import longest_life_seconds
 from hpcplane.control.services import Services
 from hpcplane.model.base import epoch_seconds, timestamp
 from hpcplane.model.times import parse_duration
@@ -7,22 +8,25 @@ from hpcplane.store.items import ClusterItem
 from hpcplane.store.store import Transaction
 
 
-def expire_time(cluster: ClusterItem) -> str | None:
+def expire_time(services: Services, cluster: ClusterItem) -> str | None:
     expiry = cluster.spec.expiry
     if expiry and expiry.after and cluster.ready_time:
         return timestamp(epoch_seconds(cluster.ready_time) + parse_duration(expiry.after))
+    if expiry and expiry.after and (longest := longest_life_seconds(services)):
+        # Or a cluster that never became READY would outlive the deployment's limit.
+        return timestamp(epoch_seconds(cluster.create_time) + longest)
     return expiry.at if expiry else None
 
 
 def schedule_expiry(services: Services, transaction: Transaction, cluster: ClusterItem) -> None:
     """Set the cluster's expire time, and bring its chore up to date if the spec has changed."""
-    had_one, cluster.expire_time = cluster.expire_time, expire_time(cluster)
+    had_one, cluster.expire_time = cluster.expire_time, expire_time(services, cluster)
     if not (had_one or cluster.expire_time):
         return
     chore = services.store.chore(cluster, "expire")
     if not (cluster.spec.expiry and cluster.expire_time):
         transaction.delete(chore)
-    elif chore.data.get("generation") != cluster.generation:
+    elif chore.data.get("generation") != cluster.generation or had_one != cluster.expire_time:
         warning_seconds = parse_duration(cluster.spec.expiry.warn_before)
         chore.due_time = epoch_seconds(cluster.expire_time) - warning_seconds
         chore.data = {"generation": cluster.generation, "warned_of": chore.data.get("warned_of")}

@@ -6,10 +6,13 @@ from typing import Any
 
 from hpcplane.control.lane import resume
 from hpcplane.control.outbox import publish_pending, put_operation
+from hpcplane.control.owners import OURSELVES as OURSELVES
+from hpcplane.control.owners import check_outside_lane, is_ourselves
+from hpcplane.control.policy import check_cancellation
 from hpcplane.control.routes import route
 from hpcplane.control.services import Services
 from hpcplane.model.base import KEY_PATTERN, NAME_PATTERN, timestamp
-from hpcplane.model.errors import Error, Reason, RefusedError
+from hpcplane.model.errors import Error, Reason, RefusedError, invalid
 from hpcplane.model.events import OPERATION_STATE_CHANGE
 from hpcplane.model.parsing import decode_message, envelope_field, parse_request
 from hpcplane.model.requests import ACTIONS, Request, digest_of
@@ -18,9 +21,6 @@ from hpcplane.store.items import OperationItem, Place, RejectionItem, RequestIte
 from hpcplane.store.store import retry_conflicts
 
 logger = logging.getLogger(__name__)
-
-# `requested_by` of the requests that we send ourselves.
-OURSELVES = "hpcplane"
 
 
 def receive(services: Services, body: str, sender: str | None) -> Operation:
@@ -47,7 +47,10 @@ def admit(services: Services, request: Request, sender: str | None) -> Operation
         dry_run=request.dry_run,
         create_time=timestamp(services.clock()),
     )
-    item = _store_once(services, request, operation)
+    try:
+        item = _store_once(services, request, operation)
+    except RefusedError as refusal:
+        return _reject(services, operation, refusal.error)
     if item.operation.request_hash != operation.request_hash:
         error = Error(
             reason=Reason.KEY_REUSED,
@@ -67,6 +70,7 @@ def _store_once(services: Services, request: Request, operation: Operation) -> O
     store, key = services.store, request.idempotency_key or ""
     if earlier := store.operation(key):
         return earlier
+    _check_sender(services, request, operation.requested_by)
     machine, in_lane = route(request)
     item = OperationItem(operation=operation, machine=machine)
     transaction = store.transaction()
@@ -79,6 +83,15 @@ def _store_once(services: Services, request: Request, operation: Operation) -> O
     put_operation(services, transaction, item)
     transaction.commit()
     return item
+
+
+def _check_sender(services: Services, request: Request, sender: str | None) -> None:
+    # Our keys can be foreseen, and one that was spent beforehand would stop an expiry.
+    if (request.idempotency_key or "").startswith(f"{OURSELVES}/") and not is_ourselves(sender):
+        message = f"Keys that start with {OURSELVES}/ are the control plane's own. Use another."
+        raise RefusedError(invalid("idempotency_key", message))
+    check_outside_lane(services, request, sender)
+    check_cancellation(services, request, sender)
 
 
 @retry_conflicts

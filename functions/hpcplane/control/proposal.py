@@ -5,24 +5,31 @@ Begin and dry runs both come through here, so a plan shows what an operation doe
 
 import hashlib
 from dataclasses import dataclass, field
+from functools import partial
 
+from hpcplane.control import loans, owners
 from hpcplane.control.amendments import amend_records
-from hpcplane.control.clusters import blueprint_of, design_of, holdings_of
+from hpcplane.control.clusters import as_providers_see, blueprint_of, design_of, holdings_of
+from hpcplane.control.finding import first_discovery
 from hpcplane.control.jobs.fit import check_fit
+from hpcplane.control.policy import require_allowed_place
 from hpcplane.control.services import Services
 from hpcplane.engine.blueprint import Blueprint, entry_of
 from hpcplane.engine.holdings import Holdings
 from hpcplane.engine.kind import Owner
 from hpcplane.engine.plan import Planned, plan, scope_of_edit
+from hpcplane.engine.provider import Discovery
 from hpcplane.model import edits, requests
 from hpcplane.model.backends import backend_of, backends
+from hpcplane.model.backends.backend import Backend
 from hpcplane.model.base import Json, epoch_seconds, timestamp
+from hpcplane.model.checks import check_spec
 from hpcplane.model.errors import Reason, RefusedError, invalid
 from hpcplane.model.resources import ResourceRecord
 from hpcplane.model.spec import Spec
 from hpcplane.model.status import ClusterState, Operation
 from hpcplane.providers import load_provider
-from hpcplane.store.items import ClusterItem
+from hpcplane.store.items import BorrowedNetwork, ClusterItem
 
 
 @dataclass
@@ -38,6 +45,8 @@ class Proposal:
     adopted: dict[str, str] = field(default_factory=dict)
     # The addresses whose records were changed in `holdings`, and which Begin must store.
     amended: list[str] = field(default_factory=list)
+    # The cluster whose network a new one takes, as it was read.
+    lender: ClusterItem | None = None
 
 
 def subject_of(services: Services, request: requests.Request) -> ClusterItem | None:
@@ -59,17 +68,23 @@ def propose(
 
     For dry runs: `records` take the place of the stored ones, and a new cluster gets `uid`.
     """
+    sender = operation.requested_by
+    if before is not None:
+        owners.require_owner(services, sender, before)
     check_expectations(request, before)
     adopted: dict[str, str] = {}
+    lender = None
     owner = _new_owner(services, operation, uid)
     if before is not None:
-        cluster = _edited(services, request, before)
+        cluster = _edited(services, request, before, sender)
     elif isinstance(request, requests.WholeSpec):
-        cluster = _created(services, owner, request.spec)
+        cluster, lender = _created(services, operation, owner, request.spec)
     elif isinstance(request, requests.ImportCluster):
-        cluster, adopted = _imported(services, owner, request.source)
+        cluster, adopted = _imported(services, owner, request.source, sender)
     else:
         raise not_found(request.cluster)
+    if before is None:
+        cluster.owner = owners.identity_of(services, sender)
     check_fit(services, request, cluster)
     blueprint, holdings = blueprint_of(services, cluster), holdings_of(services, cluster)
     if records is not None:
@@ -86,7 +101,7 @@ def propose(
     else:
         scope = {*blueprint.resources, *holdings.records, *cluster.unfinished}
     in_scope = {address: step for address, step in planned.items() if address in scope}
-    return Proposal(before, cluster, blueprint, holdings, scope, in_scope, adopted, amended)
+    return Proposal(before, cluster, blueprint, holdings, scope, in_scope, adopted, amended, lender)
 
 
 def not_found(cluster: str) -> RefusedError:
@@ -113,13 +128,20 @@ def _new_owner(services: Services, operation: Operation, uid: str | None) -> Own
     return Owner(name, operation.cluster or "", uid or derived)
 
 
-def _new_cluster(services: Services, owner: Owner, spec: Spec, choices: Json) -> ClusterItem:
+def _new_cluster(
+    services: Services,
+    owner: Owner,
+    spec: Spec,
+    choices: Json,
+    borrowed: BorrowedNetwork | None = None,
+) -> ClusterItem:
     now = timestamp(services.clock())
     return ClusterItem(
         cluster=owner.cluster,
         uid=owner.uid,
         backend=backend_of(spec).name,
-        account=services.deployment.account if spec.provider == "aws" else None,
+        account=spec.account or (services.deployment.account if spec.provider == "aws" else None),
+        borrowed=borrowed,
         generation=1,
         state=ClusterState.CREATING,
         spec=spec,
@@ -129,33 +151,62 @@ def _new_cluster(services: Services, owner: Owner, spec: Spec, choices: Json) ->
     )
 
 
-def _created(services: Services, owner: Owner, spec: Spec) -> ClusterItem:
-    spec = edits.completed(spec, None, services.deployment.region)
+def _completed(services: Services, spec: Spec, before: Spec | None, sender: str | None) -> Spec:
+    spec = edits.completed(spec, before, services.deployment.region)
+    if errors := list(owners.named_without_right(services, sender, spec, before)):
+        raise RefusedError(*errors)
+    # So that naming the deployment's own account is the same as naming none.
+    at_home = spec.account == services.deployment.account
+    return spec.model_copy(update={"account": None}) if at_home else spec
+
+
+def _created(
+    services: Services, operation: Operation, owner: Owner, spec: Spec
+) -> tuple[ClusterItem, ClusterItem | None]:
+    """The new cluster, and the one whose network it shares."""
+    spec = _completed(services, spec, None, operation.requested_by)
+    require_allowed_place(services, spec, "spec")
     _check_expiry(services, spec, None)
+    lender = loans.find_lender(services, operation, spec) if spec.network.from_cluster else None
+    borrowed = loans.borrowed_from(lender) if lender else None
     provider = load_provider(backend_of(spec).name)
-    choices = provider.choose(provider.connect(services.deployment, spec), owner, spec, None)
-    return _new_cluster(services, owner, spec, choices)
+    cloud = provider.connect(services.deployment, spec)
+    choices = provider.choose(cloud, owner, _on_its_network(spec, borrowed), None)
+    return _new_cluster(services, owner, spec, choices, borrowed), lender
+
+
+def _on_its_network(spec: Spec, borrowed: BorrowedNetwork | None) -> Spec:
+    """Back ends have rules for existing networks, which could not be checked until now."""
+    spec = as_providers_see(spec, borrowed)
+    if borrowed and (errors := check_spec(spec)):
+        raise RefusedError(*errors)
+    return spec
 
 
 def _imported(
-    services: Services, owner: Owner, source: requests.ImportSource
+    services: Services, owner: Owner, source: requests.ImportSource, sender: str | None
 ) -> tuple[ClusterItem, dict[str, str]]:
     region = source.region or services.deployment.region
     source = source.model_copy(update={"region": region})
-    for backend in backends().values():
-        if backend.provider != source.provider:
-            continue
+    place = source.model_dump(exclude={"ids"})
+    require_allowed_place(services, Spec.model_validate(place), "source")
+
+    def attempt(backend: Backend) -> Discovery | None:
         provider = load_provider(backend.name)
-        place = {"provider": source.provider, "region": region}
         bare = Spec.model_validate({**place, "scheduler": {"type": backend.schedulers[0]}})
-        if found := provider.discover(provider.connect(services.deployment, bare), owner, source):
-            spec = edits.completed(found.spec, None, region)
-            return _new_cluster(services, owner, spec, found.choices), found.ids
+        return provider.discover(provider.connect(services.deployment, bare), owner, source)
+
+    able = (backend for backend in backends().values() if backend.provider == source.provider)
+    if found := first_discovery(partial(attempt, backend) for backend in able):
+        spec = _completed(services, found.spec, None, sender)
+        return _new_cluster(services, owner, spec, found.choices), found.ids
     message = f"Nothing that can be imported has these ids in {region}. Check them and the Region."
     raise RefusedError.because(Reason.NOT_FOUND, message, "source.ids")
 
 
-def _edited(services: Services, request: requests.Request, before: ClusterItem) -> ClusterItem:
+def _edited(
+    services: Services, request: requests.Request, before: ClusterItem, sender: str | None
+) -> ClusterItem:
     cluster = before.model_copy(update={"update_time": timestamp(services.clock())})
     if isinstance(request, requests.DeleteCluster):
         cluster.generation += not before.deleting
@@ -164,7 +215,7 @@ def _edited(services: Services, request: requests.Request, before: ClusterItem) 
         _check_state(request, before)
         cluster.deleting = False
         if spec := _edited_spec(services, request, before):
-            cluster.spec = edits.completed(spec, before.spec, services.deployment.region)
+            cluster.spec = _completed(services, spec, before.spec, sender)
             cluster.choices = _choices(services, cluster.spec, before)
             cluster.generation += before.deleting or not edits.same_spec(cluster.spec, before.spec)
     busy = ClusterState.UPDATING if cluster.ready_time else ClusterState.CREATING
@@ -206,7 +257,7 @@ def _choices(services: Services, spec: Spec, before: ClusterItem) -> Json:
     if errors := edits.changed_fixed_fields(before.spec, spec, provider.fixed_fields):
         raise RefusedError(*errors)
     _check_expiry(services, spec, before.spec)
-    design = design_of(services, before)
+    design, spec = design_of(services, before), _on_its_network(spec, before.borrowed)
     return provider.choose(provider.connect(services.deployment, spec), design.owner, spec, design)
 
 

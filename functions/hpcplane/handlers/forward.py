@@ -2,6 +2,7 @@
 
 import json
 
+from hpcplane.control.owners import EVENT_ORIGIN, event_origin
 from hpcplane.control.services import Services
 from hpcplane.handlers.runtime import control_client, entry_point, settings
 from hpcplane.model.base import Json
@@ -12,10 +13,13 @@ from hpcplane.model.parsing import envelope_field, open_envelope
 def message_for(event: Json) -> Json:
     """A redelivered event has the same id and so the same key. Intake judges the rest."""
     request = open_envelope(event)
+    # EventBridge names no principal. It sets the account itself, and IAM can pin the source.
+    origin = event_origin(event["account"], event["source"])
     return {
         "MessageBody": json.dumps(request, separators=(",", ":")),
         "MessageGroupId": message_group(envelope_field(request, "cluster")),
         "MessageDeduplicationId": event["id"],
+        "MessageAttributes": {EVENT_ORIGIN: {"DataType": "String", "StringValue": origin}},
     }
 
 

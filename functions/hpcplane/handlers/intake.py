@@ -4,6 +4,7 @@ from aws_lambda_powertools.utilities.batch import SqsFifoPartialProcessor, proce
 from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
 
 from hpcplane.control.intake import receive
+from hpcplane.control.owners import EVENT_ORIGIN, sender_of_message
 from hpcplane.control.services import Services
 from hpcplane.handlers.runtime import entry_point, logger
 from hpcplane.model.base import Json
@@ -11,8 +12,10 @@ from hpcplane.model.base import Json
 
 def take_in(services: Services, event: Json) -> object:
     def take_one(record: SQSRecord) -> None:
+        origin = (record.get("messageAttributes") or {}).get(EVENT_ORIGIN, {}).get("stringValue")
+        sender = sender_of_message(services, record["attributes"].get("SenderId"), origin)
         try:
-            operation = receive(services, record.body, record["attributes"].get("SenderId"))
+            operation = receive(services, record.body, sender)
         except Exception:
             logger.exception("The message will be delivered again")
             raise

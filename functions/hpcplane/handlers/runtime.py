@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, wraps
+from functools import cache, lru_cache, wraps
 from typing import Any
 
 import boto3
@@ -18,9 +18,11 @@ from pydantic import BaseModel, ConfigDict
 
 from hpcplane.control.services import Services
 from hpcplane.engine.provider import Deployment
+from hpcplane.handlers.accounts import AccountKeys, Keys
 from hpcplane.handlers.adapters import EventBridge, StepFunctions
 from hpcplane.handlers.rules import EventRules
 from hpcplane.model.base import Json
+from hpcplane.providers.aws.cloud import Aws
 from hpcplane.store.dynamodb import DynamoTable
 from hpcplane.store.store import Store
 
@@ -56,6 +58,9 @@ class Settings(BaseModel):
     queue_url: str
     machine_arn_prefix: str
     cloud_endpoint: str = ""
+    account_role_prefix: str = ""
+    account_access: str = "read"
+    aws_lambda_function_name: str = "hpcplane"
     claim_grace_seconds: float
     debounce_seconds: float
 
@@ -65,9 +70,20 @@ def settings() -> Settings:
     return Settings.model_validate(dict(os.environ))
 
 
-@cache
-def _client(service: str, region: str, endpoint: str, config: Config) -> Any:
-    return boto3.client(service, region_name=region, endpoint_url=endpoint or None, config=config)
+# Bounded, since other accounts' clients are made again whenever their keys are.
+@lru_cache(maxsize=128)
+def _client(
+    service: str, region: str, endpoint: str, config: Config, keys: Keys | None = None
+) -> Any:
+    return boto3.client(
+        service,
+        region_name=region,
+        endpoint_url=endpoint or None,
+        config=config,
+        aws_access_key_id=keys and keys.access_key_id,
+        aws_secret_access_key=keys and keys.secret_access_key,
+        aws_session_token=keys and keys.session_token,
+    )
 
 
 def control_client(service: str) -> Any:
@@ -76,8 +92,17 @@ def control_client(service: str) -> Any:
 
 
 def _cloud_client(service: str, region: str, account: str) -> Any:
+    keys = None if account == settings().account_id else _account_keys().of(account)
     with _making_client:
-        return _client(service, region, settings().cloud_endpoint, _CLOUD_CALLS)
+        return _client(service, region, settings().cloud_endpoint, _CLOUD_CALLS, keys)
+
+
+@cache
+def _account_keys() -> AccountKeys:
+    given = settings()
+    home = Aws(_deployment(), given.aws_region, given.account_id)
+    role = f"{given.account_role_prefix}-{given.account_access}"
+    return AccountKeys(home, role, given.aws_lambda_function_name[:64], time.time)
 
 
 class _OnFirstUse:
@@ -97,9 +122,9 @@ def _record_metric(name: str, value: float) -> None:
     metrics.flush_metrics()
 
 
-def _services(context: LambdaContext) -> Services:
+def _deployment() -> Deployment:
     given = settings()
-    deployment = Deployment(
+    return Deployment(
         name=given.deployment,
         account=given.account_id,
         region=given.aws_region,
@@ -107,6 +132,10 @@ def _services(context: LambdaContext) -> Services:
         aws_client=_cloud_client,
         settings=os.environ,
     )
+
+
+def _services(context: LambdaContext) -> Services:
+    given, deployment = settings(), _deployment()
     return Services(
         store=Store(DynamoTable(_OnFirstUse("dynamodb"), given.table_name)),
         deployment=deployment,

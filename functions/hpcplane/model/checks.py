@@ -78,14 +78,16 @@ def _check_labels(spec: Spec) -> Iterator[Error]:
 
 def _check_network(network: Network) -> Iterator[Error]:
     yield from check_distinct(network.zones, "spec.network.zones")
-    if network.existing is None:
+    if network.existing:
+        yield from check_distinct(network.existing.subnet_ids, "spec.network.existing.subnet_ids")
+    elif not network.from_cluster:
         return
-    yield from check_distinct(network.existing.subnet_ids, "spec.network.existing.subnet_ids")
-    for field in ("cidr", "zones", "internet"):
+    given = "from_cluster" if network.from_cluster else "existing"
+    for field in ("cidr", "zones", "internet", *["existing"] * (given != "existing")):
         if getattr(network, field) != Network.model_fields[field].default:
             yield invalid(
                 f"spec.network.{field}",
-                f"An existing network is used as it is. Remove {field}, or remove `existing`.",
+                f"An existing network is used as it is. Remove {field}, or remove `{given}`.",
             )
 
 

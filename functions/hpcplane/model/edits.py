@@ -11,7 +11,7 @@ from hpcplane.model.explain import suggestion
 from hpcplane.model.parsing import validate
 from hpcplane.model.spec import Spec
 
-_ALWAYS_FIXED = ("provider", "region", "scheduler.type")
+_ALWAYS_FIXED = ("provider", "region", "account", "scheduler.type", "network.from_cluster")
 # Maps whose keys are the user's own words, and not field names in some spelling.
 _FREE_FORM = frozenset({"shares", "labels", "environment", "settings", "node_unit"})
 
@@ -76,9 +76,10 @@ def completed(spec: Spec, before: Spec | None, default_region: str) -> Spec:
     """The spec as it is stored, with its Region and scheduler named, once it passes the checks."""
     scheduler = spec.scheduler.model_copy(update={"type": spec.scheduler_type})
     region = spec.region or (before.region if before else default_region)
-    spec = spec.model_copy(update={"region": region, "scheduler": scheduler})
+    account = spec.account or (before.account if before else None)
+    spec = spec.model_copy(update={"region": region, "account": account, "scheduler": scheduler})
     errors = check_spec(spec)
-    if (size := len(spec.model_dump_json(exclude_defaults=True))) > limits.SPEC_BYTES:
+    if (size := len(spec.model_dump_json(exclude_defaults=True).encode())) > limits.SPEC_BYTES:
         message = f"The spec would have {size} bytes; the limit is {limits.SPEC_BYTES}. Shorten it."
         errors.append(invalid("spec", message))
     if errors:

@@ -158,6 +158,8 @@ class TriggerStatus(Stored):
 class Cluster(Stored):
     name: str
     uid: str
+    # Who made it, as SQS reported the sender.
+    owner: str | None = None
     generation: int
     state: ClusterState
     reconciling: bool

@@ -9,7 +9,7 @@ from hpcplane.model.base import Json, Revised, Stored, epoch_seconds, timestamp
 from hpcplane.model.errors import Error
 from hpcplane.model.jobs import Job
 from hpcplane.model.resources import ResourceRecord
-from hpcplane.model.spec import Spec
+from hpcplane.model.spec import ExistingNetwork, Spec
 from hpcplane.model.status import (
     ClusterState,
     Drift,
@@ -26,7 +26,7 @@ FORMAT = 1
 
 # The index's partitions.
 DUE = "DUE"  # What the sweep must look at, by time.
-FLEET = "FLEET"  # Live clusters, by back end and Region.
+FLEET = "FLEET"  # Live clusters, by back end, account and Region.
 EVENTS = "EVENTS"  # Published events, by time.
 
 EVENT_LOG_SECONDS = 14 * 86_400
@@ -146,6 +146,13 @@ class Place(OfCluster):
         return f"{self.place:010d}"
 
 
+class BorrowedNetwork(Stored):
+    """What `network.from_cluster` stood for when the cluster was made."""
+
+    lender_uid: str
+    existing: ExistingNetwork
+
+
 class ClusterItem(OfCluster):
     sort = "CLUSTER"
 
@@ -153,6 +160,8 @@ class ClusterItem(OfCluster):
     backend: str
     # The AWS account that holds its resources. None on other providers.
     account: str | None = None
+    owner: str | None = None
+    borrowed: BorrowedNetwork | None = None
     generation: int
     state: ClusterState
     # Stored with every default, so that a later release's defaults change nothing.
@@ -170,7 +179,7 @@ class ClusterItem(OfCluster):
     expire_time: str | None = None
 
     def listing(self) -> Key | None:
-        return FLEET, f"{self.backend}#{self.spec.region}#{self.cluster}"
+        return FLEET, f"{self.backend}#{self.account or ''}#{self.spec.region}#{self.cluster}"
 
 
 class Tombstone(ClusterItem):
@@ -183,6 +192,54 @@ class Tombstone(ClusterItem):
 
     def listing(self) -> Key | None:
         return None
+
+
+class Loan(OfCluster):
+    """Kept with the lender for as long as the borrower exists."""
+
+    sort = "LOAN#"
+
+    uid: str
+    borrower: str
+
+    def suffix(self) -> str:
+        return f"{self.uid}#{self.borrower}"
+
+
+class LoanFence(OfCluster):
+    """Written with each new loan, so that whoever counted the loans can tell that one was added."""
+
+    sort = "LOANS"
+
+
+def owner_partition(owner: str | None) -> str:
+    return f"OWNER#{owner or ''}"
+
+
+class OwnedCluster(Item):
+    """What a cluster counts against its owner's limits, until it is gone."""
+
+    sort = "OWNED#"
+
+    owner: str | None
+    cluster: str
+    nodes: int = 0
+
+    @property
+    def key(self) -> Key:
+        return owner_partition(self.owner), self.sort + self.cluster
+
+
+class OwnerFence(Item):
+    """Written by each request that takes more of a limit, so that two cannot take the same room."""
+
+    sort = "FENCE"
+
+    owner: str | None
+
+    @property
+    def key(self) -> Key:
+        return owner_partition(self.owner), self.sort
 
 
 class ResourceItem(OfCluster):

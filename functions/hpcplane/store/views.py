@@ -56,6 +56,7 @@ def read_cluster(store: Store, name: str) -> Cluster | None:
     return Cluster(
         name=name,
         uid=item.uid,
+        owner=item.owner,
         generation=item.generation,
         state=item.state,
         reconciling=item.draining or catching_up or item.state not in _SETTLED,

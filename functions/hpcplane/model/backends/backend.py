@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from pydantic import BaseModel
@@ -29,6 +30,16 @@ class Backend:
     # `module:attribute` of its `engine.provider.Provider`, imported only when used.
     implementation: str
 
+    @cached_property
+    def honoured(self) -> frozenset[str]:
+        """Its own fields, and those that the control plane honours for it."""
+        fields = {*self.fields, *COMMON_FIELDS}
+        if "network.existing" in fields:
+            fields.add("network.from_cluster")
+        if self.provider == "aws":
+            fields.add("account")
+        return frozenset(fields)
+
     def unsupported(self, spec: Spec) -> Iterator[Error]:
         """An error for each field that is not at its default and that we cannot honour."""
         return self._walk(spec, "", "spec")
@@ -45,7 +56,7 @@ class Backend:
             yield invalid((error.path or "").lstrip("."), error.message)
 
     def _walk(self, value: Any, pattern: str, path: str) -> Iterator[Error]:
-        honoured = self.fields | COMMON_FIELDS
+        honoured = self.honoured
         if pattern in honoured:
             return
         if pattern and not any(field.startswith(f"{pattern}.") for field in honoured):

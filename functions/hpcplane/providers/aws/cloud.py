@@ -1,7 +1,7 @@
 """Calls to AWS, with boto3's errors translated once."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from botocore.exceptions import (
@@ -16,6 +16,7 @@ from hpcplane.engine.faults import CloudError, DeniedError, InDoubtError, NotYet
 from hpcplane.engine.provider import Deployment
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason
+from hpcplane.model.spec import Spec
 
 _THROTTLED = frozenset(
     {"RequestLimitExceeded", "Throttling", "ThrottlingException", "TooManyRequestsException"}
@@ -32,6 +33,13 @@ class Aws:
     region: str
     account: str
 
+    @classmethod
+    def of(cls, deployment: Deployment, spec: Spec) -> "Aws":
+        account = spec.account or deployment.account
+        if account != deployment.account:
+            deployment = _as_seen_in(account, deployment)
+        return cls(deployment, spec.region or deployment.region, account)
+
     def call(
         self,
         service: str,
@@ -46,6 +54,7 @@ class Aws:
         `ignore` and `retry_on` hold error codes or, for Batch, pieces of messages. An ignored
         error gives `{}`; one to retry on raises NotYetError.
         """
+        self._require_allowed_account()
         client = self.deployment.aws_client(service, self.region, self.account)
         try:
             response: Json = getattr(client, operation)(**parameters)
@@ -75,6 +84,25 @@ class Aws:
             if not page.get(token[1]):
                 return
             parameters[token[0]] = page[token[1]]
+
+    def _require_allowed_account(self) -> None:
+        allowed = self.deployment.settings.get("ALLOWED_ACCOUNTS", "").split(",")
+        if self.account not in (self.deployment.account, *allowed):
+            raise DeniedError(
+                f"Account {self.account} is not among the deployment's AllowedAccounts. "
+                "Have it added.",
+                reason=Reason.NOT_ALLOWED,
+            )
+
+
+def _as_seen_in(account: str, deployment: Deployment) -> Deployment:
+    """With the boundary and the writing role that account-role.yaml makes there."""
+    settings, iam = deployment.settings, f"arn:{deployment.partition}:iam::{account}"
+    prefix = settings.get("ACCOUNT_ROLE_PREFIX", f"{deployment.name}-{deployment.region}")
+    there = {"STEP_ROLE_ARN": f"{iam}:role/{prefix}-write"}
+    if boundary := settings.get("NODE_BOUNDARY_ARN"):
+        there["NODE_BOUNDARY_ARN"] = f"{iam}:{boundary.rpartition(':')[2]}"
+    return replace(deployment, settings={**settings, **there})
 
 
 def _matches(error: ClientError, patterns: Collection[str]) -> bool:

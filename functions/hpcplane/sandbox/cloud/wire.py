@@ -16,8 +16,9 @@ from werkzeug import Request, Response
 
 from hpcplane.sandbox.cloud.calls import ApiError, Call, Json
 from hpcplane.sandbox.cloud.cloud import DEFAULT_ACCOUNT
+from hpcplane.sandbox.cloud.sts import account_of
 
-_SCOPE = re.compile(r"Credential=[^/]*/\d+/([\w-]+)/([\w-]+)/aws4_request")
+_SCOPE = re.compile(r"Credential=([^/]*)/\d+/([\w-]+)/([\w-]+)/aws4_request")
 _SIGNING_NAMES = {
     "elasticfilesystem": "efs",
     "states": "stepfunctions",
@@ -59,7 +60,9 @@ def _protocol(service: str) -> str:
 def address(request: Request) -> Call:
     """Who is called, from the request's signature. The parameters are left unread."""
     scope = _SCOPE.search(request.headers.get("Authorization", ""))
-    region, service = scope.groups() if scope else ("us-east-1", "s3")  # as presigned URLs are
+    key, region, service = scope.groups() if scope else ("", "us-east-1", "s3")  # as if presigned
+    if account := account_of(key):
+        request.environ["HTTP_X_MOTO_ACCOUNT_ID"] = account  # Where moto looks too.
     service = _SIGNING_NAMES.get(service, service)
     protocol = _protocol(service)
     if protocol in ("ec2", "query"):

@@ -38,7 +38,10 @@ class BatchProvider(Provider[Aws]):
         self.kinds = {kind.name: kind for kind in _KINDS}
 
     def connect(self, deployment: Deployment, spec: Spec) -> Aws:
-        return Aws(deployment, spec.region or deployment.region, deployment.account)
+        return Aws.of(deployment, spec)
+
+    def place(self, spec: Spec) -> tuple[str | None, ...]:
+        return spec.account, spec.region
 
     def choose(self, cloud: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:
         return choose(cloud, owner, spec, before)

@@ -1,0 +1,142 @@
+"""Who sent a request, and what `OwnersOnly` lets them do."""
+
+import re
+from collections.abc import Iterator
+from urllib.parse import quote
+
+from hpcplane.control.parameters import listed
+from hpcplane.control.services import Services
+from hpcplane.model import requests
+from hpcplane.model.errors import Error, Reason, RefusedError
+from hpcplane.model.spec import Spec
+from hpcplane.store.items import Alias, ClusterItem, ResourceItem, RetainedItem
+
+# `requested_by` of the requests that we send ourselves. A trigger's is this, a slash and more.
+OURSELVES = "hpcplane"
+EXPIRY_KEY_PREFIX = f"{OURSELVES}/expire/"
+# The message attribute in which the forward function says where an event came from.
+EVENT_ORIGIN = "event_origin"
+
+# An account's number or a user's or role's id, and perhaps a session. None can be OURSELVES.
+_SENDER_ID = re.compile(r"[A-Z0-9]+(:.+)?")
+
+
+def event_origin(account: str, source: str) -> str:
+    return f"{account}/{quote(source, safe='/:')}"
+
+
+def sender_of_message(services: Services, sender_id: str | None, origin: str | None) -> str | None:
+    """Anyone can put an origin on a message, so only the forward function's counts."""
+    if sender_id is None or not _SENDER_ID.fullmatch(sender_id):
+        return None
+    forwarded = sender_id.partition(":")[0] == services.deployment.settings.get("FORWARD_ROLE_ID")
+    return f"event:{origin or 'unknown'}" if forwarded else sender_id
+
+
+def is_ourselves(sender: str | None) -> bool:
+    return sender is not None and sender.partition("/")[0] == OURSELVES
+
+
+def identity_of(services: Services, sender: str | None) -> str | None:
+    """Whoever assumes a role may usually choose the session's name, so the role is the owner."""
+    if sender is None or sender.startswith("event:"):
+        return sender
+    principal = sender.partition(":")[0]
+    return sender if principal in listed(services, "PERSONAL_ROLES") else principal
+
+
+def is_administrator(services: Services, sender: str | None) -> bool:
+    identity = identity_of(services, sender) or ""
+    names = {identity, identity.partition(":")[0]}
+    return is_ourselves(sender) or not names.isdisjoint(listed(services, "ADMINISTRATORS"))
+
+
+def is_restricted(services: Services, sender: str | None) -> bool:
+    owners_only = services.deployment.settings.get("OWNERS_ONLY") == "true"
+    return owners_only and not is_administrator(services, sender)
+
+
+def require_owner(services: Services, sender: str | None, cluster: ClusterItem) -> None:
+    if _is_stranger(services, sender, cluster.owner):
+        what = f"Cluster {cluster.cluster}"
+        raise RefusedError(_not_owner(services, sender, cluster.owner, what, "cluster"))
+
+
+def check_outside_lane(services: Services, request: requests.Request, sender: str | None) -> None:
+    """For jobs and cancellations, which Begin never sees. Raises RefusedError."""
+    about_jobs = isinstance(request, requests.SubmitJob | requests.Cancellation)
+    if not (about_jobs and is_restricted(services, sender)):
+        return
+    store = services.store
+    cluster = store.cluster(request.cluster)
+    if isinstance(request, requests.Cancellation):
+        target = store.operation(request.target)
+        asker = identity_of(services, target.operation.requested_by) if target else None
+        if not _is_stranger(services, sender, asker):
+            return
+        if cluster is None:  # Its create may be waiting in the lane.
+            what = f"Request {request.target}"
+            message = f"{what} is not one of yours. Check the key, or ask an administrator."
+            raise RefusedError.because(Reason.NOT_OWNER, message, "target")
+    if cluster:
+        require_owner(services, sender, cluster)
+
+
+def named_without_right(
+    services: Services, sender: str | None, spec: Spec, before: Spec | None
+) -> Iterator[Error]:
+    """Naming another owner's network or storage by its id would open it to the sender's nodes."""
+    if not is_restricted(services, sender):
+        return
+    earlier = _named_ids(before) if before else {}
+    for id_, path in _named_ids(spec).items():
+        for maker in () if id_ in earlier else _makers(services, id_):
+            if _is_stranger(services, sender, maker.owner):
+                what = f"{id_}, made for cluster {maker.cluster},"
+                yield _not_owner(services, sender, maker.owner, what, path)
+
+
+def _named_ids(spec: Spec) -> dict[str, str]:
+    named = {
+        storage.existing_id: f"spec.storage.{name}.existing_id"
+        for name, storage in spec.storage.items()
+        if storage.existing_id
+    }
+    if existing := spec.network.existing:
+        ids = (existing.vpc_id, *existing.subnet_ids, *existing.security_group_ids)
+        named |= dict.fromkeys(ids, "spec.network.existing")
+    return named
+
+
+def _makers(services: Services, id_: str) -> Iterator[ClusterItem]:
+    """The cluster that has this object as its own, or that left it behind."""
+    store = services.store
+    if retained := store.get(RetainedItem, ("RETAINED", RetainedItem.sort + id_)):
+        if maker := store.cluster_or_tombstone(
+            retained.storage.cluster, retained.storage.cluster_uid
+        ):
+            yield maker
+        return
+    for alias in store.query(Alias, f"ALIAS#{id_}"):
+        if cluster := store.cluster(alias.cluster):
+            item = store.of_cluster(ResourceItem, alias.cluster, f"{cluster.uid}#{alias.address}")
+            if item and any(each.owned and each.id == id_ for each in item.record.live()):
+                yield cluster
+
+
+def _is_stranger(services: Services, sender: str | None, owner: str | None) -> bool:
+    if not is_restricted(services, sender):
+        return False
+    return owner is None or owner != identity_of(services, sender)
+
+
+def _not_owner(
+    services: Services, sender: str | None, owner: str | None, what: str, path: str
+) -> Error:
+    return Error(
+        reason=Reason.NOT_OWNER,
+        path=path,
+        message=f"{what} belongs to {owner or 'no known sender'}, and this request came from "
+        f"{identity_of(services, sender) or 'an unknown sender'}. Ask that owner, or one of the "
+        "deployment's Administrators, to send it.",
+    )

@@ -3,6 +3,7 @@
 from hpcplane.client.client import Client, Plan
 from hpcplane.client.errors import OperationError, StackError
 from hpcplane.client.files import read_files
+from hpcplane.client.shares import shares_in
 from hpcplane.client.submissions import Submission
 from hpcplane.model.errors import RefusedError
 
@@ -14,4 +15,5 @@ __all__ = [
     "StackError",
     "Submission",
     "read_files",
+    "shares_in",
 ]

@@ -6,11 +6,14 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
+from hpcplane.client.connections import Connection, ways_in
 from hpcplane.client.dead_letters import DeadLetter, DeadLetters, peek, redrive
 from hpcplane.client.errors import NO_STACK, OperationError, StackError, error_of, not_found
+from hpcplane.client.finding import find_all
 from hpcplane.client.jobs import Jobs
 from hpcplane.client.logs import read_logs
 from hpcplane.client.plans import net_changes
+from hpcplane.client.shares import live_shares
 from hpcplane.client.stack import Stack
 from hpcplane.client.submissions import (
     AnyRequest,
@@ -22,13 +25,17 @@ from hpcplane.client.submissions import (
     is_key,
     with_keys,
 )
+from hpcplane.client.workflow_tools import settings_for
 from hpcplane.model.base import Json, Stored, timestamp
 from hpcplane.model.errors import Error, Reason, RefusedError, invalid
 from hpcplane.model.explain import printable
+from hpcplane.model.parsing import validate
 from hpcplane.model.queries import Answer
 from hpcplane.model.request_files import Validation
 from hpcplane.model.requests import Request
 from hpcplane.model.schema import json_schema
+from hpcplane.model.search import Findings, Search
+from hpcplane.model.shares import Shares
 from hpcplane.model.status import Change, Cluster, Drift, Operation, OperationState, RetainedStorage
 from hpcplane.store import views
 from hpcplane.store.store import Store
@@ -199,6 +206,33 @@ class Client:
                 return
             after = next_after
             self._sleep(1)
+
+    def find(self, what: str, **filters: object) -> Findings:
+        """Clusters, networks, subnets, machine types or job templates, whoever made them.
+
+        The filters are the fields of `Search`. A back end that cannot be searched is in `errors`.
+        """
+        given = {name: value for name, value in filters.items() if value is not None}
+        return find_all(self.query, validate(Search, {"what": what.replace("-", "_"), **given}))
+
+    def shares(self, cluster: str, queue: str | None = None) -> Shares:
+        """Entitlements, use and the reserve. If use cannot be read, `error` says why."""
+        return live_shares(self.query, self.get(cluster), queue)
+
+    def connect(
+        self,
+        cluster: str,
+        format: str | None = None,
+        *,
+        queue: str | None = None,
+        share: str | None = None,
+    ) -> Connection:
+        """How to get in, or with a format, the settings for `nextflow` or `snakemake`."""
+        if format is not None:
+            return settings_for(self.get(cluster), format, queue, share)
+        if queue is not None or share is not None:
+            raise RefusedError(invalid("format", "A queue or share goes with a format. Give one."))
+        return ways_in(self.get(cluster))
 
     def query(self, name: str, **arguments: object) -> Json:
         """Asks the stack something that only the cluster's provider knows. Nothing is stored."""

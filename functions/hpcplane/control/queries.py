@@ -7,8 +7,10 @@ asks again with those notes.
 
 from collections.abc import Callable
 
+from hpcplane.control.finding import find
 from hpcplane.control.jobs.output import job_logs
 from hpcplane.control.services import Services
+from hpcplane.control.share_use import share_use
 from hpcplane.engine.faults import CloudError, DeniedError
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, RefusedError, invalid
@@ -16,7 +18,9 @@ from hpcplane.model.parsing import validate
 from hpcplane.model.queries import Answer, Question
 
 QUERIES: dict[str, Callable[[Services, Json, Json], Json]] = {
+    "find": find,
     "job_logs": job_logs,
+    "share_use": share_use,
 }
 
 

@@ -4,6 +4,7 @@ from pydantic import Field
 
 from hpcplane.model.base import Count, Input, Json, Key, Line, Name, Stored
 from hpcplane.model.errors import Error
+from hpcplane.model.search import Found, Search
 
 
 class Question(Input):
@@ -37,3 +38,22 @@ class JobLogs(Stored):
     text: str
     # The files that the job was told to write to instead.
     files: list[str] = Field(default_factory=list)
+
+
+class FindQuery(Input):
+    backend: Line
+    search: Search
+    after: str | None = None
+    """The last id of the page before."""
+
+
+class FoundPage(Stored):
+    """In the order of their ids."""
+
+    found: list[Found]
+    more: bool
+
+
+class ShareUseQuery(Input):
+    cluster: Name
+    queue: Name

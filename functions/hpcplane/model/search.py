@@ -1,11 +1,12 @@
 """Finding what a provider holds, whoever made it."""
 
 from fnmatch import fnmatchcase
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from hpcplane.model.base import Choice, Identifier, Input, Json, Line, Stored
+from hpcplane.model.errors import Error
 from hpcplane.model.spec import ProviderName, Region
 
 Sought = Literal["clusters", "networks", "subnets", "machine_types", "job_templates"]
@@ -24,10 +25,19 @@ class Found(Stored):
     details: Json = Field(default_factory=dict)
 
 
+class Findings(Stored):
+    found: list[Found]
+    # One for each back end that could not be searched, with its name as `backend`.
+    errors: list[Error]
+
+
 class Search(Input):
     what: Choice[Sought]
     provider: ProviderName = "aws"
     region: Region | None = None
+    """Default on AWS: the deployment's."""
+    account: Annotated[str, Field(pattern=r"^[0-9]{12}$")] | None = None
+    """As in a spec."""
     ids: list[Identifier] = Field(default=[], max_length=100)
     name: Line | None = None
     """A pattern in which `*` matches any text and `?` one character."""
@@ -38,7 +48,7 @@ class Search(Input):
     def admits(self, found: Found) -> bool:
         return (
             (not self.ids or found.id in self.ids)
-            and (self.name is None or fnmatchcase(found.name, self.name))
+            and (self.name is None or fnmatchcase(found.name, self.name.replace("[", "[[]")))
             and (self.status is None or found.status.lower() == self.status.lower())
             and (self.zone is None or self.zone in found.zones)
             and self.network in (None, found.network)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from hpcplane.cli import show, show_jobs
 from hpcplane.cli.arguments import Commands, UsageError, add_files
-from hpcplane.cli.commands.local import add_faults
+from hpcplane.cli.commands.local import add_faults, add_slurm
 from hpcplane.cli.context import Context, Exit
 from hpcplane.cli.outcome import exit_code
 
@@ -30,6 +30,7 @@ def register(commands: Commands) -> None:
     )
     add_files(parser)
     add_faults(parser)
+    add_slurm(parser)
 
 
 def run(context: Context) -> Exit:
@@ -43,7 +44,8 @@ def run(context: Context) -> Exit:
     requests = context.requests()
     with ExitStack() as cleanup:
         with out.busy("Starting a sandbox..."):
-            sandbox = cleanup.enter_context(local.throwaway(faults=context.options.faults))
+            starting = local.throwaway(faults=context.options.faults, slurm=context.options.slurm)
+            sandbox = cleanup.enter_context(starting)
         stack, operations = Stack.in_sandbox(sandbox), []
         jobs: dict[str, JobStatus] = {}
         waves = list(in_waves(requests))

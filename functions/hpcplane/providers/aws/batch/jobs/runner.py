@@ -11,6 +11,7 @@ from hpcplane.model.backends.aws_batch_jobs import check_job
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Reason
 from hpcplane.model.jobs import Job
+from hpcplane.model.shares import UNNAMED
 from hpcplane.providers.aws import tags
 from hpcplane.providers.aws.batch.jobs import reports, sizing
 from hpcplane.providers.aws.batch.jobs.definition import check_size, definition
@@ -110,6 +111,26 @@ class BatchRunner(JobRunner[Aws]):
         # Also by name, since a lost answer may have left a second revision.
         for arn in {*_definitions(cloud, submission), *([known] if known else [])}:
             cloud.call("batch", "deregister_job_definition", jobDefinition=arn)
+
+    def share_use(self, cloud: Aws, design: Design, outputs: Json, queue: str) -> Json | None:
+        if not (arn := outputs.get("queues", {}).get(queue, {}).get("arn")):
+            return None
+        snapshot = cloud.call("batch", "get_job_queue_snapshot", jobQueue=arn)
+        if (use := snapshot.get("queueUtilization")) is None:
+            return None
+        by_share = use.get("fairshareUtilization", {})
+        cpus = {
+            each["shareIdentifier"]: _vcpus(each.get("capacityUsage", []))
+            for each in by_share.get("topCapacityUtilization", [])
+        }
+        # Batch names only the 20 shares that hold most.
+        if by_share.get("activeShareCount", 0) > len(cpus):
+            cpus[UNNAMED] = max(0, _vcpus(use.get("totalCapacityUsage", [])) - sum(cpus.values()))
+        return cpus
+
+
+def _vcpus(usage: list[Json]) -> float:
+    return sum(each["quantity"] for each in usage if each["capacityUnit"].upper() == "VCPU")
 
 
 def _name(submission: Submission) -> str:

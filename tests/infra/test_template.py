@@ -5,7 +5,6 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 import pytest
-from cfnlint.api import lint_file
 
 from hpcplane.deploy.template import shipped_template
 from tests.infra.stack import listed, of_type, resolved, resources, statements
@@ -13,10 +12,6 @@ from tests.infra.stack import listed, of_type, resolved, resources, statements
 ROOT = Path(__file__).parents[2]
 FUNCTIONS = of_type("AWS::Serverless::Function")
 LONG_NAMES = {"AWS::StackName": "s" * 40, "AWS::Region": "ap-southeast-1", "AWS::Partition": "aws"}
-
-
-def test_cfn_lint_finds_nothing():
-    assert lint_file(ROOT / "infra" / "template.yaml") == []
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)

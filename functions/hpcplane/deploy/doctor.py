@@ -46,7 +46,8 @@ def _listed(aws: Clients, service: str, operation: str, path: str, **params: Any
     client = aws(service)
     if not client.can_paginate(operation):
         return list(getattr(client, operation)(**params)[path])
-    return list(client.get_paginator(operation).paginate(**params).search(f"{path}[]"))
+    found = client.get_paginator(operation).paginate(**params).search(f"{path}[]")
+    return [each for each in found if each is not None]  # None is a page without the list.
 
 
 def _count(service: str, operation: str, path: str) -> Callable[[Clients], int]:

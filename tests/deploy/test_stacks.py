@@ -1,0 +1,161 @@
+"""What CloudFormation and S3 do and the emulator does not: delays, pages and stuck stacks."""
+
+from datetime import UTC, datetime
+
+import boto3
+import pytest
+from botocore.stub import ANY, Stubber
+
+from hpcplane.cli.main import execute
+from hpcplane.deploy import leftovers
+from hpcplane.deploy.bucket import Bucket
+from hpcplane.deploy.errors import DeployError
+from hpcplane.deploy.installer import Installer
+from hpcplane.deploy.stacks import ChangeSet, CloudFormationStack
+from hpcplane.deploy.template import shipped_template
+
+NOW = datetime(2030, 1, 1, tzinfo=UTC)
+OWNER = "123456789012"
+
+
+class Scripted:
+    def __init__(self, service, region="us-east-1"):
+        self.client = boto3.client(service, region, endpoint_url="https://127.0.0.1:9")
+        self.stubber = Stubber(self.client)
+        self.stubber.activate()
+
+    def answer(self, operation, expected=None, **response):
+        self.stubber.add_response(operation, response, expected)
+
+    def status(self, status):
+        stack = {"StackId": "id", "StackName": "ours", "CreationTime": NOW, "StackStatus": status}
+        self.answer("describe_stacks", Stacks=[stack])
+
+    def stack(self, **settings):
+        return CloudFormationStack(self.client, "ours", sleep=lambda _: None, **settings)
+
+
+@pytest.fixture
+def aws():
+    scripted = Scripted("cloudformation")
+    yield scripted
+    scripted.stubber.assert_no_pending_responses()
+
+
+def change(name, **fields):
+    return {"ResourceChange": {"LogicalResourceId": name, "ResourceType": "type", **fields}}
+
+
+def event(name, status, reason=""):
+    fields = {"LogicalResourceId": name, "ResourceStatus": status, "ResourceStatusReason": reason}
+    return {"StackId": "id", "EventId": "id", "StackName": "ours", "Timestamp": NOW, **fields}
+
+
+def test_every_page_of_a_slow_change_set_is_shown(aws):
+    aws.answer("create_change_set", Id="set", StackId="id")
+    aws.answer("describe_change_set", Status="CREATE_PENDING")
+    first = [change("A", Action="Modify", Replacement="Conditional")]
+    aws.answer("describe_change_set", Status="CREATE_COMPLETE", Changes=first, NextToken="more")
+    second = [change("B", Action="Modify", Replacement="True")]
+    aws.answer("describe_change_set", {"ChangeSetName": "set", "NextToken": "more"}, Changes=second)
+    changes = aws.stack().propose("UPDATE", "https://template").changes
+    assert [(c.resource, c.action) for c in changes] == [("A", "may replace"), ("B", "replace")]
+
+
+def test_an_empty_change_set_of_a_transformed_template_is_no_failure(aws):
+    aws.answer("create_change_set", Id="set", StackId="id")
+    reason = "No updates are to be performed."
+    aws.answer("describe_change_set", Status="FAILED", StatusReason=reason)
+    aws.answer("delete_change_set")
+    aws.status("UPDATE_COMPLETE")
+    assert aws.stack().propose("UPDATE", "https://template") is None
+
+
+def test_a_rollback_is_waited_for_and_only_its_own_causes_are_given(aws):
+    aws.answer("execute_change_set")
+    aws.answer("describe_change_set", ExecutionStatus="AVAILABLE")
+    for status in ("UPDATE_ROLLBACK_COMPLETE_CLEANUP_IN_PROGRESS", "UPDATE_ROLLBACK_COMPLETE"):
+        aws.answer("describe_change_set", ExecutionStatus="EXECUTE_FAILED")
+        aws.status(status)
+    events = [
+        event("ours", "UPDATE_ROLLBACK_IN_PROGRESS"),
+        event("Other", "UPDATE_FAILED", "Resource update cancelled"),
+        event("StepRole", "UPDATE_FAILED", "not authorized"),
+        event("ours", "UPDATE_IN_PROGRESS"),
+        event("Table", "UPDATE_FAILED", "last week"),
+    ]
+    aws.answer("describe_stack_events", StackEvents=events)
+    with pytest.raises(DeployError) as raised:
+        aws.stack().execute(ChangeSet("set", "id", []))
+    assert str(raised.value).splitlines()[1:] == ["StepRole: not authorized"]
+
+
+def test_a_timeout_ends_the_wait_and_not_the_change(aws):
+    aws.answer("execute_change_set")
+    aws.answer("describe_change_set", ExecutionStatus="EXECUTE_IN_PROGRESS")
+    with pytest.raises(DeployError, match="goes on"):
+        aws.stack(timeout_seconds=0.01).execute(ChangeSet("set", "id", []))
+
+
+@pytest.mark.parametrize(
+    ("status", "remedy"),
+    [
+        ("UPDATE_IN_PROGRESS", "when that has ended"),
+        ("UPDATE_ROLLBACK_FAILED", "continue-update-rollback --stack-name ours"),
+        ("DELETE_FAILED", "delete-stack --stack-name ours"),
+    ],
+)
+def test_a_stack_that_takes_no_change_is_explained_before_any_build(aws, status, remedy):
+    aws.status(status)
+    if status.endswith("FAILED"):
+        aws.answer("get_template", TemplateBody="Description: hpcplane, as sam deploys it")
+    with pytest.raises(DeployError, match=remedy):
+        Installer(None, aws.stack(), shipped_template()).deploy({}, code=None)
+
+
+def test_a_bucket_of_another_account_is_never_used():
+    s3 = Scripted("s3")
+    ours = {"Bucket": "code", "ExpectedBucketOwner": OWNER}
+    s3.stubber.add_client_error("head_bucket", "403", http_status_code=403, expected_params=ours)
+    s3.answer("put_object", ours | {"Key": ANY, "Body": b"zip"})
+    bucket = Bucket(s3.client, "code", OWNER, "ours")
+    with pytest.raises(DeployError, match="--bucket"):
+        bucket.exists()
+    assert bucket.upload("functions.zip", b"zip").startswith("s3://code/ours/")
+
+
+def test_a_new_bucket_is_in_the_stacks_region_and_takes_only_tls():
+    s3 = Scripted("s3", "eu-west-1")
+    place = {"CreateBucketConfiguration": {"LocationConstraint": "eu-west-1"}}
+    s3.answer("create_bucket", {"Bucket": "code", **place})
+    s3.answer("put_public_access_block")
+    s3.answer("put_bucket_policy")
+    Bucket(s3.client, "code", OWNER, "ours").create("aws")
+    s3.stubber.assert_no_pending_responses()
+
+
+def test_all_that_outlives_the_stack_can_be_picked_up():
+    kept = leftovers.retained(shipped_template())
+    assert {"Table", "EventBus", "NodeBoundary"} <= kept.keys()
+    assert [name for name in kept if not leftovers.can_be_found(kept[name])] == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("--yes", "--stack or $HPCPLANE_STACK"),
+        ("--stack ours", "Give --yes"),
+        ("--stack a_b --yes", "3 to 48 letters"),
+        ("--stack default --yes", "3 to 48 letters"),
+        ("--stack ours --yes --parameter DriftMinute=5", "Did you mean DriftMinutes?"),
+        ("--stack ours --yes --parameter DriftMinutes=0", "at least 1"),
+        ("--stack ours --yes --parameter Notifications=on", "one of true, false"),
+        ("--stack ours --yes --parameter Notifications", "NAME=VALUE"),
+        ("--stack ours --yes --bundle absent.zip", "cannot be read"),
+        (f"--stack ours --yes --bundle {__file__}", "not a bundle"),
+    ],
+)
+def test_bad_usage_is_refused_before_any_call(arguments, words, capsys, monkeypatch):
+    monkeypatch.setattr("botocore.client.BaseClient._make_api_call", pytest.fail)
+    assert execute(["deploy", *arguments.split()]) == 2
+    assert words in capsys.readouterr().err

@@ -1,0 +1,258 @@
+"""`hpcplane deploy`, with the shared sandbox's emulator in the place of an AWS account."""
+
+import dataclasses
+import io
+import json
+import shutil
+from collections import Counter
+from functools import cache
+
+import boto3
+import pytest
+
+from hpcplane.cli.main import execute
+from hpcplane.deploy import bundle, template
+from hpcplane.sandbox import local
+from tests.end_to_end.site import ROOM, Site, eventually, example
+
+pytestmark = [pytest.mark.sandbox, pytest.mark.xdist_group("end_to_end")]
+
+SMALL = {
+    "Transform": "AWS::Serverless-2016-10-31",
+    "Description": "hpcplane, in small",
+    "Parameters": {
+        "Seconds": {"Type": "Number", "Default": 30},
+        "Bus": {"Type": "String"},
+        "GoogleProject": {"Type": "String", "Default": ""},
+    },
+    "Globals": {"Function": {"Runtime": "python3.13", "Architectures": ["arm64"]}},
+    "Resources": {
+        "Events": {"Type": "AWS::Events::EventBus", "Properties": {"Name": {"Ref": "Bus"}}},
+        "Queue": {
+            "Type": "AWS::SQS::Queue",
+            "Properties": {"VisibilityTimeout": {"Ref": "Seconds"}},
+        },
+    },
+    "Outputs": {"Seconds": {"Value": {"Ref": "Seconds"}}},
+}
+
+
+@pytest.fixture
+def asked_for(site, monkeypatch):
+    """The providers of each build. The emulator's functions use this machine's libraries."""
+    monkeypatch.setenv("AWS_ENDPOINT_URL", site.sandbox.control_endpoint)
+    builds, own_code = [], cache(lambda target, version: bundle.own_code(target))
+
+    def build(target, providers):
+        builds.append(set(providers))
+        return own_code(target, bundle.__version__)
+
+    monkeypatch.setattr(bundle, "build", build)
+    return builds
+
+
+@pytest.fixture
+def deploy(asked_for, capsys):
+    def run(stack, *arguments, code=0, **parameters):
+        pairs = [f"--parameter={name}={value}" for name, value in parameters.items()]
+        returned = execute(["deploy", "--json", "--stack", stack, *arguments, *pairs])
+        out, run.said = capsys.readouterr()
+        assert returned == code, run.said
+        return json.loads(out)
+
+    return run
+
+
+@pytest.fixture
+def small(monkeypatch):
+    copy = json.loads(json.dumps(SMALL))
+    monkeypatch.setattr(template, "shipped_template", lambda: copy)
+    return copy
+
+
+def stack_named(name):
+    stacks = boto3.client("cloudformation").describe_stacks()["Stacks"]
+    alive = (each for each in stacks if each["StackStatus"] != "DELETE_COMPLETE")
+    return next((each for each in alive if each["StackName"] == name), None)
+
+
+def remove_stack(name):
+    boto3.client("cloudformation").delete_stack(StackName=name)
+    eventually(lambda: stack_named(name) is None)
+
+
+def actions(outcome):
+    return {change["resource"]: change["action"] for change in outcome["changes"]}
+
+
+class Deployed:
+    """A second stack beside the sandbox's own, making its clusters in the same cloud."""
+
+    def __init__(self, site, deploy, name):
+        self._site, self._deploy, self.name = site, deploy, name
+
+    def install(self):
+        quick = {"ClaimGraceSeconds": 3, "StepTimeoutSeconds": 10}
+        endpoint = self._site.sandbox.cloud_endpoint
+        outcome = self._deploy(self.name, "--yes", CloudEndpoint=endpoint, **quick)
+        url = outcome["outputs"]["QueueUrl"]
+        sandbox = dataclasses.replace(self._site.sandbox, stack=self.name, queue_url=url)
+        self.site = Site(sandbox, self._site.directory)
+        return outcome
+
+    def stall(self):
+        local.set_faults(self._site.sandbox, [*ROOM, "throttle_share=1"])
+
+    def resume(self):
+        local.set_faults(self._site.sandbox, ROOM)
+
+    def executions(self):
+        return [(e["name"], e["status"]) for e in self.site.executions(f"{self.name}-provision")]
+
+    def addresses(self, cluster):
+        return Counter(each["tags"]["hpcplane:address"] for each in self.site.inventory(cluster))
+
+
+@pytest.fixture
+def deployed(site, deploy, request):
+    stack = Deployed(site, deploy, request.param)
+    yield stack
+    stack.resume()
+    remove_stack(stack.name)
+
+
+def change_release(monkeypatch, folder):
+    """Other bytes for every function and every machine."""
+    shutil.copytree(template.PACKAGE / "statemachines", folder / "statemachines")
+    for file in folder.glob("statemachines/*"):
+        file.write_text(json.dumps(json.loads(file.read_text()) | {"Comment": "The next release"}))
+    monkeypatch.setattr(template, "PACKAGE", folder)
+    monkeypatch.setattr(bundle, "__version__", "99.0")
+
+
+@pytest.mark.parametrize("deployed", ["upgraded"], indirect=True)
+def test_an_upgrade_in_mid_operation_loses_nothing(deployed, deploy, monkeypatch, tmp_path):
+    assert deployed.install()["result"] == "created"
+    site = deployed.site
+    create, add = (example(name, "midway") for name in ("create-cluster", "add-queue"))
+    site.send(create)
+    site.send(add)
+    eventually(lambda: site.inventory("midway"), pause=0.02)
+    deployed.stall()
+    ((execution, _),) = deployed.executions()
+    function = {"FunctionName": site.outputs["QueryFunctionName"]}
+    old_code = site.functions.get_function_configuration(**function)["CodeSha256"]
+
+    change_release(monkeypatch, tmp_path)
+    upgrade = deploy(deployed.name, "--yes")
+    resources = template.shipped_template()["Resources"]
+    replaced = {name for name in resources if name.endswith(("Function", "Machine"))}
+    assert {name: actions(upgrade).get(name) for name in replaced} == dict.fromkeys(
+        replaced, "modify"
+    )
+    assert site.functions.get_function_configuration(**function)["CodeSha256"] != old_code
+    assert deployed.executions() == [(execution, "RUNNING")]
+
+    deployed.resume()
+    ended = [site.ended(request["idempotency_key"]) for request in (create, add)]
+    assert [(each.state, each.error) for each in ended] == [("SUCCEEDED", None)] * 2
+    cluster = site.cluster("midway")
+    assert (cluster.state, cluster.generation) == ("READY", 2)
+    assert set(deployed.addresses("midway").values()) == {1}
+    assert deploy(deployed.name, "--yes")["result"] == "unchanged"
+
+
+@pytest.mark.parametrize("deployed", ["removed"], indirect=True)
+def test_a_new_stack_picks_up_the_clusters_of_a_removed_one(deployed):
+    first = deployed.install()
+    create = example("minimal", "kept") | {"cluster": "kept", "idempotency_key": "kept"}
+    deployed.site.succeed(create)
+    before, made = deployed.site.cluster("kept"), deployed.addresses("kept")
+    deployed.site.events.put_rule(
+        Name="portal", EventBusName=deployed.name, EventPattern='{"source": ["hpcplane"]}'
+    )
+
+    remove_stack(deployed.name)
+    assert deployed.addresses("kept") == made
+    second = deployed.install()
+
+    imported = {each["resource"] for each in second["changes"] if each["action"] == "import"}
+    assert imported == {"Table", "EventBus", "NodeBoundary"}
+    for output in ("TableName", "NodeBoundaryArn", "EventBusName"):
+        assert second["outputs"][output] == first["outputs"][output]
+    site = deployed.site
+    assert site.events.describe_rule(Name="portal", EventBusName=deployed.name)
+    assert site.cluster("kept").uid == before.uid
+    again = site.succeed(create | {"action": "apply_cluster", "idempotency_key": "again"})
+    assert (again.generation, deployed.addresses("kept")) == (1, made)
+    site.succeed({"action": "delete_cluster", "cluster": "kept", "idempotency_key": "end"})
+    assert [address for address in deployed.addresses("kept") if "storage" not in address] == []
+
+
+def test_parameters_tags_and_providers_are_kept_until_changed(deploy, small, asked_for):
+    deploy("keeps", "--yes", "--tag=team=a", Bus="keeps", Seconds=40, GoogleProject="p")
+    assert deploy("keeps", "--yes")["result"] == "unchanged"
+    left = boto3.client("cloudformation").list_change_sets(StackName="keeps")["Summaries"]
+    assert "FAILED" not in {each["Status"] for each in left}
+    outcome = deploy("keeps", "--yes", "--tag=site=b", GoogleProject="")
+    assert outcome["outputs"] == {"Seconds": "40"}
+    assert {tag["Key"] for tag in stack_named("keeps")["Tags"]} == {"team", "site"}
+    assert asked_for == [{"google"}, {"google"}, set()]
+
+    s3, bucket = boto3.client("s3"), f"hpcplane-{local.ACCOUNT}-{local.REGION}"
+    blocks = s3.get_public_access_block(Bucket=bucket)["PublicAccessBlockConfiguration"]
+    assert list(blocks.values()) == [True] * 4
+
+
+def test_changes_are_shown_and_made_only_on_a_yes(deploy, small, monkeypatch):
+    def answer(word):
+        monkeypatch.setattr("sys.stdin", type("Tty", (io.StringIO,), {"isatty": lambda _: 1})(word))
+
+    assert actions(deploy("asks", "--dry-run", Bus="asks")) == {"Events": "add", "Queue": "add"}
+    answer("\n")
+    assert deploy("asks", code=1, Bus="asks")["result"] == "declined"
+    assert "Queue AWS::SQS::Queue" in deploy.said
+    assert f"Create the stack asks in account {local.ACCOUNT}, us-east-1?" in deploy.said
+    assert stack_named("asks") is None
+    answer("y\n")
+    assert deploy("asks", Bus="asks")["result"] == "created"
+    assert actions(deploy("asks", "--dry-run", Seconds=50)) == {"Queue": "modify"}
+    assert deploy("asks", "--yes")["outputs"] == {"Seconds": "30"}
+
+
+def test_a_failed_first_create_names_its_cause_and_can_be_run_again(site, deploy, small):
+    error = deploy("fails", "--yes", code=1, Bus=site.sandbox.event_bus)["error"]
+    assert error["reason"] == "STACK_FAILED"
+    assert "Events: EventBus already exists" in error["message"]
+    assert stack_named("fails")["StackStatus"] == "ROLLBACK_COMPLETE"
+    assert deploy("fails", "--yes", Bus="fails")["result"] == "created"
+
+
+def test_a_change_that_would_lose_a_queue_is_refused(deploy, small):
+    deploy("loses", "--yes", Bus="loses")
+    small["Resources"]["Renamed"] = small["Resources"].pop("Queue")
+    assert deploy("loses", "--yes", code=1)["error"]["reason"] == "WOULD_DELETE_DATA"
+    assert stack_named("loses")["StackStatus"] == "CREATE_COMPLETE"
+
+
+def test_what_belongs_to_another_program_is_left_alone(deploy):
+    body = json.dumps({"Resources": {"Queue": {"Type": "AWS::SQS::Queue"}}})
+    boto3.client("cloudformation").create_stack(StackName="their-stack", TemplateBody=body)
+    eventually(lambda: stack_named("their-stack")["StackStatus"] == "CREATE_COMPLETE")
+    boto3.client("events").create_event_bus(Name="their-bus")
+    boto3.client("dynamodb").create_table(
+        TableName="their-table",
+        KeySchema=[{"AttributeName": "pk", "KeyType": "HASH"}],
+        AttributeDefinitions=[{"AttributeName": "pk", "AttributeType": "S"}],
+        BillingMode="PAY_PER_REQUEST",
+    )
+    for name in ("their-stack", "their-bus", "their-table"):
+        assert deploy(name, "--yes", code=1)["error"]["reason"] == "NAME_TAKEN"
+
+
+def test_doctor_examines_the_running_sandbox(at_site, capsys):
+    assert execute(["doctor", "--json"]) == 0
+    checks = {each["name"]: each for each in json.loads(capsys.readouterr().out)["checks"]}
+    assert [checks[name]["state"] for name in ("Credentials", "Stack", "Batch queues")] == [
+        "ok"
+    ] * 3

@@ -1,0 +1,82 @@
+"""What earlier releases stored must open, and mean the same, in this one.
+
+A failure here is an upgrade that would break a user's table or replace their resources. Mend the
+code, and not the files: see fixtures/generate.py.
+"""
+
+import json
+
+import pytest
+from pydantic import BaseModel
+
+from hpcplane.control.clusters import blueprint_of, holdings_of
+from hpcplane.engine.blueprint import resolve
+from hpcplane.engine.plan import plan
+from hpcplane.model.backends import backends
+from hpcplane.store.items import ClusterItem
+from hpcplane.store.store import decode
+from hpcplane.store.table import Write
+from tests.store.fixtures.generate import CURRENT, FIXTURES, item_classes, read
+from tests.support.plane import Plane
+from tests.trust.life import CLUSTER
+
+
+def each(folder):
+    files = sorted(FIXTURES.glob(f"format-*/{folder}/*.json"))
+    return pytest.mark.parametrize("file", files, ids=lambda f: f"{f.parts[-3]}-{f.stem}")
+
+
+def unknown_fields(value):
+    if isinstance(value, BaseModel):
+        yield from value.model_extra or ()
+        value = vars(value)
+    if isinstance(value, dict | list):
+        for child in value.values() if isinstance(value, dict) else value:
+            yield from unknown_fields(child)
+
+
+def without_new_fields(now, then):
+    if isinstance(now, dict) and isinstance(then, dict):
+        return {key: without_new_fields(now[key], then[key]) for key in now if key in then}
+    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
+        return list(map(without_new_fields, now, then))
+    return now
+
+
+def assert_opens_whole(model, row):
+    item, stored = decode(model, row), json.loads(row.body)
+    assert list(unknown_fields(item)) == []
+    assert without_new_fields(json.loads(item.model_dump_json()), stored) == stored
+    assert (item.key, item.listing()) == (row.key, row.listing)
+
+
+def test_every_item_class_has_a_fixture():
+    assert {file.stem for file in CURRENT.glob("items/*.json")} == item_classes().keys()
+
+
+def test_every_back_end_has_a_stored_cluster():
+    rows = [row for file in CURRENT.glob("clusters/*.json") for row in read(file)]
+    stored = {json.loads(row.body)["backend"] for row in rows if row.key[1] == ClusterItem.sort}
+    assert stored == backends().keys()
+
+
+@each("items")
+def test_stored_item_opens_whole_under_the_same_keys(file):
+    (row,) = read(file)
+    assert_opens_whole(item_classes()[file.stem], row)
+
+
+@each("clusters")
+def test_stored_cluster_still_has_the_blueprint_that_was_applied(file):
+    plane, rows = Plane(), read(file)
+    for row in rows:
+        plane.table.commit([Write(row.key, None, row)])
+    assert_opens_whole(ClusterItem, next(row for row in rows if row.key[1] == ClusterItem.sort))
+    services, cluster = plane.services(), plane.store.cluster(CLUSTER)
+    blueprint, holdings = blueprint_of(services, cluster), holdings_of(services, cluster)
+
+    assert plan(holdings, blueprint) == {}
+    assert blueprint.resources.keys() == holdings.records.keys()
+    for address, resource in blueprint.resources.items():
+        applied = holdings.current(address).applied
+        assert resolve(resource.properties, holdings.look_up) == applied, address

@@ -87,6 +87,8 @@ def test_a_given_profile_is_used_and_never_changed():
     assert environment.data["computeResources"]["instanceRole"] == theirs.profile
     assert plane.cluster("lab").outputs["roles"] == {"instance_profile": theirs.profile}
     assert plane.drift("lab").findings == []
+    plane.apply("lab", spec)
+    assert "node" in plane.cluster("lab").outputs["roles"]
     plane.succeed("delete_cluster", "lab")
     assert [i.id for t in ("role", "instance_profile") for i in items(plane, t)] == ["theirs"] * 2
     assert not [c for c in plane.calls if c.service == "iam" and c.writes and "theirs" in str(c)]
@@ -158,6 +160,22 @@ def test_a_bucket_that_appears_later_is_checked_then(batch, maker):
     before = batch.design(access=access)
     batch.client("s3", REGION, maker).create_bucket(Bucket="later")
     assert batch.findings(before, access=access) == {"access.s3.0.prefix": "NOT_ALLOWED"}
+
+
+def test_applying_again_completes_the_grant_on_a_bucket_that_has_been_made():
+    plane = Plane(page_size=None)
+    spec = {"network": {"internet": "public"}, "access": {"s3": [{"prefix": "s3://later/"}]}}
+
+    def conditions():
+        role = plane.ids("lab")["cluster.job_role"]
+        policy = plane.aws("iam").get_role_policy(RoleName=role, PolicyName="job")
+        return policy["PolicyDocument"]["Statement"][0]["Condition"]["StringEquals"]
+
+    plane.apply("lab", spec)
+    assert conditions().keys() == UNTAGGED.keys() | THEIRS.keys()
+    allowed_bucket(plane.aws("s3"), "later")
+    plane.apply("lab", spec)
+    assert conditions() == {"aws:ResourceAccount": ACCOUNT}
 
 
 def test_a_bucket_whose_tag_is_gone_keeps_its_uses_and_gets_no_new_one(batch):

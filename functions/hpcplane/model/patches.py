@@ -9,6 +9,9 @@ from pydantic import Field, create_model
 
 from hpcplane.model.base import Input
 
+# The model that each patch is for.
+PATCHED: dict[type, type] = {}
+
 
 @cache
 def patch_model(model: type[Input]) -> type[Input]:
@@ -19,7 +22,9 @@ def patch_model(model: type[Input]) -> type[Input]:
         if field.metadata:
             annotation = Annotated[annotation, *field.metadata]
         fields[name] = (annotation | None, Field(default=None, description=field.description))
-    return create_model(f"{model.__name__}Patch", __base__=Input, **fields)
+    patch = create_model(f"{model.__name__}Patch", __base__=Input, **fields)
+    PATCHED[patch] = model
+    return patch
 
 
 def _patchable(annotation: Any) -> Any:

@@ -7,9 +7,10 @@ from pydantic_core import core_schema
 
 from hpcplane.model import events
 from hpcplane.model.base import Json
+from hpcplane.model.descriptions import descriptions
 from hpcplane.model.errors import RefusedError, invalid
 from hpcplane.model.explain import printable
-from hpcplane.model.patches import patch_model
+from hpcplane.model.patches import PATCHED, patch_model
 from hpcplane.model.requests import ACTIONS, UpdateQueue
 from hpcplane.model.spec import Queue
 
@@ -19,6 +20,12 @@ class _Generator(GenerateJsonSchema):
         generated = super().dict_schema(schema)
         if "patternProperties" in generated:
             generated["additionalProperties"] = False
+        return generated
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        generated = super().model_schema(schema)
+        for name, text in descriptions(PATCHED.get(schema["cls"], schema["cls"])).items():
+            generated["properties"][name].setdefault("description", text)
         return generated
 
     def generate_inner(self, schema: Any) -> JsonSchemaValue:

@@ -71,8 +71,8 @@ def test_editing_a_response_leaves_the_cloud_alone(local):
 
 
 def test_operation_without_rules_says_so(aws):
-    with refused("NotImplemented", "ec2:DescribeNetworkAcls"):
-        aws.ec2.describe_network_acls()
+    with refused("NotImplemented", "ec2:DescribeVpcPeeringConnections"):
+        aws.ec2.describe_vpc_peering_connections()
 
 
 def test_durations_follow_time_scale_and_seeded_jitter():

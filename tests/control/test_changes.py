@@ -94,8 +94,9 @@ def test_adding_a_queue_costs_the_same_however_many_there_are(plane):
 @pytest.fixture
 def over_quota(lab):
     """The error of a queue `big` that found no room for its job queue."""
-    lab.cloud.quotas["job_queues"] = 1
-    error = failure(lab, "add_queue", name="big", queue=CPU)
+    key = begun(lab, "add_queue", name="big", queue=CPU)
+    lab.cloud.quotas["job_queues"] = 1  # Begin saw room, and someone else has taken it.
+    error = lab.wait(key).error
     lab.cloud.quotas["job_queues"] = 50
     return error
 

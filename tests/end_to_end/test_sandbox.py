@@ -186,7 +186,7 @@ def test_an_event_builds_a_cluster_and_a_burst_of_api_calls_checks_it_once(site)
 def test_failures_in_a_branch_and_a_map_item_are_recorded_and_resumed(site):
     request = example("create-cluster", "cramped")
     try:
-        for quota in ("file_systems", "job_queues"):
+        for quota in ("file_systems", "launch_templates"):
             local.set_faults(site.sandbox, [*ROOM, f"quotas.{quota}=0"])
             operation = site.run(request | {"idempotency_key": f"no-{quota}"})
             assert (operation.state, operation.error.reason) == ("FAILED", "QUOTA_EXCEEDED")

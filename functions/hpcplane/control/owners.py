@@ -1,11 +1,12 @@
 """Who sent a request, and what `OwnersOnly` lets them do."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from urllib.parse import quote
 
 from hpcplane.control.parameters import listed
 from hpcplane.control.services import Services
+from hpcplane.engine.blueprint import Blueprint
 from hpcplane.model import requests
 from hpcplane.model.errors import Error, Reason, RefusedError
 from hpcplane.model.spec import Spec
@@ -82,21 +83,27 @@ def check_outside_lane(services: Services, request: requests.Request, sender: st
         require_owner(services, sender, cluster)
 
 
-def named_without_right(
-    services: Services, sender: str | None, spec: Spec, before: Spec | None
+def used_without_right(
+    services: Services, sender: str | None, paths: Mapping[str, str], earlier: Collection[str]
 ) -> Iterator[Error]:
     """Naming another owner's network or storage by its id would open it to the sender's nodes."""
     if not is_restricted(services, sender):
         return
-    earlier = _named_ids(before) if before else {}
-    for id_, path in _named_ids(spec).items():
+    for id_, path in paths.items():
         for maker in () if id_ in earlier else _makers(services, id_):
             if _is_stranger(services, sender, maker.owner):
                 what = f"{id_}, made for cluster {maker.cluster},"
                 yield _not_owner(services, sender, maker.owner, what, path)
 
 
-def _named_ids(spec: Spec) -> dict[str, str]:
+def ids_used_by(blueprint: Blueprint) -> dict[str, str]:
+    return {each.existing_id: "spec" for each in blueprint.resources.values() if each.existing_id}
+
+
+def ids_in(spec: Spec | None) -> dict[str, str]:
+    """The path at which it names each existing network and file system."""
+    if spec is None:
+        return {}
     named = {
         storage.existing_id: f"spec.storage.{name}.existing_id"
         for name, storage in spec.storage.items()

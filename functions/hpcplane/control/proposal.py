@@ -87,6 +87,13 @@ def propose(
         cluster.owner = owners.identity_of(services, sender)
     check_fit(services, request, cluster)
     blueprint, holdings = blueprint_of(services, cluster), holdings_of(services, cluster)
+    if owners.is_restricted(services, sender):
+        # Again, now that the provider has put each id in the form in which it is recorded.
+        used, earlier = (
+            owners.ids_used_by(each) for each in (blueprint, blueprint_of(services, before))
+        )
+        if errors := list(owners.used_without_right(services, sender, used, earlier)):
+            raise RefusedError(*errors)
     if records is not None:
         holdings.records = records
     amended = amend_records(services.store, holdings, blueprint)
@@ -153,11 +160,16 @@ def _new_cluster(
 
 def _completed(services: Services, spec: Spec, before: Spec | None, sender: str | None) -> Spec:
     spec = edits.completed(spec, before, services.deployment.region)
-    if errors := list(owners.named_without_right(services, sender, spec, before)):
+    if errors := list(
+        owners.used_without_right(services, sender, owners.ids_in(spec), owners.ids_in(before))
+    ):
         raise RefusedError(*errors)
-    # So that naming the deployment's own account is the same as naming none.
-    at_home = spec.account == services.deployment.account
-    return spec.model_copy(update={"account": None}) if at_home else spec
+    return spec.model_copy(update={"account": _other_account(services, spec.account)})
+
+
+def _other_account(services: Services, account: str | None) -> str | None:
+    """Naming the deployment's own account is the same as naming none."""
+    return None if account == services.deployment.account else account
 
 
 def _created(
@@ -188,7 +200,8 @@ def _imported(
 ) -> tuple[ClusterItem, dict[str, str]]:
     region = source.region or services.deployment.region
     source = source.model_copy(update={"region": region})
-    place = source.model_dump(exclude={"ids"})
+    account = _other_account(services, source.account)
+    place = {"provider": source.provider, "region": region, "account": account}
     require_allowed_place(services, Spec.model_validate(place), "source")
 
     def attempt(backend: Backend) -> Discovery | None:
@@ -198,7 +211,9 @@ def _imported(
 
     able = (backend for backend in backends().values() if backend.provider == source.provider)
     if found := first_discovery(partial(attempt, backend) for backend in able):
-        spec = _completed(services, found.spec, None, sender)
+        spec = _completed(
+            services, found.spec.model_copy(update={"account": account}), None, sender
+        )
         return _new_cluster(services, owner, spec, found.choices), found.ids
     message = f"Nothing that can be imported has these ids in {region}. Check them and the Region."
     raise RefusedError.because(Reason.NOT_FOUND, message, "source.ids")

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
@@ -176,6 +176,8 @@ class CheckDrift(Request):
 class ImportSource(Input):
     provider: ProviderName = "aws"
     region: Region | None = None
+    account: Annotated[str, Field(pattern=r"^[0-9]{12}$")] | None = None
+    """An AWS account from the deployment's allow-list. Default: the deployment's own."""
     ids: list[Identifier] = Field(min_length=1, max_length=10)
     """On Batch, the names or ARNs of job queues."""
 
@@ -185,6 +187,11 @@ class ImportCluster(Request):
 
     action: Literal["import_cluster"]
     source: ImportSource
+
+    def check(self) -> list[Error]:
+        if self.source.account and self.source.provider != "aws":
+            return [invalid("source.account", "This names an AWS account. Remove it.")]
+        return []
 
 
 class Cancellation(Request):

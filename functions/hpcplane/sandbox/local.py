@@ -22,6 +22,8 @@ if os.name == "posix":
 
 ACCESS_KEY = SECRET_KEY = "test"
 ACCOUNT = "123456789012"
+# Clusters may be in this one too.
+SECOND_ACCOUNT = "210987654321"
 REGION = "us-east-1"
 STACK = "hpcplane"
 # A NAT gateway's two minutes pass in 1.2 s.
@@ -196,6 +198,7 @@ def _start(
     cloud.start("hpcplane.sandbox.cloud.server", switches, environment)
     parameters = {
         **IDENTITIES,
+        "AllowedAccounts": SECOND_ACCOUNT,
         "DriftMinutes": drift_minutes,
         # Outlasts the 8 s, at AWS's pace, for which the strict cloud may hide a new resource.
         "ClaimGraceSeconds": math.ceil(2 + 10 * time_scale),

@@ -9,6 +9,7 @@ from hpcplane.control.jobs import errands, readiness, records, verification
 from hpcplane.control.jobs.fit import jobs_of
 from hpcplane.control.jobs.stages import Scheduler, StageWork
 from hpcplane.control.outbox import publish_pending, put_operation
+from hpcplane.control.owners import require_owner
 from hpcplane.control.proposal import check_expectations, not_found
 from hpcplane.control.services import Services
 from hpcplane.engine.faults import CloudError, DeniedError, NotYetError
@@ -120,6 +121,7 @@ class _Tending:
             check_expectations(request, cluster)
             if cluster is None:
                 raise not_found(item.cluster)
+            require_owner(services, status.requested_by, cluster)
             workloads = jobs_of(services, cluster, request)
         except RefusedError as refusal:
             item.error = refusal.error

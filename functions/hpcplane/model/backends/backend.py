@@ -34,7 +34,7 @@ class Backend:
     def honoured(self) -> frozenset[str]:
         """Its own fields, and those that the control plane honours for it."""
         fields = {*self.fields, *COMMON_FIELDS}
-        if "network.existing" in fields:
+        if any(field.startswith("network.existing") for field in fields):
             fields.add("network.from_cluster")
         if self.provider == "aws":
             fields.add("account")

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from hpcplane.engine.blueprint import Blueprint
 from hpcplane.engine.kind import Kind, Owner
-from hpcplane.engine.provider import Deployment, Design, Discovery, Provider
+from hpcplane.engine.provider import Deployment, Design, Discovery, MachineGroup, Provider
 from hpcplane.model.base import Json
 from hpcplane.model.requests import ImportSource
 from hpcplane.model.search import Found, Search
@@ -14,6 +14,7 @@ from hpcplane.providers.google.choices import choose
 from hpcplane.providers.google.cloud import Google
 from hpcplane.providers.google.cluster import Cluster
 from hpcplane.providers.google.discovery import discover
+from hpcplane.providers.google.machine_groups import machine_groups
 from hpcplane.providers.google.network import Firewall, Network, Router, Subnet
 from hpcplane.providers.google.partition import Partition
 from hpcplane.providers.google.search import search as search_google
@@ -47,6 +48,9 @@ class ClusterDirectorProvider(Provider[Google]):
 
     def blueprint(self, design: Design) -> Blueprint:
         return blueprint(design)
+
+    def machine_groups(self, design: Design) -> Iterable[MachineGroup]:
+        return machine_groups(design)
 
     def discover(self, cloud: Google, owner: Owner, source: ImportSource) -> Discovery | None:
         return discover(cloud, owner, source.ids)

@@ -10,6 +10,7 @@ from hpcplane.sandbox.cloud import ApiError
 from hpcplane.sandbox.cloud.ec2 import reservations
 from hpcplane.sandbox.cloud.ssm.cluster import mounts_on
 from tests.backends.aws_meddling import items
+from tests.control.scene import begun
 from tests.providers.aws.pcs.site import HOME, KEY, SMALL, Site, settings, slurm
 
 
@@ -106,8 +107,9 @@ def test_losing_the_race_to_create_waits_but_a_full_region_fails(site):
 
     site.cloud.interceptors.append(rival_gets_in_first)
     site.apply("demo", slurm(queues={}))
+    key = begun(site, "create_cluster", "more", spec=slurm(queues={}))
     site.cloud.quotas["pcs_clusters"] = 2
-    third = site.submit({"action": "create_cluster", "cluster": "more", "spec": slurm(queues={})})
+    third = site.wait(key)
     assert third.error.reason == "QUOTA_EXCEEDED"
     site.succeed("delete_cluster", "more")
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from hpcplane.engine.blueprint import Blueprint
 from hpcplane.engine.kind import Kind, Owner
-from hpcplane.engine.provider import Deployment, Design, Discovery, Provider
+from hpcplane.engine.provider import Deployment, Design, Discovery, MachineGroup, Provider
 from hpcplane.model.base import Json
 from hpcplane.model.requests import ImportSource
 from hpcplane.model.search import Found, Search
@@ -19,6 +19,7 @@ from hpcplane.providers.alibaba.ehpc.discovery import discover
 from hpcplane.providers.alibaba.ehpc.jobs import EhpcJobs
 from hpcplane.providers.alibaba.ehpc.key_pair import KeyPair
 from hpcplane.providers.alibaba.ehpc.login import LoginNodes
+from hpcplane.providers.alibaba.ehpc.machine_groups import machine_groups
 from hpcplane.providers.alibaba.ehpc.queue import Queue
 from hpcplane.providers.alibaba.ehpc.search import search as search_region
 
@@ -49,6 +50,9 @@ class EhpcProvider(Provider[Alibaba]):
 
     def blueprint(self, design: Design) -> Blueprint:
         return blueprint(design)
+
+    def machine_groups(self, design: Design) -> Iterable[MachineGroup]:
+        return machine_groups(design)
 
     def discover(self, cloud: Alibaba, owner: Owner, source: ImportSource) -> Discovery | None:
         return discover(cloud, owner, source.ids)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from hpcplane.engine.blueprint import Blueprint
 from hpcplane.engine.kind import Kind, Owner
-from hpcplane.engine.provider import Deployment, Design, Discovery, Provider
+from hpcplane.engine.provider import Deployment, Design, Discovery, MachineGroup, Provider
 from hpcplane.model.base import Json
 from hpcplane.model.requests import ImportSource
 from hpcplane.model.search import Found, Search
@@ -16,6 +16,7 @@ from hpcplane.providers.alibaba.lingjun.choices import choose
 from hpcplane.providers.alibaba.lingjun.cluster import Cluster
 from hpcplane.providers.alibaba.lingjun.discovery import discover
 from hpcplane.providers.alibaba.lingjun.experiments import ExperimentResource
+from hpcplane.providers.alibaba.lingjun.machine_groups import machine_groups
 from hpcplane.providers.alibaba.lingjun.node_group import NodeGroup
 from hpcplane.providers.alibaba.lingjun.plan_template import PlanTemplate
 from hpcplane.providers.alibaba.lingjun.search import find
@@ -47,6 +48,9 @@ class LingjunProvider(Provider[Alibaba]):
 
     def blueprint(self, design: Design) -> Blueprint:
         return blueprint(design)
+
+    def machine_groups(self, design: Design) -> Iterable[MachineGroup]:
+        return machine_groups(design)
 
     def discover(self, cloud: Alibaba, owner: Owner, source: ImportSource) -> Discovery | None:
         return discover(cloud, source.ids)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from hpcplane.engine.blueprint import Blueprint
 from hpcplane.engine.kind import Kind, Owner
-from hpcplane.engine.provider import Deployment, Design, Discovery, Provider
+from hpcplane.engine.provider import Design, Discovery, MachineGroup
 from hpcplane.model.base import Json
 from hpcplane.model.requests import ImportSource
 from hpcplane.model.search import Found, Search
@@ -16,9 +16,11 @@ from hpcplane.providers.aws.batch.compute_environment import ComputeEnvironment
 from hpcplane.providers.aws.batch.discovery import discover
 from hpcplane.providers.aws.batch.job_queue import JobQueue
 from hpcplane.providers.aws.batch.jobs import RUNNER
+from hpcplane.providers.aws.batch.machine_groups import machine_groups
 from hpcplane.providers.aws.batch.scheduling_policy import SchedulingPolicy
 from hpcplane.providers.aws.batch.search import search_batch
 from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.provider import AwsProvider
 
 _KINDS: list[Kind[Aws]] = [
     *network.KINDS,
@@ -30,24 +32,21 @@ _KINDS: list[Kind[Aws]] = [
 ]
 
 
-class BatchProvider(Provider[Aws]):
+class BatchProvider(AwsProvider):
     fixed_fields = ("network.cidr", "network.existing")
     jobs = RUNNER
 
     def __init__(self) -> None:
         self.kinds = {kind.name: kind for kind in _KINDS}
 
-    def connect(self, deployment: Deployment, spec: Spec) -> Aws:
-        return Aws.of(deployment, spec)
-
-    def place(self, spec: Spec) -> tuple[str | None, ...]:
-        return spec.account, spec.region
-
     def choose(self, cloud: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:
         return choose(cloud, owner, spec, before)
 
     def blueprint(self, design: Design) -> Blueprint:
         return blueprint(design)
+
+    def machine_groups(self, design: Design) -> Iterable[MachineGroup]:
+        return machine_groups(design)
 
     def discover(self, cloud: Aws, owner: Owner, source: ImportSource) -> Discovery | None:
         return discover(cloud, owner, source.ids)

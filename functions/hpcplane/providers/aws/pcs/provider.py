@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from hpcplane.engine.blueprint import Blueprint
 from hpcplane.engine.kind import Kind, Owner
-from hpcplane.engine.provider import Deployment, Design, Discovery, Provider
+from hpcplane.engine.provider import Design, Discovery, MachineGroup
 from hpcplane.model.base import Json
 from hpcplane.model.requests import ImportSource
 from hpcplane.model.search import Found, Search
@@ -16,8 +16,10 @@ from hpcplane.providers.aws.pcs.blueprint import blueprint
 from hpcplane.providers.aws.pcs.choices import choose
 from hpcplane.providers.aws.pcs.cluster import Cluster
 from hpcplane.providers.aws.pcs.discovery import discover, find_clusters
+from hpcplane.providers.aws.pcs.machine_groups import machine_groups
 from hpcplane.providers.aws.pcs.node_group import LoginGroup, NodeGroup
 from hpcplane.providers.aws.pcs.queue import Queue
+from hpcplane.providers.aws.provider import AwsProvider
 
 _KINDS: list[Kind[Aws]] = [
     *network.KINDS,
@@ -31,24 +33,21 @@ _KINDS: list[Kind[Aws]] = [
 ]
 
 
-class PcsProvider(Provider[Aws]):
+class PcsProvider(AwsProvider):
     fixed_fields = ("network.cidr", "network.existing")
     jobs = slurm.RUNNER
 
     def __init__(self) -> None:
         self.kinds = {kind.name: kind for kind in _KINDS}
 
-    def connect(self, deployment: Deployment, spec: Spec) -> Aws:
-        return Aws.of(deployment, spec)
-
-    def place(self, spec: Spec) -> tuple[str | None, ...]:
-        return spec.account, spec.region
-
     def choose(self, cloud: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:
         return choose(cloud, owner, spec, before)
 
     def blueprint(self, design: Design) -> Blueprint:
         return blueprint(design)
+
+    def machine_groups(self, design: Design) -> Iterable[MachineGroup]:
+        return machine_groups(design)
 
     def discover(self, cloud: Aws, owner: Owner, source: ImportSource) -> Discovery | None:
         return discover(cloud, owner, source.ids)

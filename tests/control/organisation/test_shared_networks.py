@@ -1,0 +1,143 @@
+import pytest
+
+from hpcplane.control.begin import begin
+from hpcplane.model.parsing import load_request
+from tests.control.organisation.office import (
+    SHARING,
+    create,
+    just_before_begin_commits,
+    office,
+    outcome,
+    paths,
+    portal,
+    refused,
+)
+from tests.control.scene import HOME, NETWORK, details, existing, request, spec
+
+TWO_ZONES = NETWORK | {"zones": ["us-east-1a", "us-east-1b"]}
+
+
+def borrowing(cluster="lab", **fields):
+    return request("create_cluster", cluster, spec=spec(**SHARING | fields))
+
+
+@pytest.fixture
+def net():
+    plane = office()
+    create(plane, "net", queues={}, network=TWO_ZONES)
+    return plane
+
+
+def test_thirty_classroom_clusters_share_one_network_and_all_expire():
+    plane, script = office(OWNERS_ONLY="true", MAX_CLUSTERS_PER_OWNER="31"), portal()
+    requests = script["requests_of_class"]("term-1")
+    for body in reversed(requests):  # The network's own comes last.
+        plane.send(body)
+    plane.run()
+    keys = {body["idempotency_key"] for body in requests}
+    handouts = script["collect"](reversed(plane.events * 2), keys)
+    (vpc,), _ = existing(plane, "vpc"), handouts.pop("classroom")
+    assert {each["network"]["vpc_id"] for each in handouts.values()} == {vpc.id}
+    assert len({each["queues"]["cpu"]["arn"] for each in handouts.values()}) == 30
+    assert len({each["network"]["security_group_ids"][0] for each in handouts.values()}) == 30
+    assert len(existing(plane, "nat_gateway")) == 1
+    plane.pass_time(5 * 3600, sweep_every=1200)
+    assert existing(plane) == []
+    assert "FAILED" not in {each["state"] for each in details(plane, "Operation State Change")}
+
+
+def test_a_network_in_use_is_neither_deleted_nor_cut_down(net):
+    assert outcome(net.submit(borrowing(storage={"home": HOME | {"retain": False}}))) == "SUCCEEDED"
+    assert net.cluster("lab").spec["network"].keys().isdisjoint({"existing"})
+    assert (net.plan("lab"), net.drift("lab").findings) == ([], [])
+    smaller = request("apply_cluster", "net", spec=spec(queues={}))
+    for body in (request("delete_cluster", "net"), smaller):
+        error = refused(net, body).error
+        assert (error.reason, "shared by lab" in error.message) == ("NETWORK_IN_USE", True)
+    net.apply("net", spec(network=TWO_ZONES, labels={"Team": "a"}))
+    moved = request("apply_cluster", spec=spec(network={}))
+    assert paths(refused(net, moved)) == ["spec.network.from_cluster"]
+    net.succeed("delete_cluster", "lab")
+    assert len(existing(net, "subnet")) == 2
+    net.succeed("delete_cluster", "net")
+    assert existing(net) == []
+
+
+@pytest.mark.parametrize(
+    ("slow", "outcomes"),
+    [("lab", ["CLUSTER_DELETING", "SUCCEEDED"]), ("net", ["NETWORK_IN_USE", "SUCCEEDED"])],
+)
+def test_of_a_borrowers_create_and_the_lenders_delete_one_loses(net, slow, outcomes):
+    bodies = sorted(
+        [borrowing(), request("delete_cluster", "net")], key=lambda b: b["cluster"] != slow
+    )
+    keys = [net.send(body).idempotency_key for body in bodies]
+    pending = just_before_begin_commits(
+        net, lambda: net.invoke("begin", begin, {"key": keys[1], "step": {}})
+    )
+    assert [outcome(net.wait(key)) for key in keys] == outcomes
+    assert (pending, len(existing(net, "vpc"))) == ([], slow == "net")
+
+
+def test_an_expired_lender_takes_no_more_borrowers_and_goes_after_the_last():
+    plane = office()
+    create(plane, "net", queues={}, expiry={"after": "1h"})
+    plane.submit(borrowing(queues={}))
+    plane.pass_time(3 * 3600, sweep_every=1800)
+    assert plane.cluster("net").state == "READY"
+    assert outcome(refused(plane, borrowing("late"))) == "CLUSTER_DELETING"
+    plane.succeed("delete_cluster", "lab")
+    plane.pass_time(600)
+    assert (plane.cluster("net"), existing(plane)) == (None, [])
+
+
+def test_a_lender_that_does_not_fit_is_named_with_the_remedy(net):
+    net.submit(borrowing("first", queues={}))
+    for fields, words in [
+        ({"network": {"from_cluster": "absent"}}, "Create it first"),
+        ({"network": {"from_cluster": "lab"}}, "itself"),
+        ({"network": {"from_cluster": "first"}}, "shares the network of net"),
+        ({"region": "us-west-2"}, "Set region: us-east-1"),
+    ]:
+        error = refused(net, borrowing(**fields)).error
+        assert (error.path, words in error.message) == ("spec.network.from_cluster", True)
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"cidr": "10.9.0.0/16"},
+        {"existing": {"vpc_id": "vpc-01234567", "subnet_ids": ["subnet-01234567"]}},
+    ],
+)
+def test_other_network_fields_are_refused_offline(other):
+    errors = load_request(borrowing(network={"from_cluster": "net", **other})).check()
+    assert [error.path for error in errors] == [f"spec.network.{next(iter(other))}"]
+
+
+def test_on_a_closed_network_borrowers_join_the_group_that_the_endpoints_admit():
+    plane = office()
+    lent = create(plane, "net", network=NETWORK | {"internet": "none"}).result["outputs"]["network"]
+    shared = plane.submit(borrowing()).result["outputs"]["network"]
+    assert shared["security_group_ids"] == lent["security_group_ids"]
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        {"scheduler": {"type": "slurm"}},
+        {"provider": "google", "region": "us-central1"},
+        {"provider": "alibaba", "region": "cn-hangzhou"},
+        {"provider": "alibaba", "region": "cn-hangzhou", "scheduler": {"type": "lingjun"}},
+    ],
+    ids=["pcs", "google", "ehpc", "lingjun"],
+)
+def test_every_back_end_can_share(place):
+    plane, queues = office(), {"queues": {} if "lingjun" in str(place) else {"cpu": {}}}
+    outputs = [
+        plane.apply(name, place | queues | more).result["outputs"]
+        for name, more in (("net", {}), ("lab", SHARING))
+    ]
+    assert len({each.get("network", each)["vpc_id"] for each in outputs}) == 1
+    for name in ("lab", "net"):
+        plane.succeed("delete_cluster", name)

@@ -1,13 +1,23 @@
-"""Rewrites the generated end of requests.md from the models. Run: python docs/generate.py"""
+"""Rewrites the generated ends of requests.md and back-ends.md. Run: python docs/generate.py"""
 
 import json
 from pathlib import Path
+from typing import get_args, get_origin
 
+from pydantic import BaseModel
+
+from hpcplane.engine.jobs import JobRunner
+from hpcplane.engine.provider import Provider
 from hpcplane.model import limits, request_files, yaml_text
+from hpcplane.model.backends import backends
+from hpcplane.model.backends.backend import COMMON_FIELDS
 from hpcplane.model.requests import ACTIONS, Request
 from hpcplane.model.schema import json_schema
+from hpcplane.model.spec import Spec
+from hpcplane.providers import load_provider
 
 PAGE = Path(__file__).with_name("requests.md")
+BACK_ENDS_PAGE = PAGE.with_name("back-ends.md")
 MARKER = "<!-- The rest is written by `python docs/generate.py`. -->"
 
 LIMITS = {
@@ -30,11 +40,15 @@ BOUNDS = {
 NOUNS = {"string": "text", "integer": "whole number", "boolean": "true or false"}
 
 
+def written_by_hand(path):
+    return path.read_text(encoding="utf-8").partition(MARKER)[0] + MARKER
+
+
 def page() -> str:
     definitions = json_schema()["$defs"]
     envelope = set(Request.model_fields)
     any_action = definitions[next(iter(ACTIONS.values())).__name__]
-    lines = [PAGE.read_text(encoding="utf-8").partition(MARKER)[0] + MARKER, "", "## Limits", ""]
+    lines = [written_by_hand(PAGE), "", "## Limits", ""]
     lines += ["| What | At most |", "|---|---|"]
     lines += [f"| {what} | {most:,} |" for what, most in LIMITS.items()]
     lines += ["", "The tables below give each field's own limits.", ""]
@@ -89,5 +103,76 @@ def bare_type_of(field):
     return NOUNS.get(field.get("type"), field.get("type", "any"))
 
 
+def back_ends_page() -> str:
+    return "\n".join([written_by_hand(BACK_ENDS_PAGE), "", *support_tables()])
+
+
+def support_tables():
+    every = sorted(backends().values(), key=lambda backend: backend.provider != "aws")
+
+    def grid(heading, rows):
+        lines = [[heading, *(backend.title for backend in every)], *rows]
+        lines = [f"| {' | '.join(cells)} |" for cells in lines]
+        return [lines[0], "|---" * (len(every) + 1) + "|", *lines[1:], ""]
+
+    def marked(rows):
+        return [[f"`{name}`", *("yes" if each else "-" for each in marks)] for name, marks in rows]
+
+    chosen_by = [
+        ["`provider`", *(f"`{backend.provider}`" for backend in every)],
+        ["`scheduler.type`", *(", ".join(f"`{s}`" for s in b.schedulers) for b in every)],
+    ]
+    actions = [(action, [takes(backend, action) for backend in every]) for action in ACTIONS]
+    use = ["Current use in `hpcplane shares`", *("yes" if tells_use(b) else "-" for b in every)]
+    fields = [row for path, inner in parts(Spec) for row in field_rows(every, path, inner)]
+    return [
+        *("## Choosing one", "", *grid("Field", chosen_by)),
+        *("## Actions", "", *grid("Action", [*marked(actions), use])),
+        *("## Fields", "", *grid("Field", marked(fields))),
+    ]
+
+
+def takes(backend, action):
+    provider = load_provider(backend.name)
+    if action in ("put_job_template", "remove_job_template", "submit_job", "cancel_job"):
+        return backend.runs_jobs and provider.jobs is not None
+    if action in ("mount_nas", "unmount_nas"):
+        return any(field.partition(".")[0] == "storage" for field in backend.fields)
+    return action != "import_cluster" or type(provider).discover is not Provider.discover
+
+
+def tells_use(backend):
+    runner = load_provider(backend.name).jobs
+    return runner is not None and type(runner).share_use is not JobRunner.share_use
+
+
+def parts(annotation):
+    """The names, or `*`, that may follow a path of this type, each with its own type."""
+    if get_origin(annotation) in (list, dict):
+        return [("*", get_args(annotation)[-1])]
+    if get_origin(annotation):
+        return [part for inner in get_args(annotation) for part in parts(inner)]
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return [(name, field.annotation) for name, field in annotation.model_fields.items()]
+    return []
+
+
+def field_rows(every, path, annotation):
+    """One row for a field, unless the back ends differ over what is below it."""
+    below = [
+        row
+        for name, inner in parts(annotation)
+        for row in field_rows(every, f"{path}.{name}", inner)
+    ]
+    if any(marks != below[0][1] for _, marks in below):
+        return below
+    return [(path, below[0][1] if below else [honours(backend, path) for backend in every])]
+
+
+def honours(backend, path):
+    return any(f"{path}.".startswith(f"{field}.") for field in backend.fields | COMMON_FIELDS)
+
+
 if __name__ == "__main__":
     PAGE.write_text(page(), encoding="utf-8")
+    BACK_ENDS_PAGE.write_text(back_ends_page(), encoding="utf-8")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from hpcplane.client.errors import StackError
 from hpcplane.model.backends import backends
 from hpcplane.model.base import Json
-from hpcplane.model.errors import Error, Reason, RefusedError, invalid
+from hpcplane.model.errors import Error, RefusedError, invalid
 from hpcplane.model.queries import FoundPage
 from hpcplane.model.search import Findings, Found, Search
 
@@ -25,7 +25,7 @@ def find_all(query: Query, search: Search) -> Findings:
                 found += page
         except (RefusedError, StackError) as failure:
             # The question itself is wrong, and no other back end would take it either.
-            if failure.error.reason == Reason.INVALID_REQUEST and failure.error.path != "backend":
+            if (failure.error.path or "").startswith("search"):
                 raise
             message = f"{backend.title} could not be searched. {failure.error.message}"
             told = {"message": message, "path": None, "backend": backend.name}

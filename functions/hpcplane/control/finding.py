@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable
 
+from hpcplane.control.policy import require_allowed_place
 from hpcplane.control.services import Services
 from hpcplane.engine.faults import CloudError, DeniedError
 from hpcplane.engine.provider import Discovery
@@ -70,9 +71,12 @@ def _is_unanswered(error: CloudError) -> bool:
 
 def _search(services: Services, backend: Backend, search: Search) -> Iterable[Found]:
     place = search.model_dump(include={"provider", "region", "account"})
+    if search.account == services.deployment.account:
+        place["account"] = None
     bare = Spec.model_validate({**place, "scheduler": {"type": backend.schedulers[0]}})
     if errors := list(backend.unsupported(bare)):
-        raise RefusedError(*(invalid("account", error.message) for error in errors))
+        raise RefusedError(*(invalid("search.account", error.message) for error in errors))
+    require_allowed_place(services, bare, "search")
     provider = load_provider(backend.name)
     for found in provider.search(provider.connect(services.deployment, bare), search):
         if search.admits(found):

@@ -24,7 +24,7 @@ def register(commands: Commands) -> None:
         find,
         "look for clusters, networks and more in a cloud, whoever made them",
         "find clusters --name 'lab-*' --details",
-        "find machine-types --provider google --in us-central1 --output types.json",
+        "find machine-types --provider google --in us-east4 --output t.json",
     )
     parser.add_argument("what", metavar="WHAT", choices=_SORTS, help=", ".join(_SORTS))
     parser.add_argument("--provider", help="aws (the default), alibaba or google")

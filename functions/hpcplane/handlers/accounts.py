@@ -44,7 +44,7 @@ class AccountKeys:
 
     def _assume(self, account: str) -> Json:
         arn = f"arn:{self._home.deployment.partition}:iam::{account}:role/{self._role}"
-        session = {"RoleSessionName": self._session, "DurationSeconds": _SESSION_SECONDS}
+        session: Json = {"RoleSessionName": self._session, "DurationSeconds": _SESSION_SECONDS}
         try:
             answer = self._home.call("sts", "assume_role", RoleArn=arn, **session)
         except InDoubtError as doubt:

@@ -104,7 +104,7 @@ def check_headroom(aws: Aws, new: Mapping[str, str]) -> Iterator[Error]:
 
 
 def _value(aws: Aws, quota: Quota) -> int | None:
-    service = {"ServiceCode": quota.service}
+    service: Json = {"ServiceCode": quota.service}
     try:
         if quota.key.startswith("L-"):
             answer = aws.call("service-quotas", "get_service_quota", QuotaCode=quota.key, **service)

@@ -3,11 +3,13 @@
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 
 from hpcplane.control import drift_checks, turns
 from hpcplane.control.dry_runs import dry_run
 from hpcplane.control.ending import Ending, end_operation
+from hpcplane.control.plan_size import fitted_plan
 from hpcplane.control.proposal import check_expectations, not_found
 from hpcplane.control.services import Services
 from hpcplane.engine.faults import CloudError, DeniedError, NotYetError
@@ -123,6 +125,7 @@ def _operation(services: Services, event: Json) -> Json:
             ending = _requested_check(services, request, turn)
         else:
             ending = dry_run(services, item.operation, request)
+            ending = replace(ending, result=ending.result and fitted_plan(ending.result))
     except RefusedError as refusal:
         ending = Ending.failed(refusal.error)
     except DeniedError as denial:

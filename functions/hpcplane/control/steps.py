@@ -1,5 +1,7 @@
 """The steps between Begin and Finish: one turn of the engine on one stage."""
 
+from typing import NamedTuple
+
 from hpcplane.control import turns
 from hpcplane.control.begin import heading_lane
 from hpcplane.control.clusters import blueprint_of, holdings_of
@@ -22,8 +24,15 @@ PRUNE = "prune"
 
 _SEARCH_BY_TAG = (requests.DeleteCluster, requests.RepairCluster, requests.CleanUp)
 
-# What a warm function keeps from one turn of an operation to the next.
-_briefs: dict[tuple[str, str | None], tuple[requests.Request, Blueprint]] = {}
+
+class _Brief(NamedTuple):
+    request: requests.Request
+    cluster: ClusterItem
+    blueprint: Blueprint
+
+
+# What a warm function keeps from one turn of an operation to the next, by the operation's key.
+_briefs: dict[str, _Brief] = {}
 _MOST_BRIEFS = 16
 
 
@@ -39,10 +48,7 @@ def _step(services: Services, event: Json) -> Json:
     item, head = heading_lane(services, event["key"])
     stage = event["stage"]
     turn = turns.Turn.after(event["step"], stage, services.clock())
-    cluster = services.store.cluster_or_tombstone(item.cluster, item.operation.cluster_uid or "")
-    if cluster is None:
-        raise SupersededError
-    request, blueprint = _brief(services, item, cluster)
+    request, cluster, blueprint = _brief(services, item)
     addresses = _addresses(blueprint, item, stage, event.get("group", 0))
     if stage != PRUNE and not addresses:
         return turns.DONE
@@ -68,17 +74,19 @@ def _step(services: Services, event: Json) -> Json:
     return turns.failed(outcome.error) if isinstance(outcome, Failed) else turns.DONE
 
 
-def _brief(
-    services: Services, item: OperationItem, cluster: ClusterItem
-) -> tuple[requests.Request, Blueprint]:
-    """The request never changes, and the blueprint only with the cluster's revision."""
-    key = (item.name, cluster.revision)
-    if key not in _briefs:
-        request = load_request(services.store.request(item.name) or {})
-        if len(_briefs) >= _MOST_BRIEFS:
-            del _briefs[next(iter(_briefs))]
-        _briefs[key] = request, blueprint_of(services, cluster)
-    return _briefs[key]
+def _brief(services: Services, item: OperationItem) -> _Brief:
+    """The request never changes, and the rest only with the cluster's revision."""
+    store = services.store
+    if (kept := _briefs.get(item.name)) and store.is_current(kept.cluster):
+        return kept
+    cluster = store.cluster_or_tombstone(item.cluster, item.operation.cluster_uid or "")
+    if cluster is None:
+        raise SupersededError
+    if len(_briefs) >= _MOST_BRIEFS:
+        _briefs.clear()
+    request = load_request(store.request(item.name) or {})
+    _briefs[item.name] = brief = _Brief(request, cluster, blueprint_of(services, cluster))
+    return brief
 
 
 def _sibling_has_noted(run: Run, item: OperationItem, addresses: list[str]) -> bool:

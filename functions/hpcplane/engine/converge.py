@@ -85,12 +85,9 @@ def prune(run: Run, *, everything: bool, out_of_time: bool = False) -> Outcome:
             outcomes[address] = marked
     while True:
         ready = {
-            record.address: _remove_unused
-            for record, incarnation in holdings.live()
-            if incarnation is not record.current
-            and (everything or record.address in run.scope)
-            and record.address not in outcomes
-            and not holdings.users(record, incarnation)
+            address: _remove_unused
+            for address in sorted(holdings.unused_retiring() - outcomes.keys())
+            if everything or address in run.scope
         }
         if not ready:
             return _together(outcomes)

@@ -58,9 +58,22 @@ class Holdings:
         deletes = incarnation.owned and not incarnation.retain
         return [
             other
-            for _, other in self.live()
+            for holder in list(self.records.values())
+            for other in holder.live()
             if handle in other.uses or (deletes and not other.owned and other.id == incarnation.id)
         ]
+
+    def unused_retiring(self) -> set[str]:
+        """The addresses that have a retiring incarnation without `users`."""
+        live = list(self.live())
+        used = {handle for _, incarnation in live for handle in incarnation.uses}
+        return {
+            record.address
+            for record, old in live
+            if old is not record.current
+            and record.handle(old) not in used  # Settles most, without a search for each.
+            and not self.users(record, old)
+        }
 
     def pinned(self, leaving: Collection[str] = ()) -> set[str]:
         """The handles that retained storage needs, counting that at the `leaving` addresses."""

@@ -95,6 +95,7 @@ class Work:
         self.record = stored.model_copy(deep=True) if stored else run.ledger.blank(address)
 
     def save(self, *, fenced: bool = True, retained: Incarnation | None = None) -> None:
+        self.record.note_progress(self.run.operation, self.run.clock())
         self.run.ledger.save(self.record, fenced=fenced, retained=retained)
         self.holdings.records[self.address] = self.record.model_copy(deep=True)
 
@@ -125,6 +126,7 @@ class Work:
         if creating:
             incarnation.unanswered_creates += 1
             incarnation.settle_time = run.deadline + run.grace_seconds
+        self.record.note_write(run.operation, incarnation, run.clock())
         self.record.claim = Claim(
             token=secrets.token_hex(8), operation=run.operation, until=run.deadline + linger
         )

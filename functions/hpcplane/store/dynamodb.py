@@ -16,6 +16,9 @@ INDEX = "listing"
 
 # Small bodies stay readable in the console. Large ones are deflated to fit an item's 400 KB.
 _DEFLATE_ABOVE_BYTES = 32 * 1024
+# Deflate sees repeats only within 32 KB, and a pipeline repeats whole templates further apart.
+_XZ_ABOVE_BYTES = 256 * 1024
+_XZ_MAGIC = b"\xfd7zXZ"
 # Transactions that check the same item collide though neither changes it. They last milliseconds.
 _COLLISION_TRIES = 8
 _PASSING = frozenset({"TransactionConflict", "ThrottlingError", "ProvisionedThroughputExceeded"})
@@ -107,13 +110,30 @@ def _item(row: Row) -> Json:
         **_key(row.key),
         "format": {"N": str(row.format)},
         "revision": {"S": row.revision},
-        "body": {"B": zlib.compress(encoded)} if large else {"S": row.body},
+        "body": {"B": _packed(encoded)} if large else {"S": row.body},
     }
     if row.listing:
         item |= {"listing_pk": {"S": row.listing[0]}, "listing_sk": {"S": row.listing[1]}}
     if row.expire_time:
         item["expire_time"] = {"N": str(row.expire_time)}
     return item
+
+
+def _packed(body: bytes) -> bytes:
+    deflated = zlib.compress(body)
+    if len(deflated) <= _XZ_ABOVE_BYTES:
+        return deflated
+    import lzma  # Seldom needed, and some Pythons are built without it.
+
+    return lzma.compress(body, preset=2)
+
+
+def _unpacked(body: bytes) -> bytes:
+    if not body.startswith(_XZ_MAGIC):
+        return zlib.decompress(body)
+    import lzma
+
+    return lzma.decompress(body)
 
 
 def stored_bytes(row: Row) -> int:
@@ -128,7 +148,7 @@ def _row(item: Json) -> Row:
         key=(item["pk"]["S"], item["sk"]["S"]),
         format=int(item["format"]["N"]),
         revision=item["revision"]["S"],
-        body=body["S"] if "S" in body else zlib.decompress(body["B"]).decode(),
+        body=body["S"] if "S" in body else _unpacked(body["B"]).decode(),
         listing=(item["listing_pk"]["S"], item["listing_sk"]["S"])
         if "listing_pk" in item
         else None,

@@ -72,6 +72,11 @@ class Store:
         row = self.table.get(key)
         return decode(model, row) if row else None
 
+    def is_current(self, item: Item) -> bool:
+        """Whether the stored item is still this one. Spares decoding it."""
+        row = self.table.get(item.key)
+        return row is not None and row.revision == item.revision
+
     def query(
         self, model: type[_Item], partition: str, suffix: str = "", *, newest_first: bool = False
     ) -> Iterator[_Item]:

@@ -62,7 +62,7 @@ def test_submission_that_the_spec_cannot_take_is_refused(job, path):
 def test_field_that_the_back_end_does_not_honour_is_refused_inline_too(monkeypatch):
     batch = backends.backends()["aws-batch"]
     narrower = replace(batch, fields=batch.fields - {"job_templates.*.user"})
-    monkeypatch.setitem(backends.backends(), batch.name, narrower)
+    monkeypatch.setitem(backends.backends("aws"), batch.name, narrower)
     with pytest.raises(RefusedError, match="cannot honour") as refused:
         submitted(queue="fifo", user="ada")
     assert refused.value.error.path == "job.user"

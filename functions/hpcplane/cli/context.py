@@ -39,7 +39,7 @@ class Context:
 
     def requests(self) -> "list[Request]":
         """The requests in the command's files. Raises unless every one is valid."""
-        from hpcplane.client import read_files
+        from hpcplane.client.files import read_files
 
         return read_files(*self.options.files).checked()
 

@@ -1,5 +1,6 @@
 """The entry point: parse the arguments, run one command, and turn what it raises into a code."""
 
+import gc
 import os
 import signal
 import sys
@@ -35,6 +36,10 @@ def build_parser() -> Parser:
 
 
 def main() -> int:
+    # A command is mostly imports, which leave no garbage to look for.
+    gc.set_threshold(100_000)
+    # pydantic would read every installed package's metadata to find them.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     # Being told to stop unwinds as Ctrl-C does, so that a throwaway sandbox is stopped too.
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
@@ -46,6 +51,7 @@ def main() -> int:
         # The reader has gone, or Ctrl-C came again. Python would complain when it flushes.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return Exit.FAILED
+    gc.freeze()  # Or Python looks through it all once more as it exits.
     return code
 
 

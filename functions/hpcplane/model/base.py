@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime
 from ipaddress import IPv4Network
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -37,6 +37,11 @@ class Input(BaseModel):
         defer_build=True,
         allow_inf_nan=False,
     )
+
+    @classmethod
+    def with_defaults(cls) -> Self:
+        """For a field's default. Calling the class would build its validator at import."""
+        return cls.model_construct()
 
     @model_validator(mode="before")
     @classmethod

@@ -12,7 +12,6 @@ from hpcplane.model.errors import Error, RefusedError
 from hpcplane.model.json_text import looks_like_json, read_json
 from hpcplane.model.parsing import open_envelope, parse_request
 from hpcplane.model.requests import Request
-from hpcplane.model.yaml_text import read_yaml
 
 FILE_BYTES = 4 * 1024 * 1024
 
@@ -64,13 +63,19 @@ def documents_in(text: str, name: str) -> Iterator[Document]:
     # Files that were joined each bring their byte-order mark.
     text = _MARKDOWN_FENCE.sub("", text.replace("\n\ufeff", "\n"))
     if not looks_like_json(text):
-        return read_yaml(text)
+        return _read_yaml(text)
     if not name.lower().endswith((".yaml", ".yml")):
         return read_json(text)
     try:
         return iter(list(read_json(text)))
     except RefusedError:
-        return read_yaml(text)  # YAML's flow style starts as JSON does.
+        return _read_yaml(text)  # YAML's flow style starts as JSON does.
+
+
+def _read_yaml(text: str) -> Iterator[Document]:
+    from hpcplane.model.yaml_text import read_yaml  # Slow to import, and JSON does without.
+
+    return read_yaml(text)
 
 
 def text_of(content: bytes) -> str:

@@ -6,7 +6,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_jso
 from pydantic_core import core_schema
 
 from hpcplane.model import events
-from hpcplane.model.base import Json
+from hpcplane.model.base import Input, Json
 from hpcplane.model.descriptions import descriptions
 from hpcplane.model.errors import RefusedError, invalid
 from hpcplane.model.explain import printable
@@ -27,6 +27,10 @@ class _Generator(GenerateJsonSchema):
         for name, text in descriptions(PATCHED.get(schema["cls"], schema["cls"])).items():
             generated["properties"][name].setdefault("description", text)
         return generated
+
+    def encode_default(self, dft: Any) -> Any:
+        # pydantic cannot encode a model whose serializer has not been built yet.
+        return super().encode_default(dft.model_dump() if isinstance(dft, Input) else dft)
 
     def generate_inner(self, schema: Any) -> JsonSchemaValue:
         generated = super().generate_inner(schema)

@@ -176,7 +176,7 @@ class Queue(Input):
     """Add nodes when jobs wait."""
     scale_in: bool = True
     """Release idle nodes."""
-    capacity: Capacity = Capacity()
+    capacity: Capacity = Capacity.with_defaults()
     interconnect: Choice[Literal["standard", "rdma"]] = "standard"
     fair_share: FairShare | None = None
     priority: Annotated[int, Field(ge=0, le=1000), NotBoolean] | None = None
@@ -209,14 +209,14 @@ class Spec(Input):
     """Default: the deployment's."""
     account: Annotated[str, Field(pattern=r"^[0-9]{12}$")] | None = None
     """An AWS account from the deployment's allow-list. Default: the deployment's own."""
-    scheduler: Scheduler = Scheduler()
+    scheduler: Scheduler = Scheduler.with_defaults()
     description: Line = ""
     labels: dict[Line, Line] = Field(default={}, max_length=limits.LABELS)
     """Tags on every resource, instances and volumes too."""
     deletion_protection: bool = False
-    drift: DriftPolicy = DriftPolicy()
+    drift: DriftPolicy = DriftPolicy.with_defaults()
     expiry: Expiry | None = None
-    network: Network = Network()
+    network: Network = Network.with_defaults()
     storage: dict[Name, Storage] = Field(default={}, max_length=limits.STORAGE_ENTRIES)
     queues: dict[Name, Queue] = Field(default={}, max_length=limits.QUEUES)
     login: Login | None = None
@@ -226,7 +226,7 @@ class Spec(Input):
     """An existing directory of users."""
     kms_key: Identifier | None = None
     """The id, ARN or alias of a key for disks and file systems. Default: the provider's keys."""
-    iam: Iam = Iam()
+    iam: Iam = Iam.with_defaults()
     """On AWS: what nodes run as, from the deployment's allow-lists."""
     pre_install: Scripts = Field(default=[])
     """Run on each node before its storage is mounted and before any agent starts."""

@@ -14,7 +14,7 @@ def register(commands: Commands) -> None:
 
 
 def validate(context: Context) -> Exit:
-    from hpcplane.client import read_files
+    from hpcplane.client.files import read_files
 
     out, found = context.out, read_files(*context.options.files)
     # Sorted, so that files that differ only in their order of keys print the same.

@@ -1,6 +1,7 @@
 """The back ends, and the rules of each that need no cloud.
 
-A back end is registered by adding a module here that defines `BACKEND`.
+A back end is registered by adding a module here that defines `BACKEND`. The module's name
+starts with its provider's, so that a spec loads no other provider's rules.
 """
 
 from functools import cache
@@ -13,13 +14,15 @@ from hpcplane.model.spec import Spec
 
 
 @cache
-def backends() -> dict[str, Backend]:
-    modules = (import_module(f"{__name__}.{found.name}") for found in iter_modules(__path__))
+def backends(provider: str = "") -> dict[str, Backend]:
+    """All of them, or those of one provider."""
+    names = (found.name for found in iter_modules(__path__) if found.name.startswith(provider))
+    modules = (import_module(f"{__name__}.{name}") for name in names)
     return {m.BACKEND.name: m.BACKEND for m in modules if hasattr(m, "BACKEND")}
 
 
 def backend_of(spec: Spec) -> Backend:
-    for backend in backends().values():
+    for backend in backends(spec.provider).values():
         if backend.provider == spec.provider and spec.scheduler_type in backend.schedulers:
             return backend
     offered = ", ".join(f"{b.provider} with {s}" for b in backends().values() for s in b.schedulers)

@@ -38,9 +38,9 @@ class Ehpc(Input):
     """Keep the queues in this cluster, which is never changed or deleted."""
     category: Choice[Literal["standard", "serverless"]] = "standard"
     mode: Choice[Literal["integrated", "hybrid", "custom"]] = "integrated"
-    manager: Manager = Manager()
-    dns: ManagerService = ManagerService()
-    directory_service: ManagerService = ManagerService()
+    manager: Manager = Manager.with_defaults()
+    dns: ManagerService = ManagerService.with_defaults()
+    directory_service: ManagerService = ManagerService.with_defaults()
     key_pair: Identifier | None = None
     """The ECS key pair of root. Default: a new one, whose private half is discarded."""
     password_secret: SecretName | None = None
@@ -66,7 +66,7 @@ class NodeConfiguration(Input):
     image: Identifier | None = None
     root_disk: Disk | None = None
     data_disks: DataDisks = Field(default=[])
-    capacity: Capacity = Capacity()
+    capacity: Capacity = Capacity.with_defaults()
     hyper_threading: bool = True
 
 

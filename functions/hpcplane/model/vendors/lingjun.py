@@ -93,7 +93,7 @@ class Lingjun(Input):
     ] = "ipv4"
     vpd: Vpd | None = None
     """The network of the machines' bonds. Default: none, so they are in the VPC only."""
-    ip_allocation: IpAllocation = IpAllocation()
+    ip_allocation: IpAllocation = IpAllocation.with_defaults()
     components: list[Component] = Field(default=[], max_length=10)
     experiments: Experiments | None = None
     """Registers the cluster as a resource on which pipelines can be run."""

@@ -20,13 +20,14 @@ from hpcplane.model.status import (
     TriggerStatus,
     Verification,
 )
+from hpcplane.model.timeline import Timeline
 from hpcplane.store.table import Key
 
 FORMAT = 1
 
 # The index's partitions.
 DUE = "DUE"  # What the sweep must look at, by time.
-FLEET = "FLEET"  # Live clusters, by back end, account and Region.
+FLEET = "FLEET"  # Live clusters, by back end, Region and account.
 EVENTS = "EVENTS"  # Published events, by time.
 
 EVENT_LOG_SECONDS = 14 * 86_400
@@ -79,6 +80,8 @@ class OperationItem(Item):
     wanted: list[str] = Field(default_factory=list)
     unwanted: list[str] = Field(default_factory=list)
     queue_groups: list[list[str]] = Field(default_factory=list)
+    # Set when it ends, if it began.
+    timeline: Timeline | None = None
 
     @property
     def name(self) -> str:
@@ -179,7 +182,8 @@ class ClusterItem(OfCluster):
     expire_time: str | None = None
 
     def listing(self) -> Key | None:
-        return FLEET, f"{self.backend}#{self.account or ''}#{self.spec.region}#{self.cluster}"
+        place = "@".join(filter(None, (self.spec.region, self.spec.account)))
+        return FLEET, f"{self.backend}#{place}#{self.cluster}"
 
 
 class Tombstone(ClusterItem):

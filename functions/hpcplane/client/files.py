@@ -14,7 +14,7 @@ def read_files(*paths: str | PathLike[str]) -> Validation:
     for path in (fspath(path) for path in paths):
         name = "<stdin>" if path == "-" else path
         try:
-            one = read_requests(_content(path), name)
+            one = read_requests(content_of(path), name)
         except OSError as error:
             message = f"The file cannot be read: {error.strerror}. Give the path of a request file."
             one = Validation(errors=[placed(invalid("", message), file=name)])
@@ -23,7 +23,7 @@ def read_files(*paths: str | PathLike[str]) -> Validation:
     return found
 
 
-def _content(path: str) -> bytes:
+def content_of(path: str) -> bytes:
     # One byte past the limit shows that a file is too large without reading it all.
     if path == "-":
         return sys.stdin.buffer.read(FILE_BYTES + 1) if sys.stdin else b""

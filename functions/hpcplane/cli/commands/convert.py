@@ -41,7 +41,7 @@ def register(commands: Commands) -> None:
 
 def convert(context: Context) -> Exit:
     from hpcplane import convert as converters
-    from hpcplane.client.files import _content as content_of
+    from hpcplane.client.files import content_of
     from hpcplane.convert.writing import as_yaml
 
     options, out = context.options, context.out

@@ -8,6 +8,14 @@ from hpcplane.model.base import Choice, Input, without_nul
 
 ScriptText = Annotated[str, Field(min_length=1, max_length=16 * 1024), AfterValidator(without_nul)]
 
+from typing import Annotated
+
+from pydantic import BeforeValidator
+
+
+def _number(value: object) -> object:
+    return int(value) if isinstance(value, str) and value.isdecimal() and len(value) < 9 else value
+
 
 class Google(Input):
     os_login: bool = True
@@ -34,7 +42,9 @@ class GoogleQueue(Input):
 class GoogleStorage(Input):
     tier: Choice[Literal["zonal", "regional"]] | None = None
     """With nfs: the Filestore tier. Default: zonal."""
-    throughput_mbps_per_tib: Literal[125, 250, 500, 1000] | None = None
+    throughput_mbps_per_tib: (
+        Annotated[Literal[125, 250, 500, 1000], BeforeValidator(_number)] | None
+    ) = None
     """With lustre: the performance tier. Default: 500."""
     storage_class: Choice[Literal["standard", "nearline", "coldline", "archive"]] | None = None
     """With bucket. Default: standard."""

@@ -61,6 +61,9 @@ def _zones(
         if zone["State"] == "available"
         and zone.get("ZoneType", "availability-zone") == "availability-zone"
     )
+    if not available:
+        message = f"This account has no available zone in {aws.region}. Choose another Region."
+        raise RefusedError(invalid("spec.region", message))
     if not network.zones:
         ranked = [zone for zone in dict.fromkeys([*needed, *preferred]) if zone in available]
         return (ranked or available)[: max(DEFAULT_ZONE_COUNT, len({*needed} & {*available}))]

@@ -10,9 +10,9 @@ from hpcplane.cli.main import execute
 from hpcplane.deploy import leftovers
 from hpcplane.deploy.bucket import Bucket
 from hpcplane.deploy.errors import DeployError
-from hpcplane.deploy.installer import Installer
+from hpcplane.deploy.installer import MARK, Installer
 from hpcplane.deploy.stacks import ChangeSet, CloudFormationStack
-from hpcplane.deploy.template import shipped_template
+from hpcplane.deploy.template import INFRA, shipped_template
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 OWNER = "123456789012"
@@ -108,7 +108,7 @@ def test_a_timeout_ends_the_wait_and_not_the_change(aws):
 def test_a_stack_that_takes_no_change_is_explained_before_any_build(aws, status, remedy):
     aws.status(status)
     if status.endswith("FAILED"):
-        aws.answer("get_template", TemplateBody="Description: hpcplane, as sam deploys it")
+        aws.answer("get_template", TemplateBody=f"Description: {MARK}")
     with pytest.raises(DeployError, match=remedy):
         Installer(None, aws.stack(), shipped_template()).deploy({}, code=None)
 
@@ -132,6 +132,10 @@ def test_a_new_bucket_is_in_the_stacks_region_and_takes_only_tls():
     s3.answer("put_bucket_policy")
     Bucket(s3.client, "code", OWNER, "ours").create("aws")
     s3.stubber.assert_no_pending_responses()
+
+
+def test_only_the_control_planes_template_has_the_mark_by_which_deploy_knows_its_stack():
+    assert [f.name for f in INFRA.glob("*.yaml") if MARK in f.read_text()] == ["template.yaml"]
 
 
 def test_all_that_outlives_the_stack_can_be_picked_up():

@@ -12,14 +12,16 @@ import pytest
 
 from hpcplane.cli.main import execute
 from hpcplane.deploy import bundle, template
+from hpcplane.deploy.installer import MARK
 from hpcplane.sandbox import local
 from tests.end_to_end.site import ROOM, Site, eventually, example
 
 pytestmark = [pytest.mark.sandbox, pytest.mark.xdist_group("end_to_end")]
 
+STACK, CLUSTER = "second", "midway"
 SMALL = {
     "Transform": "AWS::Serverless-2016-10-31",
-    "Description": "hpcplane, in small",
+    "Description": MARK,
     "Parameters": {
         "Seconds": {"Type": "Number", "Default": 30},
         "Bus": {"Type": "String"},
@@ -88,15 +90,15 @@ def actions(outcome):
 class Deployed:
     """A second stack beside the sandbox's own, making its clusters in the same cloud."""
 
-    def __init__(self, site, deploy, name):
-        self._site, self._deploy, self.name = site, deploy, name
+    def __init__(self, site, deploy):
+        self._site, self._deploy = site, deploy
 
     def install(self):
-        quick = {"ClaimGraceSeconds": 3, "StepTimeoutSeconds": 10}
+        quick = {"ClaimGraceSeconds": 3, "StepTimeoutSeconds": 15}
         endpoint = self._site.sandbox.cloud_endpoint
-        outcome = self._deploy(self.name, "--yes", CloudEndpoint=endpoint, **quick)
+        outcome = self._deploy(STACK, "--yes", CloudEndpoint=endpoint, **quick)
         url = outcome["outputs"]["QueueUrl"]
-        sandbox = dataclasses.replace(self._site.sandbox, stack=self.name, queue_url=url)
+        sandbox = dataclasses.replace(self._site.sandbox, stack=STACK, queue_url=url)
         self.site = Site(sandbox, self._site.directory)
         return outcome
 
@@ -107,18 +109,18 @@ class Deployed:
         local.set_faults(self._site.sandbox, ROOM)
 
     def executions(self):
-        return [(e["name"], e["status"]) for e in self.site.executions(f"{self.name}-provision")]
+        return [(e["name"], e["status"]) for e in self.site.executions(f"{STACK}-provision")]
 
-    def addresses(self, cluster):
-        return Counter(each["tags"]["hpcplane:address"] for each in self.site.inventory(cluster))
+    def addresses(self):
+        return Counter(each["tags"]["hpcplane:address"] for each in self.site.inventory(CLUSTER))
 
 
 @pytest.fixture
-def deployed(site, deploy, request):
-    stack = Deployed(site, deploy, request.param)
+def deployed(site, deploy):
+    stack = Deployed(site, deploy)
     yield stack
     stack.resume()
-    remove_stack(stack.name)
+    remove_stack(STACK)
 
 
 def change_release(monkeypatch, folder):
@@ -130,63 +132,52 @@ def change_release(monkeypatch, folder):
     monkeypatch.setattr(bundle, "__version__", "99.0")
 
 
-@pytest.mark.parametrize("deployed", ["upgraded"], indirect=True)
-def test_an_upgrade_in_mid_operation_loses_nothing(deployed, deploy, monkeypatch, tmp_path):
-    assert deployed.install()["result"] == "created"
+def test_a_cluster_outlives_an_upgrade_in_mid_operation_and_the_stacks_removal(
+    deployed, deploy, monkeypatch, tmp_path
+):
+    """One life for both, since each stack's functions start cold."""
+    first = deployed.install()
     site = deployed.site
-    create, add = (example(name, "midway") for name in ("create-cluster", "add-queue"))
+    create = example("minimal", CLUSTER) | {"cluster": CLUSTER, "idempotency_key": "create"}
+    add = {"action": "add_queue", "cluster": CLUSTER, "name": "more", "idempotency_key": "add"}
     site.send(create)
     site.send(add)
-    eventually(lambda: site.inventory("midway"), pause=0.02)
+    eventually(lambda: site.inventory(CLUSTER), pause=0.05)
     deployed.stall()
     ((execution, _),) = deployed.executions()
     function = {"FunctionName": site.outputs["QueryFunctionName"]}
     old_code = site.functions.get_function_configuration(**function)["CodeSha256"]
 
     change_release(monkeypatch, tmp_path)
-    upgrade = deploy(deployed.name, "--yes")
+    upgrade = actions(deploy(STACK, "--yes"))
     resources = template.shipped_template()["Resources"]
-    replaced = {name for name in resources if name.endswith(("Function", "Machine"))}
-    assert {name: actions(upgrade).get(name) for name in replaced} == dict.fromkeys(
-        replaced, "modify"
-    )
+    assert {upgrade[n] for n in resources if n.endswith(("Function", "Machine"))} == {"modify"}
     assert site.functions.get_function_configuration(**function)["CodeSha256"] != old_code
     assert deployed.executions() == [(execution, "RUNNING")]
 
     deployed.resume()
-    ended = [site.ended(request["idempotency_key"]) for request in (create, add)]
+    ended = [site.ended(key) for key in ("create", "add")]
     assert [(each.state, each.error) for each in ended] == [("SUCCEEDED", None)] * 2
-    cluster = site.cluster("midway")
-    assert (cluster.state, cluster.generation) == ("READY", 2)
-    assert set(deployed.addresses("midway").values()) == {1}
-    assert deploy(deployed.name, "--yes")["result"] == "unchanged"
+    before, made = site.cluster(CLUSTER), deployed.addresses()
+    assert (before.state, before.generation) == ("READY", 2)
+    assert set(made.values()) == {1}
+    assert deploy(STACK, "--yes")["result"] == "unchanged"
 
-
-@pytest.mark.parametrize("deployed", ["removed"], indirect=True)
-def test_a_new_stack_picks_up_the_clusters_of_a_removed_one(deployed):
-    first = deployed.install()
-    create = example("minimal", "kept") | {"cluster": "kept", "idempotency_key": "kept"}
-    deployed.site.succeed(create)
-    before, made = deployed.site.cluster("kept"), deployed.addresses("kept")
-    deployed.site.events.put_rule(
-        Name="portal", EventBusName=deployed.name, EventPattern='{"source": ["hpcplane"]}'
-    )
-
-    remove_stack(deployed.name)
-    assert deployed.addresses("kept") == made
+    site.events.put_rule(Name="portal", EventBusName=STACK, EventPattern='{"source": ["a"]}')
+    remove_stack(STACK)
+    assert deployed.addresses() == made
     second = deployed.install()
 
     imported = {each["resource"] for each in second["changes"] if each["action"] == "import"}
     assert imported == {"Table", "EventBus", "NodeBoundary"}
     for output in ("TableName", "NodeBoundaryArn", "EventBusName"):
         assert second["outputs"][output] == first["outputs"][output]
-    site = deployed.site
-    assert site.events.describe_rule(Name="portal", EventBusName=deployed.name)
-    assert site.cluster("kept").uid == before.uid
-    again = site.succeed(create | {"action": "apply_cluster", "idempotency_key": "again"})
-    assert (again.generation, deployed.addresses("kept")) == (1, made)
-    site.succeed({"action": "delete_cluster", "cluster": "kept", "idempotency_key": "end"})
-    assert [address for address in deployed.addresses("kept") if "storage" not in address] == []
+    assert site.events.describe_rule(Name="portal", EventBusName=STACK)["State"] == "ENABLED"
+    assert deployed.site.cluster(CLUSTER).uid == before.uid
+    deployed.site.succeed(
+        {"action": "remove_queue", "cluster": CLUSTER, "name": "more", "idempotency_key": "remove"}
+    )
+    assert set(deployed.addresses()) == {a for a in made if not a.startswith("queues.more.")}
 
 
 def test_parameters_tags_and_providers_are_kept_until_changed(deploy, small, asked_for):
@@ -253,6 +244,4 @@ def test_what_belongs_to_another_program_is_left_alone(deploy):
 def test_doctor_examines_the_running_sandbox(at_site, capsys):
     assert execute(["doctor", "--json"]) == 0
     checks = {each["name"]: each for each in json.loads(capsys.readouterr().out)["checks"]}
-    assert [checks[name]["state"] for name in ("Credentials", "Stack", "Batch queues")] == [
-        "ok"
-    ] * 3
+    assert {checks[name]["state"] for name in ("Credentials", "Stack", "Batch queues")} == {"ok"}

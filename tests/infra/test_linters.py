@@ -13,6 +13,7 @@ from moto.stepfunctions.parser.asl.parse.asl_parser import (
 )
 
 from hpcplane.deploy.template import INFRA, PACKAGE, shipped_template
+from tests.infra.stack import listed
 
 TEMPLATES = sorted(file.name for file in INFRA.glob("*.yaml"))
 MACHINES = sorted((PACKAGE / "statemachines").glob("*.asl.json"))
@@ -41,7 +42,7 @@ UNKNOWN = {"Resource": "arn:aws:*:*:*:*", "Action": "sts:GetCallerIdentity"}
 
 # Each is a pattern for "RESOURCE ISSUE SID DETAIL", and why that finding is no fault.
 SUPPRESSED = {
-    r"CloudReadPolicy RESOURCE_STAR": (
+    r"(CloudReadPolicy|CatalogPolicy|QueryPolicy) RESOURCE_STAR": (
         "Reads alone. They must see what users name, and what has lost our tag."
     ),
     r"NodeBoundary RESOURCE_STAR": "A boundary grants nothing. Each role's own policy narrows it.",
@@ -49,13 +50,20 @@ SUPPRESSED = {
     r"\w+ RESOURCE_STAR InterfacesOfMountTargets": (
         "EFS makes these interfaces in our name, with no tag and in subnets that users choose."
     ),
-    r"\w+ RESOURCE_MISMATCH CreateGroupsInUsersNetworks": (
-        "This allows the VPC. CreateWithOurTag allows the new group."
+    r"\w+ RESOURCE_MISMATCH (DefaultImages|ShellOnLoginNodes) ": (
+        "The ARNs of AWS's own parameters and documents have no account."
     ),
-    r"JobWritePolicy RESOURCE_MISMATCH CreateWithOurTag .*job-queue": "UseOurs allows the queue.",
-    r"ExecutionsPolicy RESOURCE_MISMATCH .*:express:": "None of the machines is an express one.",
-    r"\w+ MISMATCHED_TYPE_BUT_USABLE GrantOnlyUnderTheBoundary": (
+    r"\w+ RESOURCE_MISMATCH LinkedBuckets": (
+        "FSx's guide asks for wildcards, which also match actions that are not about buckets."
+    ),
+    r"\w+ MISMATCHED_TYPE_BUT_USABLE (GrantOnlyUnderTheBoundary|AttachAllowedPolicies) ": (
         "AWS's own examples compare iam:PermissionsBoundary with StringEquals."
+    ),
+    r"\w+ UNKNOWN_ACTION \w+ Unknown action (pcs:UpdateCluster|sts:GetWebIdentityToken)$": (
+        "Newer than parliament's list. botocore's models have both."
+    ),
+    r"\w+ UNKNOWN_CONDITION_FOR_ACTION \w+ Unknown condition aws:ViaAWSService ": (
+        "A global key that parliament's list lacks."
     ),
 }
 
@@ -168,15 +176,38 @@ def _teach_parliament_a_type_that_its_own_data_uses():
         yield
 
 
+def is_excused(finding, statement):
+    if finding.issue == "RESOURCE_STAR":
+        # A condition, such as on our tag, limits what `*` reaches.
+        return "Condition" in statement
+    if finding.issue == "RESOURCE_MISMATCH":
+        # An action on several resources is allowed in parts, each under its own condition.
+        # test_permissions.py tries the whole. Here a part must name one that the action takes.
+        return all(names_a_resource_of(each["action"], statement) for each in finding.detail)
+    return False
+
+
+def names_a_resource_of(action, statement):
+    service = parliament.statement.get_privilege_info(*action.split(":"))
+    taken = {each["resource_type"].rstrip("*") for each in service["resource_types"]}
+    return any(
+        parliament.is_arn_match(each["resource"], re.sub(r"\$\{.*?\}", "*", each["arn"]), arn)
+        for each in service["service_resources"]
+        if each["resource"] in taken
+        for arn in listed(statement["Resource"])
+    )
+
+
 @cache
 def statement_findings(text):
+    # parliament cannot tell that a policy variable in an ARN stands for a name.
+    text = re.sub(r"\$\{aws:.*?\}", "name", text)
     document = f'{{"Version": "2012-10-17", "Statement": [{text}]}}'
     statement = json.loads(text)
     return [
         f"{finding.issue} {statement.get('Sid', '-')} {finding.detail}"
         for finding in parliament.analyze_policy_string(document).findings
-        # A condition, such as on our tag, limits what `*` reaches. test_permissions.py tries them.
-        if not (finding.issue == "RESOURCE_STAR" and "Condition" in statement)
+        if not is_excused(finding, statement)
     ]
 
 

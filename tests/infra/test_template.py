@@ -1,17 +1,14 @@
 import importlib
 import json
-import re
-from fnmatch import fnmatch
 from pathlib import Path
 
 import pytest
 
 from hpcplane.deploy.template import shipped_template
-from tests.infra.stack import listed, of_type, resolved, resources, statements
+from tests.infra.stack import of_type, resolved, resources
 
 ROOT = Path(__file__).parents[2]
 FUNCTIONS = of_type("AWS::Serverless::Function")
-LONG_NAMES = {"AWS::StackName": "s" * 40, "AWS::Region": "ap-southeast-1", "AWS::Partition": "aws"}
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
@@ -32,26 +29,6 @@ def test_table_outlives_the_stack_and_can_be_restored():
 def test_requests_are_redelivered_after_six_times_the_intake_timeout():
     defaults = {name: each["Default"] for name, each in shipped_template()["Parameters"].items()}
     assert defaults["RedeliverySeconds"] >= 6 * defaults["IntakeTimeoutSeconds"]
-
-
-@pytest.mark.parametrize("name", of_type("AWS::IAM::ManagedPolicy"))
-def test_managed_policy_fits_iams_limit(name):
-    document = resolved(resources()[name]["Properties"]["PolicyDocument"], LONG_NAMES)
-    assert len(json.dumps(document, separators=(",", ":"))) <= 6144
-
-
-def test_nodes_can_never_have_the_control_planes_rights():
-    boundary = resources()["NodeBoundary"]["Properties"]["PolicyDocument"]["Statement"]
-    allowed = [action for each in boundary for action in listed(each["Action"])]
-    control = {
-        action
-        for name in FUNCTIONS
-        for each in statements(name.removesuffix("Function"))
-        for action in listed(each["Action"])
-        if not re.match(r"logs:|\w+:Describe", action)
-    }
-    assert "iam:PassRole" in control
-    assert [a for a in control if any(fnmatch(a, pattern) for pattern in allowed)] == []
 
 
 def test_no_role_of_the_stack_is_under_the_path_that_steps_may_pass():

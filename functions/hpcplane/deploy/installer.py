@@ -18,6 +18,8 @@ from hpcplane.deploy.template import Template, check_parameters, packaged, with_
 
 # It is the table's name, which needs 3 characters, and starts those of rules, which may have 64.
 _STACK_NAME = re.compile(r"(?!default$)[A-Za-z][A-Za-z0-9-]{2,47}")
+# How the description of every release's template starts.
+MARK = "hpcplane, an event-driven control plane"
 _DELETE = "aws cloudformation delete-stack"
 _ROLL_BACK = "aws cloudformation rollback-stack"
 # The command that frees a stack from each status in which it takes no change set.
@@ -126,7 +128,7 @@ class Installer:
             message = f"The stack {name} is {stack.status}. Deploy again when that has ended."
             raise DeployError("STACK_BUSY", message)
         # An update would delete all that another program's stack holds.
-        if not (self._never_worked(stack) or _is_ours(self.stack.template_text())):
+        if not (self._never_worked(stack) or MARK in self.stack.template_text()):
             message = f"The stack {name} is not hpcplane's. Choose another name."
             raise DeployError("NAME_TAKEN", message)
         if command := _WAYS_OUT.get(stack.status):
@@ -222,7 +224,3 @@ def check_stack_name(name: str) -> None:
             f"The stack cannot be called {name!r}. Use 3 to 48 letters, digits and hyphens, "
             "starting with a letter, and not `default`.",
         )
-
-
-def _is_ours(template_text: str) -> bool:
-    return bool(re.search(r"""Description['"]?[:,] ?['"]?hpcplane\b""", template_text))

@@ -15,6 +15,7 @@ from hpcplane.deploy.errors import DeployError
 _CAPABILITIES = ["CAPABILITY_NAMED_IAM", "CAPABILITY_AUTO_EXPAND"]
 # How CloudFormation fails an empty change set, without and with a transform.
 _NOTHING_TO_DO = ("didn't contain changes", "No updates are to be performed")
+_SUCCEEDED = ("CREATE_COMPLETE", "UPDATE_COMPLETE", "IMPORT_COMPLETE")
 _LONGEST_PAUSE_SECONDS = 5  # CloudFormation throttles reads at a few a second for the account.
 
 
@@ -123,7 +124,7 @@ class CloudFormationStack:
             stack = self.describe(change_set.stack_id)
             if not (stack and stack.status.endswith("IN_PROGRESS")):
                 break
-        if stack and stack.status in ("CREATE_COMPLETE", "UPDATE_COMPLETE", "IMPORT_COMPLETE"):
+        if stack and stack.status in _SUCCEEDED and progress != "EXECUTE_FAILED":
             return stack
         raise self._failure(change_set.stack_id, stack, "Mend the cause, and deploy again.")
 

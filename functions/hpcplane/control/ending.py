@@ -16,6 +16,7 @@ from hpcplane.model.base import Json, timestamp
 from hpcplane.model.errors import Error
 from hpcplane.model.resources import ResourceRecord
 from hpcplane.model.status import ClusterState, Operation, OperationState, ResourceState
+from hpcplane.model.timeline import timeline_of
 from hpcplane.store.items import ClusterItem, DriftItem, OperationItem, OwnedCluster, Tombstone
 from hpcplane.store.store import Transaction, retry_conflicts
 
@@ -69,6 +70,7 @@ def end_operation(services: Services, key: str, ending: Ending) -> Operation:
         _schedule_tidy(services, transaction, item, cluster, records)
         schedule_upkeep(services, transaction, cluster, operation.action)
         operation.result = _result(item, cluster, records)
+        item.timeline = timeline_of(operation, records.values())
     put_operation(services, transaction, item)
     transaction.commit()
     _report(services, operation)

@@ -1,12 +1,15 @@
 """What is stored about one address of a cluster. Times are seconds since the epoch."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 from pydantic import Field
 
 from hpcplane.model.base import Json, Revised, Stored
 from hpcplane.model.errors import Error
 from hpcplane.model.status import ResourceState, ResourceStatus
+
+Verb = Literal["create", "update", "delete"]
 
 
 class Incarnation(Stored):
@@ -61,6 +64,23 @@ class ResourceRecord(Revised):
     judged_by: str | None = None
     failure: Error | None = None
     deferred: bool = False
+    # The last operation to write to the cloud here, and when each thing it did began and ended.
+    written_by: str | None = None
+    spells: list[tuple[Verb, float, float]] = Field(default_factory=list)
+
+    def note_write(self, operation: str, incarnation: Incarnation, now: float) -> None:
+        verb: Verb = "update" if incarnation.was_ready else "create"
+        verb = verb if incarnation is self.current else "delete"
+        if self.written_by != operation:
+            self.written_by, self.spells = operation, []
+        if not self.spells or self.spells[-1][0] != verb:
+            # A replacement has two. Whatever goes round in circles must not grow the record.
+            self.spells = [*self.spells[-3:], (verb, round(now, 1), round(now, 1))]
+
+    def note_progress(self, operation: str, now: float) -> None:
+        if self.written_by == operation and self.spells:
+            verb, start, _ = self.spells[-1]
+            self.spells[-1] = verb, start, round(now, 1)
 
     def live(self) -> Iterator[Incarnation]:
         if self.current:

@@ -10,7 +10,6 @@ from hpcplane.engine.jobs import JobRunner
 from hpcplane.engine.provider import Provider
 from hpcplane.model import limits, request_files, yaml_text
 from hpcplane.model.backends import backends
-from hpcplane.model.backends.backend import COMMON_FIELDS
 from hpcplane.model.requests import ACTIONS, Request
 from hpcplane.model.schema import json_schema
 from hpcplane.model.spec import Spec
@@ -170,7 +169,7 @@ def field_rows(every, path, annotation):
 
 
 def honours(backend, path):
-    return any(f"{path}.".startswith(f"{field}.") for field in backend.fields | COMMON_FIELDS)
+    return any(f"{path}.".startswith(f"{field}.") for field in backend.honoured)
 
 
 if __name__ == "__main__":

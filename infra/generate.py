@@ -23,7 +23,7 @@ ROLES = {
 }
 # Functions make these calls in the deployment's own account, wherever the cluster is.
 _AT_HOME = re.compile(r"(dynamodb|events|lambda|sqs|states|sts|xray):|logs:(CreateLog|PutLog)")
-# Policies that are used at home although their actions do not show it.
+# The ends of the names of policies that are used at home although their actions do not show it.
 _POLICIES_AT_HOME = ("OtherCloudsPolicy",)
 _RENAMED = {"AWS::StackName": "Deployment", "AWS::Region": "DeploymentRegion"}
 _ROLE_ARN = "arn:[a-z-]+:iam::[0-9]{12}:role/.+"
@@ -81,7 +81,7 @@ def _cloud_policies(main: Template, function: str) -> Iterator[tuple[str, Any]]:
     for name, policy in (managed | inline).items():
         document = policy["Properties"]["PolicyDocument"]
         statements = list(filter(_is_for_the_cloud, document["Statement"]))
-        if statements and name not in _POLICIES_AT_HOME:
+        if statements and not name.endswith(_POLICIES_AT_HOME):
             properties = {"PolicyDocument": document | {"Statement": statements}}
             yield name, policy | {"Properties": properties}
 

@@ -111,6 +111,16 @@ Parameters:
     Default: ""
     AllowedPattern: '^(arn:[a-z-]+:iam::([0-9]{12}|aws):policy/[^, *]+(,arn:[a-z-]+:iam::([0-9]{12}|aws):policy/[^, *]+)*)?$'
     Description: The ARNs of managed policies that may be added to node roles, separated by commas.
+  AllowedInstanceRoles:
+    Type: String
+    Default: ""
+    AllowedPattern: '^(arn:[a-z-]+:iam::[0-9]{12}:role/[^, *]+(,arn:[a-z-]+:iam::[0-9]{12}:role/[^, *]+)*)?$'
+    Description: The ARNs of the roles in allowed or imported instance profiles, where a role's name or path is not its profile's.
+  ExtraNodeActions:
+    Type: String
+    Default: ""
+    AllowedPattern: '^((?!iam:)[a-z0-9-]+:[A-Za-z0-9*]+(,(?!iam:)[a-z0-9-]+:[A-Za-z0-9*]+)*)?$'
+    Description: Further actions that the boundary lets AllowedPolicies give to nodes, separated by commas. None of IAM's.
   AlibabaRoleArn:
     Type: String
     Default: ""
@@ -122,6 +132,7 @@ Parameters:
   AlibabaKeySecretArn:
     Type: String
     Default: ""
+    AllowedPattern: '^(arn:[a-z-]+:secretsmanager:[^*?]+)?$'
     Description: In place of federation, a secret with an access key that may assume the RAM role.
   GoogleProject:
     Type: String
@@ -143,6 +154,11 @@ Parameters:
 Conditions:
   EveryMinute: !Equals [!Ref DriftMinutes, "1"]
   Notify: !Equals [!Ref Notifications, "true"]
+  HasAlibabaKey: !Not [!Equals [!Ref AlibabaKeySecretArn, ""]]
+  HasAllowedPolicies: !Not [!Equals [!Ref AllowedPolicies, ""]]
+  HasAllowedProfiles: !Not [!Equals [!Ref AllowedInstanceProfiles, ""]]
+  HasAllowedRoles: !Not [!Equals [!Ref AllowedInstanceRoles, ""]]
+  HasExtraNodeActions: !Not [!Equals [!Ref ExtraNodeActions, ""]]
 
 Globals:
   Function:
@@ -374,12 +390,23 @@ Resources:
         - !Ref TablePolicy
         - !Ref PublishPolicy
         - !Ref CloudReadPolicy
+        - !Ref SlurmReadPolicy
+        - !Ref OtherCloudsPolicy
         - !Ref CatalogPolicy
+      Policies:
+        - PolicyName: other-clouds
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: PasswordsThatSpecsName
+                Effect: Allow
+                Action: secretsmanager:DescribeSecret
+                Resource: !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:hpcplane/*
 
   StepFunction:
     Type: AWS::Serverless::Function
     Properties:
-      Description: Converges one stage. The only function that changes the cloud
+      Description: Converges one stage. The only function that changes clusters
       Handler: hpcplane.handlers.step.handler
       Role: !GetAtt StepRole.Arn
       Timeout: !Ref StepTimeoutSeconds
@@ -398,10 +425,21 @@ Resources:
         - !Ref AccountWritePolicy
         - !Ref TablePolicy
         - !Ref CloudReadPolicy
+        - !Ref SlurmReadPolicy
+        - !Ref OtherCloudsPolicy
         - !Ref Ec2WritePolicy
         - !Ref StorageWritePolicy
-        - !Ref BatchWritePolicy
+        - !Ref SchedulerWritePolicy
         - !Ref IamWritePolicy
+      Policies:
+        - PolicyName: other-clouds
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: PasswordsThatSpecsName
+                Effect: Allow
+                Action: secretsmanager:GetSecretValue
+                Resource: !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:hpcplane/*
 
   FinishFunction:
     Type: AWS::Serverless::Function
@@ -446,7 +484,18 @@ Resources:
         - !Ref ExecutionsPolicy
         - !Ref PublishPolicy
         - !Ref CloudReadPolicy
+        - !Ref SlurmReadPolicy
+        - !Ref OtherCloudsPolicy
         - !Ref CatalogPolicy
+      Policies:
+        - PolicyName: other-clouds
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: PasswordsThatSpecsName
+                Effect: Allow
+                Action: secretsmanager:DescribeSecret
+                Resource: !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:hpcplane/*
 
   JobFunction:
     Type: AWS::Serverless::Function
@@ -505,8 +554,18 @@ Resources:
         - !Ref ExecutionsPolicy
         - !Ref PublishPolicy
         - !Ref JobReadPolicy
+        - !Ref SlurmReadPolicy
+        - !Ref OtherCloudsPolicy
         - !Ref JobWritePolicy
       Policies:
+        - PolicyName: other-clouds
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: PasswordsThatSpecsName
+                Effect: Allow
+                Action: secretsmanager:GetSecretValue
+                Resource: !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:hpcplane/*
         - PolicyName: triggers
           PolicyDocument:
             Version: "2012-10-17"
@@ -545,6 +604,9 @@ Resources:
       ManagedPolicyArns:
         - !Ref TelemetryPolicy
         - !Ref AccountReadPolicy
+        - !Ref QueryPolicy
+        - !Ref SlurmReadPolicy
+        - !Ref OtherCloudsPolicy
       Policies:
         - PolicyName: read
           PolicyDocument:
@@ -553,12 +615,6 @@ Resources:
               - Effect: Allow
                 Action: ["dynamodb:GetItem", "dynamodb:Query"]
                 Resource: !GetAtt Table.Arn
-              - Effect: Allow
-                Action: batch:DescribeJobs
-                Resource: "*"
-              - Effect: Allow
-                Action: logs:GetLogEvents
-                Resource: !Sub arn:${AWS::Partition}:logs:*:${AWS::AccountId}:log-group:/aws/batch/job:log-stream:hpcplane_*
 
   # A lost tick needs no dead letter: the next one does its work.
   SweepFunction:
@@ -598,6 +654,8 @@ Resources:
         - !Ref ExecutionsPolicy
         - !Ref PublishPolicy
         - !Ref CloudReadPolicy
+        - !Ref SlurmReadPolicy
+        - !Ref OtherCloudsPolicy
 
   TriggerFunction:
     Type: AWS::Serverless::Function
@@ -615,7 +673,7 @@ Resources:
             RuleName: !Sub ${AWS::StackName}-api-calls
             DeadLetterConfig: {Arn: !GetAtt EventDeadLetterQueue.Arn}
             Pattern:
-              source: [aws.ec2, aws.elasticfilesystem, aws.fsx, aws.batch, aws.iam]
+              source: [aws.ec2, aws.elasticfilesystem, aws.fsx, aws.batch, aws.pcs, aws.ssm, aws.iam]
               detail-type: [AWS API Call via CloudTrail]
               detail:
                 errorCode: [{exists: false}]
@@ -634,7 +692,10 @@ Resources:
                   {prefix: UpdateFileSystem}, {prefix: DeleteFileSystem}, PutFileSystemPolicy,
                   PutBackupPolicy, PutLifecycleConfiguration, DeleteAccessPoint,
                   CreateMountTarget, ModifyMountTargetSecurityGroups, DeleteMountTarget,
-                  UpdateComputeEnvironment, DeleteComputeEnvironment, UpdateJobQueue, DeleteJobQueue,
+                  UpdateDataRepositoryAssociation, DeleteDataRepositoryAssociation,
+                  {prefix: UpdateCompute}, {prefix: DeleteCompute}, UpdateJobQueue, DeleteJobQueue,
+                  UpdateCluster, DeleteCluster, UpdateQueue, DeleteQueue,
+                  UpdateDocumentDefaultVersion, DeleteDocument, AddTagsToResource, RemoveTagsFromResource,
                   UpdateSchedulingPolicy, DeleteSchedulingPolicy, DeregisterJobDefinition,
                   {prefix: PutRole}, {prefix: DeleteRole}, UpdateRole, UpdateAssumeRolePolicy,
                   AttachRolePolicy, DetachRolePolicy, TagRole, UntagRole,
@@ -869,10 +930,24 @@ Resources:
             Resource: "*"
             Action:
               - ec2:DescribeAvailabilityZones
+              - ec2:DescribeImages
               - ec2:DescribeInstanceTypeOfferings
               - ec2:DescribeInstanceTypes
+              - ec2:DescribeVpcEndpointServices
+              - ecr:ListTagsForResource
+              - iam:GetPolicy
+              - kms:DescribeKey
+              - kms:GetKeyPolicy
+              - kms:ListGrants
+              - kms:ListResourceTags
+              - s3:GetBucketTagging
+              - s3:ListAllMyBuckets
               - servicequotas:GetServiceQuota
               - servicequotas:ListServiceQuotas
+          - Sid: DefaultImages
+            Effect: Allow
+            Action: ssm:GetParameter
+            Resource: !Sub arn:${AWS::Partition}:ssm:*::parameter/aws/service/*
 
   CloudReadPolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -889,11 +964,14 @@ Resources:
               - batch:ListJobs
               - batch:ListSchedulingPolicies
               - ec2:DescribeAddresses
+              - ec2:DescribeCapacityReservations
               - ec2:DescribeInternetGateways
               - ec2:DescribeLaunchTemplateVersions
               - ec2:DescribeLaunchTemplates
               - ec2:DescribeNatGateways
               - ec2:DescribeNetworkInterfaceAttribute
+              - ec2:DescribeNetworkInterfaces
+              - ec2:DescribePlacementGroups
               - ec2:DescribeRouteTables
               - ec2:DescribeSecurityGroups
               - ec2:DescribeSubnets
@@ -904,6 +982,8 @@ Resources:
               - elasticfilesystem:DescribeFileSystems
               - elasticfilesystem:DescribeMountTargetSecurityGroups
               - elasticfilesystem:DescribeMountTargets
+              - fsx:DescribeDataRepositoryAssociations
+              - fsx:DescribeFileSystems
               - iam:GetInstanceProfile
               - iam:GetRole
               - iam:GetRolePolicy
@@ -911,6 +991,106 @@ Resources:
               - iam:ListInstanceProfiles
               - iam:ListRolePolicies
               - iam:ListRoles
+              - pcs:GetCluster
+              - pcs:GetComputeNodeGroup
+              - pcs:GetQueue
+              - pcs:ListClusters
+              - pcs:ListComputeNodeGroups
+              - pcs:ListQueues
+              - pcs:ListTagsForResource
+          - Sid: SlurmDocuments
+            Effect: Allow
+            Action: ["ssm:DescribeDocument", "ssm:ListTagsForResource"]
+            Resource: !Sub arn:${AWS::Partition}:ssm:*:${AWS::AccountId}:document/hpcplane-slurm-read-*
+          # An imported cluster's login nodes have no tag of ours, and its delete must count jobs.
+          - Sid: ImportedLoginNodes
+            Effect: Allow
+            Action: ssm:SendCommand
+            Resource: !Sub arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:instance/*
+            Condition:
+              "Null": {"ssm:resourceTag/aws:pcs:cluster-id": "false"}
+
+  # SendCommand needs both a document and a node. This document holds a fixed script.
+  SlurmReadPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          # By name alone: under a tag condition a missing document would read as a denial.
+          - Sid: FixedScript
+            Effect: Allow
+            Action: ssm:SendCommand
+            Resource: !Sub arn:${AWS::Partition}:ssm:*:${AWS::AccountId}:document/hpcplane-slurm-read-*
+          - Sid: OurNodes
+            Effect: Allow
+            Action: ssm:SendCommand
+            Resource: !Sub arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:instance/*
+            Condition:
+              StringEquals: {"ssm:resourceTag/hpcplane:deployment": !Ref AWS::StackName}
+          - Sid: AllowedNodes
+            Effect: Allow
+            Action: ssm:SendCommand
+            Resource: !Sub arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:instance/*
+            Condition:
+              StringEquals: {"ssm:resourceTag/hpcplane:allow": "true"}
+          - Sid: FindNodesAndAnswers
+            Effect: Allow
+            Action:
+              - ec2:DescribeInstances
+              - ssm:DescribeInstanceInformation
+              - ssm:GetCommandInvocation
+              - ssm:ListCommands
+            Resource: "*"
+
+  QueryPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: FindAndShareUse
+            Effect: Allow
+            Resource: "*"
+            Action:
+              - batch:DescribeComputeEnvironments
+              - batch:DescribeJobDefinitions
+              - batch:DescribeJobQueues
+              - batch:DescribeJobs
+              - batch:GetJobQueueSnapshot
+              - ec2:DescribeInstanceTypeOfferings
+              - ec2:DescribeInstanceTypes
+              - ec2:DescribeSubnets
+              - ec2:DescribeVpcs
+              - pcs:GetCluster
+              - pcs:ListClusters
+              - pcs:ListQueues
+              - pcs:ListTagsForResource
+          - Sid: LogsOfOurJobs
+            Effect: Allow
+            Action: logs:GetLogEvents
+            Resource: !Sub arn:${AWS::Partition}:logs:*:${AWS::AccountId}:log-group:/aws/batch/job:log-stream:hpcplane_*
+
+  # Signing in to Alibaba Cloud. Google checks a signed request, which needs no grant.
+  OtherCloudsPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - !If
+            - HasAlibabaKey
+            - Sid: AlibabaKey
+              Effect: Allow
+              Action: secretsmanager:GetSecretValue
+              Resource: [!Ref AlibabaKeySecretArn, !Sub "${AlibabaKeySecretArn}-??????"]
+            - Sid: AlibabaToken
+              Effect: Allow
+              Action: sts:GetWebIdentityToken
+              Resource: "*"
+              Condition:
+                ForAllValues:StringEquals: {"sts:IdentityTokenAudience": sts.aliyuncs.com}
+                "Null": {"sts:IdentityTokenAudience": "false"}
 
   Ec2WritePolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -925,6 +1105,7 @@ Resources:
               - ec2:CreateInternetGateway
               - ec2:CreateLaunchTemplate
               - ec2:CreateNatGateway
+              - ec2:CreatePlacementGroup
               - ec2:CreateRouteTable
               - ec2:CreateSecurityGroup
               - ec2:CreateSubnet
@@ -943,12 +1124,6 @@ Resources:
             Resource: "*"
             Condition:
               "Null": {"ec2:CreateAction": "false"}
-          - Sid: TagForImport
-            Effect: Allow
-            Action: ec2:CreateTags
-            Resource: "*"
-            Condition:
-              StringEquals: {"aws:ResourceTag/hpcplane:allow": "true"}
           # EC2 also checks a create against the parents that it names, so creates recur here.
           - Sid: ChangeOurs
             Effect: Allow
@@ -966,6 +1141,7 @@ Resources:
               - ec2:DeleteInternetGateway
               - ec2:DeleteLaunchTemplate
               - ec2:DeleteNatGateway
+              - ec2:DeletePlacementGroup
               - ec2:DeleteRoute
               - ec2:DeleteRouteTable
               - ec2:DeleteSecurityGroup
@@ -986,6 +1162,14 @@ Resources:
             Resource: "*"
             Condition:
               StringEquals: {"aws:ResourceTag/hpcplane:deployment": !Ref AWS::StackName}
+          # A repair takes out of our endpoint whatever someone put in. The endpoint must be ours.
+          - Sid: StrangersInOurEndpoints
+            Effect: Allow
+            Action: ec2:ModifyVpcEndpoint
+            Resource:
+              - !Sub arn:${AWS::Partition}:ec2:*:*:route-table/*
+              - !Sub arn:${AWS::Partition}:ec2:*:*:security-group/*
+              - !Sub arn:${AWS::Partition}:ec2:*:*:subnet/*
           - Sid: PrivateDnsOfEndpoints
             Effect: Allow
             Action: route53:AssociateVPCWithHostedZone
@@ -1003,6 +1187,18 @@ Resources:
             Resource: "*"
             Condition:
               StringEquals: {"aws:RequestTag/hpcplane:deployment": !Ref AWS::StackName}
+          - Sid: CreateLustreWithOurTag
+            Effect: Allow
+            Action: ["fsx:CreateFileSystem", "fsx:TagResource"] # FSx has no key for tag-on-create.
+            Resource: !Sub arn:${AWS::Partition}:fsx:*:${AWS::AccountId}:file-system/*
+            Condition:
+              StringEquals: {"aws:RequestTag/hpcplane:deployment": !Ref AWS::StackName}
+          - Sid: CreateLinkWithOurTag
+            Effect: Allow
+            Action: ["fsx:CreateDataRepositoryAssociation", "fsx:TagResource"]
+            Resource: !Sub arn:${AWS::Partition}:fsx:*:${AWS::AccountId}:association/*
+            Condition:
+              StringEquals: {"aws:RequestTag/hpcplane:deployment": !Ref AWS::StackName}
           - Sid: TagOnCreate
             Effect: Allow
             Action: elasticfilesystem:TagResource
@@ -1018,6 +1214,13 @@ Resources:
               - elasticfilesystem:ModifyMountTargetSecurityGroups
               - elasticfilesystem:TagResource
               - elasticfilesystem:UntagResource
+              - fsx:CreateDataRepositoryAssociation
+              - fsx:DeleteDataRepositoryAssociation
+              - fsx:DeleteFileSystem
+              - fsx:TagResource
+              - fsx:UntagResource
+              - fsx:UpdateDataRepositoryAssociation
+              - fsx:UpdateFileSystem
             Resource: "*"
             Condition:
               StringEquals: {"aws:ResourceTag/hpcplane:deployment": !Ref AWS::StackName}
@@ -1036,11 +1239,41 @@ Resources:
             Action:
               - ec2:CreateNetworkInterface
               - ec2:DeleteNetworkInterface
-              - ec2:DescribeNetworkInterfaces
               - ec2:ModifyNetworkInterfaceAttribute
             Resource: "*"
+          - Sid: GroupsThatFsxAndPcsCheck
+            Effect: Allow
+            Action: ec2:GetSecurityGroupsForVpc
+            Resource: !Sub arn:${AWS::Partition}:ec2:*:*:vpc/*
+          # FSx checks that whoever links a bucket may use it. The function itself may not.
+          - Sid: LinkedBuckets
+            Effect: Allow
+            Action: ["s3:Get*", "s3:List*", "s3:PutObject"]
+            Resource: !Sub arn:${AWS::Partition}:s3:::*
+            Condition:
+              ForAnyValue:StringEquals: {"aws:CalledVia": fsx.amazonaws.com}
+              StringEquals: {"aws:ResourceAccount": !Ref AWS::AccountId}
+          - Sid: KeysOfFileSystems
+            Effect: Allow
+            Action:
+              - kms:Decrypt
+              - kms:DescribeKey
+              - kms:GenerateDataKey
+              - kms:GenerateDataKeyWithoutPlaintext
+            Resource: !Sub arn:${AWS::Partition}:kms:*:${AWS::AccountId}:key/*
+            Condition:
+              StringEquals: {"aws:ResourceTag/hpcplane:allow": "true"}
+              StringLike: {"kms:ViaService": ["elasticfilesystem.*.amazonaws.com", "fsx.*.amazonaws.com"]}
+          - Sid: GrantKeysToFileSystems
+            Effect: Allow
+            Action: kms:CreateGrant
+            Resource: !Sub arn:${AWS::Partition}:kms:*:${AWS::AccountId}:key/*
+            Condition:
+              Bool: {"kms:GrantIsForAWSResource": "true"}
+              StringEquals: {"aws:ResourceTag/hpcplane:allow": "true"}
+              StringLike: {"kms:ViaService": ["elasticfilesystem.*.amazonaws.com", "fsx.*.amazonaws.com"]}
 
-  BatchWritePolicy:
+  SchedulerWritePolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:
       PolicyDocument:
@@ -1053,6 +1286,8 @@ Resources:
               - batch:CreateJobQueue
               - batch:CreateSchedulingPolicy
               - batch:TagResource # Batch has no key that tells tag-on-create from tagging.
+              - pcs:CreateCluster
+              - pcs:TagResource # Nor has PCS.
             Resource: "*"
             Condition:
               StringEquals: {"aws:RequestTag/hpcplane:deployment": !Ref AWS::StackName}
@@ -1068,6 +1303,16 @@ Resources:
               - batch:UpdateComputeEnvironment
               - batch:UpdateJobQueue
               - batch:UpdateSchedulingPolicy
+              - pcs:CreateComputeNodeGroup
+              - pcs:CreateQueue
+              - pcs:DeleteCluster
+              - pcs:DeleteComputeNodeGroup
+              - pcs:DeleteQueue
+              - pcs:TagResource
+              - pcs:UntagResource
+              - pcs:UpdateCluster
+              - pcs:UpdateComputeNodeGroup
+              - pcs:UpdateQueue
             Resource: "*"
             Condition:
               StringEquals: {"aws:ResourceTag/hpcplane:deployment": !Ref AWS::StackName}
@@ -1076,6 +1321,44 @@ Resources:
             Effect: Allow
             Action: batch:TerminateJob
             Resource: !Sub arn:${AWS::Partition}:batch:*:${AWS::AccountId}:job/*
+          # PCS tries a node group's launch in our name. The function itself may launch nothing.
+          - Sid: LaunchesThatPcsTries
+            Effect: Allow
+            Action: ["ec2:CreateFleet", "ec2:RunInstances"]
+            Resource: "*"
+            Condition:
+              Bool: {"aws:ViaAWSService": "true"}
+          - Sid: WhatPcsLooksUp
+            Effect: Allow
+            Action:
+              - ec2:DescribeImages
+              - ec2:DescribeInstanceTypeOfferings
+              - ec2:DescribeInstanceTypes
+              - ec2:DescribeKeyPairs
+            Resource: "*"
+          - Sid: SecretThatPcsMakes
+            Effect: Allow
+            Action:
+              - secretsmanager:CreateSecret
+              - secretsmanager:RotateSecret
+              - secretsmanager:TagResource
+            Resource: !Sub arn:${AWS::Partition}:secretsmanager:*:${AWS::AccountId}:secret:pcs!*
+          - Sid: CreateDocumentWithOurTag
+            Effect: Allow
+            Action: ["ssm:AddTagsToResource", "ssm:CreateDocument"]
+            Resource: !Sub arn:${AWS::Partition}:ssm:*:${AWS::AccountId}:document/hpcplane-slurm-read-*
+            Condition:
+              StringEquals: {"aws:RequestTag/hpcplane:deployment": !Ref AWS::StackName}
+          - Sid: ChangeOurDocuments
+            Effect: Allow
+            Action: ["ssm:AddTagsToResource", "ssm:DeleteDocument", "ssm:RemoveTagsFromResource"]
+            Resource: !Sub arn:${AWS::Partition}:ssm:*:${AWS::AccountId}:document/hpcplane-slurm-read-*
+            Condition:
+              StringEquals: {"aws:ResourceTag/hpcplane:deployment": !Ref AWS::StackName}
+          - Sid: ShellOnLoginNodes
+            Effect: Allow
+            Action: ssm:SendCommand
+            Resource: !Sub arn:${AWS::Partition}:ssm:*::document/AWS-RunShellScript
 
   JobReadPolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -1121,6 +1404,10 @@ Resources:
             Effect: Allow
             Action: iam:PassRole
             Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/hpcplane/*
+          - Sid: ShellOnLoginNodes
+            Effect: Allow
+            Action: ssm:SendCommand
+            Resource: !Sub arn:${AWS::Partition}:ssm:*::document/AWS-RunShellScript
 
   IamWritePolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -1131,13 +1418,22 @@ Resources:
           - Sid: GrantOnlyUnderTheBoundary
             Effect: Allow
             Action:
-              - iam:AttachRolePolicy
               - iam:CreateRole
               - iam:PutRolePermissionsBoundary
               - iam:PutRolePolicy
             Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/hpcplane/*
             Condition:
               StringEquals: {"iam:PermissionsBoundary": !Ref NodeBoundary}
+          - !If
+            - HasAllowedPolicies
+            - Sid: AttachAllowedPolicies
+              Effect: Allow
+              Action: iam:AttachRolePolicy
+              Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/hpcplane/*
+              Condition:
+                StringEquals: {"iam:PermissionsBoundary": !Ref NodeBoundary}
+                ArnEquals: {"iam:PolicyARN": !Split [",", !Ref AllowedPolicies]}
+            - !Ref AWS::NoValue
           - Sid: CreateWithOurTag
             Effect: Allow
             Action: ["iam:CreateInstanceProfile", "iam:TagInstanceProfile", "iam:TagRole"]
@@ -1173,6 +1469,28 @@ Resources:
             Effect: Allow
             Action: iam:PassRole
             Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/hpcplane/*
+          - !If
+            - HasAllowedProfiles
+            - Sid: PassRolesNamedAsAllowedProfiles
+              Effect: Allow
+              Action: iam:PassRole
+              Resource: !Split [",", !Join [":role/", !Split [":instance-profile/", !Ref AllowedInstanceProfiles]]]
+              Condition:
+                StringEquals: {"iam:PassedToService": [batch.amazonaws.com, ec2.amazonaws.com]}
+            - !Ref AWS::NoValue
+          - !If
+            - HasAllowedRoles
+            - Sid: PassAllowedRoles
+              Effect: Allow
+              Action: iam:PassRole
+              Resource: !Split [",", !Ref AllowedInstanceRoles]
+              Condition:
+                StringEquals: {"iam:PassedToService": [batch.amazonaws.com, ec2.amazonaws.com]}
+            - !Ref AWS::NoValue
+          - Sid: RolesOfLinksToS3
+            Effect: Allow
+            Action: ["iam:AttachRolePolicy", "iam:PutRolePolicy"]
+            Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/aws-service-role/s3.data-source.lustre.fsx.amazonaws.com/*
           - Sid: FirstUseOfAService
             Effect: Allow
             Action: iam:CreateServiceLinkedRole
@@ -1182,6 +1500,9 @@ Resources:
                 iam:AWSServiceName:
                   - batch.amazonaws.com
                   - elasticfilesystem.amazonaws.com
+                  - fsx.amazonaws.com
+                  - pcs.amazonaws.com
+                  - s3.data-source.lustre.fsx.amazonaws.com
                   - spot.amazonaws.com
 
   NodeBoundary:
@@ -1244,6 +1565,105 @@ Resources:
               - elasticfilesystem:ClientWrite
               - elasticfilesystem:DescribeMountTargets
             Resource: "*"
+          # The answer holds the cluster's Slurm key. A role has its cluster's tags.
+          - Sid: JoinOwnCluster
+            Effect: Allow
+            Action: pcs:RegisterComputeNodeGroupInstance
+            Resource: "*"
+            Condition:
+              StringEquals: {"aws:ResourceTag/hpcplane:uid": "${aws:PrincipalTag/hpcplane:uid}"}
+          - Sid: DirectoryPasswords
+            Effect: Allow
+            Action: secretsmanager:GetSecretValue
+            Resource: !Sub arn:${AWS::Partition}:secretsmanager:*:${AWS::AccountId}:secret:hpcplane/directory/*
+            Condition:
+              StringEqualsIfExists: {"aws:ResourceTag/hpcplane:cluster": "${aws:PrincipalTag/hpcplane:cluster}"}
+          - Sid: Data
+            Effect: Allow
+            Action:
+              - s3:AbortMultipartUpload
+              - s3:DeleteObject
+              - s3:GetBucketLocation
+              - s3:GetObject
+              - s3:GetObjectTagging
+              - s3:GetObjectVersion
+              - s3:ListBucket
+              - s3:ListMultipartUploadParts
+              - s3:PutObject
+              - s3:PutObjectTagging
+            Resource: !Sub arn:${AWS::Partition}:s3:::*
+          - Sid: SubmitToOwnQueues
+            Effect: Allow
+            Action: batch:SubmitJob
+            Resource: !Sub arn:${AWS::Partition}:batch:*:${AWS::AccountId}:job-queue/*
+            Condition:
+              StringEquals: {"aws:ResourceTag/hpcplane:uid": "${aws:PrincipalTag/hpcplane:uid}"}
+          # What workflow tools define and submit has no tag of ours.
+          - Sid: SteerJobsOfNoOtherCluster
+            Effect: Allow
+            Action:
+              - batch:CancelJob
+              - batch:DeregisterJobDefinition
+              - batch:RegisterJobDefinition
+              - batch:SubmitJob
+              - batch:TagResource
+              - batch:TerminateJob
+            Resource:
+              - !Sub arn:${AWS::Partition}:batch:*:${AWS::AccountId}:job-definition/*
+              - !Sub arn:${AWS::Partition}:batch:*:${AWS::AccountId}:job/*
+            Condition:
+              StringEqualsIfExists: {"aws:ResourceTag/hpcplane:uid": "${aws:PrincipalTag/hpcplane:uid}"}
+          - Sid: WatchJobs
+            Effect: Allow
+            Action:
+              - batch:DescribeComputeEnvironments
+              - batch:DescribeJobDefinitions
+              - batch:DescribeJobQueues
+              - batch:DescribeJobs
+              - batch:ListJobs
+              - ec2:DescribeInstances
+              - ecs:DescribeContainerInstances
+              - ecs:DescribeTasks
+            Resource: "*"
+          - Sid: ReadJobLogs
+            Effect: Allow
+            Action: logs:GetLogEvents
+            Resource: !Sub arn:${AWS::Partition}:logs:*:${AWS::AccountId}:log-group:/aws/batch/job:*
+          - Sid: PassOwnJobRole
+            Effect: Allow
+            Action: iam:PassRole
+            Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/hpcplane/*-${!aws:PrincipalTag/hpcplane:uid}-*
+            Condition:
+              StringEquals: {"iam:PassedToService": [batch.amazonaws.com, ecs-tasks.amazonaws.com]}
+          - !If
+            - HasExtraNodeActions
+            - Sid: Extra
+              Effect: Allow
+              Action: !Split [",", !Ref ExtraNodeActions]
+              Resource: "*"
+            - !Ref AWS::NoValue
+          # Or a node could pass off a job, or a definition, as the control plane's.
+          - Sid: NeverOurTags
+            Effect: Deny
+            Action: batch:TagResource
+            Resource: "*"
+            Condition:
+              ForAnyValue:StringLike: {"aws:TagKeys": "hpcplane:*"}
+          - Sid: NeverTheControlPlane
+            Effect: Deny
+            Action: "*"
+            Resource:
+              - !Sub arn:${AWS::Partition}:cloudformation:${AWS::Region}:*:stack/${AWS::StackName}/*
+              - !Sub arn:${AWS::Partition}:dynamodb:${AWS::Region}:*:table/${AWS::StackName}
+              - !Sub arn:${AWS::Partition}:dynamodb:${AWS::Region}:*:table/${AWS::StackName}/*
+              - !Sub arn:${AWS::Partition}:events:${AWS::Region}:*:event-bus/${AWS::StackName}
+              - !Sub arn:${AWS::Partition}:events:${AWS::Region}:*:rule/${AWS::StackName}*
+              - !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:*:function:${AWS::StackName}-*
+              - !Sub arn:${AWS::Partition}:s3:::hpcplane-${AWS::AccountId}-${AWS::Region}
+              - !Sub arn:${AWS::Partition}:s3:::hpcplane-${AWS::AccountId}-${AWS::Region}/*
+              - !Sub arn:${AWS::Partition}:sqs:${AWS::Region}:*:${AWS::StackName}-dead-*
+              - !Sub arn:${AWS::Partition}:sqs:${AWS::Region}:*:${AWS::StackName}-requests.fifo
+              - !Sub arn:${AWS::Partition}:states:${AWS::Region}:*:*:${AWS::StackName}-*
 
   # ---- Notifications, alarms and the dashboard. docs/operations.md has a runbook for each alarm.
 
@@ -1435,7 +1855,7 @@ Outputs:
   EventBusName:
     Value: !Ref EventBus
   QueryFunctionName:
-    Description: Those who may invoke this may read jobs' logs
+    Description: Those who may invoke this may read jobs' logs, and list networks and clusters
     Value: !Ref QueryFunction
   LogGroupName:
     Value: !Ref LogGroup

@@ -1,10 +1,17 @@
-"""Lives of clusters that between them reach every verb of every kind of resource."""
+"""What the back ends' own scenarios do not reach: faults, imports, and what users bring along."""
 
 import json
 
 from hpcplane.control.triggers import note_change
 from hpcplane.sandbox.cloud import ApiError
+from hpcplane.sandbox.cloud.ec2 import reservations
+from tests.backends.aws_batch import BUCKET, ONE_ZONE, SMALL, allowed_bucket
 from tests.end_to_end.site import example
+from tests.infra.lives import ask, find_everything
+from tests.providers.alibaba.ehpc import console
+from tests.providers.aws.pcs.hand_made import HandMade
+from tests.providers.aws.pcs.site import slurm
+from tests.support.plane import ACCOUNT, REGION
 
 ALLOW = {"hpcplane:allow": "true"}
 
@@ -112,12 +119,6 @@ def meddle_with_routes(plane, ec2):
         ec2.modify_vpc_endpoint(VpcEndpointId=endpoint.id, RemoveRouteTableIds=routed)
 
 
-def closed_and_public_networks(plane):
-    for internet in ("none", "public"):
-        plane.apply(internet, {"network": {"internet": internet}, "queues": {"q": {}}})
-        plane.succeed("delete_cluster", internet)
-
-
 def hand_made(plane):
     """A user's own network, file system and queue: used, imported and let go."""
     ec2, batch, iam = (plane.aws(service) for service in ("ec2", "batch", "iam"))
@@ -140,9 +141,12 @@ def hand_made(plane):
     group = ec2.create_security_group(VpcId=vpc, GroupName="own", Description="own")["GroupId"]
     plane.now += 60
 
-    network = {"existing": {"vpc_id": vpc, "subnet_ids": [subnet]}}
+    network = {"existing": {"vpc_id": vpc, "subnet_ids": [subnet]}, "check_endpoints": False}
     storage = {"home": {"existing_id": file_system, "mounts": [{"path": "/home"}]}}
-    plane.apply("guest", {"network": network, "storage": storage, "queues": {"q": {}}})
+    plane.settings["ALLOWED_INSTANCE_PROFILES"] = profile
+    own = {"network": network, "storage": storage, "iam": {"instance_profile": profile}}
+    assert plane.plan("guest", own | {"queues": {"q": {}}})
+    plane.apply("guest", own | {"queues": {"q": {}}})
     plane.succeed("delete_cluster", "guest")
 
     compute = {
@@ -206,10 +210,91 @@ def jobs(plane):
     plane.succeed("submit_job", "demo", template="t", idempotency_key="first")
     plane.succeed("submit_job", "demo", template="t", job={"array": "1-2"})
     plane.pass_time(600)
-    assert plane.query({"query": "job_logs", "arguments": {"key": "first"}})["result"]
+    ask(plane, "job_logs", key="first")
     plane.succeed("cancel_job", "demo", target="first")
     plane.succeed("delete_cluster", "demo", running_jobs="end")
     plane.run()
 
 
-SCENARIOS = (jobs, expiry, changes, meddling, closed_and_public_networks, hand_made, interruptions)
+def hand_made_slurm(plane):
+    """Its login node has no tag of ours, and the nodes of a new queue join a cluster not ours."""
+    made = HandMade(plane.aws, lambda seconds: setattr(plane, "now", plane.now + seconds))
+    made.cluster()
+    made.wait(720)
+    compute = made.group("Compute", 0, 4)
+    made.group("login", 1, 1, ("m5.large",))
+    made.wait(120)
+    made.queue("Normal", compute)
+    made.wait(60)
+    plane.succeed("import_cluster", "demo", source={"provider": "aws", "ids": ["Theirs"]})
+    plane.succeed("update_queue", "demo", name="normal", queue={"max_nodes": 6})
+    plane.succeed("add_queue", "demo", name="more", queue=SMALL)
+    cluster, role = ours(plane, "pcs_cluster")[0], ours(plane, "role")[0]
+    assert cluster.tags["hpcplane:uid"] == role.tags["hpcplane:uid"], "the boundary needs this"
+    (login,) = plane.cloud.world.region(ACCOUNT, REGION).all("instance")
+    login.tags |= ALLOW
+    job = {"command": "true", "queue": "more"}
+    plane.succeed("submit_job", "demo", job=job, idempotency_key="job")
+    plane.succeed("cancel_job", "demo", target="job")
+    plane.run()
+    del login.tags["hpcplane:allow"]
+    plane.succeed("delete_cluster", "demo")
+
+
+def busy_slurm(plane):
+    """All that nodes can be given, and a queue that drains and then a cluster that is ended."""
+    allowed_bucket(plane.aws("s3"))
+    region = plane.cloud.world.region(ACCOUNT, REGION)
+    place = {"AvailabilityZone": ONE_ZONE[0], "InstanceType": "c5.large", "InstanceCount": 2}
+    block = reservations.add(region, place, block=True).id
+    plane.now += 60
+    directory = {"servers": ["ldaps://ldap.example.com"], "base_dn": "dc=example,dc=com"}
+    spec = slurm(
+        directory=directory | {"bind_dn": "cn=r", "password_secret": "hpcplane/directory/ldap"},
+        access={"s3": [{"prefix": f"s3://{BUCKET}/out/", "mode": "write"}], "ecr": ["solver"]},
+        post_install=[{"url": f"s3://{BUCKET}/prepare.sh"}],
+        storage={"home": {"mounts": [{"path": "/home"}]}},
+    )
+    reserved = {"capacity": {"type": "capacity_block", "reservation": block}}
+    spec["queues"] |= {"old": SMALL, "block": SMALL | reserved}
+    assert plane.plan("demo", spec)
+    lose_each_first_answer(plane)
+    plane.apply("demo", spec)
+    for queue in ("cpu", "old"):
+        job = {"command": "sleep infinity", "queue": queue}
+        plane.succeed("submit_job", "demo", job=job, idempotency_key=queue)
+    plane.succeed("remove_queue", "demo", name="old", running_jobs="drain")
+    plane.pass_time(600)
+    plane.succeed("cancel_job", "demo", target="old")
+    plane.pass_time(600)
+    plane.succeed("delete_cluster", "demo", running_jobs="end")
+
+
+def alibaba_with_a_stored_key(plane):
+    store = console.Console(plane).store_secret
+    key = json.dumps({"AccessKeyId": "test", "AccessKeySecret": "test"})
+    plane.settings["ALIBABA_KEY_SECRET_ARN"] = store("alibaba-key", key)
+    store("hpcplane/physicist", "Dummy-1234")
+    passwords = {"user_password_secrets": {"physicist": "hpcplane/physicist"}}
+    spec = console.spec(alibaba={"ehpc": passwords})
+    assert plane.plan("demo", spec)
+    plane.apply("demo", spec)
+    plane.submit(
+        {"action": "submit_job", "cluster": "demo", "job": {"command": "true", "user": "physicist"}}
+    )
+    find_everything(plane, "alibaba-ehpc", spec)
+    plane.succeed("delete_cluster", "demo", running_jobs="end")
+    plane.pass_time(900)
+
+
+SCENARIOS = (
+    jobs,
+    expiry,
+    changes,
+    meddling,
+    hand_made,
+    interruptions,
+    hand_made_slurm,
+    busy_slurm,
+    alibaba_with_a_stored_key,
+)

@@ -1,148 +1,176 @@
 """Every call that a function makes over a cluster's life, against its role in the template."""
 
-from collections import defaultdict
 from fnmatch import fnmatch
+from functools import cache
 
 import pytest
 
-from hpcplane.providers.aws.batch.roles import NODE_ACTIONS
-from hpcplane.sandbox.cloud import Call
-from tests.infra.iam_rules import Question, Role, cloud_questions, rule_question
+from tests.backends import scenarios
+from tests.infra.lives import live
+from tests.infra.policies import FUNCTIONS, Deployed, Policy, Question
+from tests.infra.recording import Recording
 from tests.infra.scenarios import SCENARIOS
-from tests.infra.stack import listed, resources
+from tests.infra.stack import listed
 from tests.support.plane import ACCOUNT, REGION, Plane
+from tests.trust.life import Life
 
 pytestmark = pytest.mark.xdist_group("permissions")
 
-NAMES = {
-    "AWS::StackName": "test",
-    "AWS::Partition": "aws",
-    "AWS::Region": REGION,
-    "AWS::AccountId": ACCOUNT,
-    "NodeBoundary": f"arn:aws:iam::{ACCOUNT}:policy/test-node-boundary",
-}
-FUNCTIONS = ("intake", "forward", "begin", "step", "finish", "drift", "sweep", "trigger")
-FUNCTIONS += ("job", "query")
-READS = resources()["CloudReadPolicy"]["Properties"]["PolicyDocument"]["Statement"][0]["Action"]
+deployed = cache(Deployed)
 
-# Why a function may hold a grant that no scenario uses: (functions, actions, reason).
+# Why a policy holds a grant that no function is seen to use: (policy, Sid or actions, reason).
 UNUSED = [
-    (FUNCTIONS, ("logs:*", "xray:*"), "Lambda makes these calls for the function"),
-    (FUNCTIONS, ("sts:AssumeRole",), "made as a client is built; see test_account_role.py"),
-    (("intake",), ("sqs:*",), "the event source mapping makes them"),
-    (("forward",), ("sqs:SendMessage",), "its one call; the sandbox's tests enforce it"),
-    (("job",), ("sqs:SendMessage",), "Lambda sends its dead letters in its name"),
-    (("step",), ("iam:AttachRolePolicy",), "Batch's node role has an inline policy only"),
+    ("TelemetryPolicy", "*", "Lambda makes these calls for the function"),
+    ("intake/receive", "sqs:*", "the event source mapping makes them"),
+    ("forward/send", "sqs:SendMessage", "its one call; the sandbox's tests enforce it"),
+    ("job/triggers", "sqs:SendMessage", "Lambda sends its dead letters in its name"),
+    ("Account*Policy", "sts:AssumeRole", "made below the clients that are watched here"),
+    ("StorageWritePolicy", "MountAllowed", "a repair of a mount target on a user's file system"),
+]
+# Why a function holds a policy of which only others use a part: (functions, policy, reason).
+SHARED = [
     (
         ("begin", "drift", "sweep"),
-        READS,
-        "imports, plans, job counts and searches for strays may observe any kind, as steps do",
+        "CloudReadPolicy",
+        "imports, plans, job counts and searches for strays may observe any kind",
     ),
+    (("sweep",), "SlurmReadPolicy", "it collects an answer only if that is there by its next run"),
+    (("job",), "SlurmReadPolicy", "ssm:ListCommands shows no more than it can read by id"),
     (
         ("intake", "finish", "sweep", "trigger", "job"),
-        ("dynamodb:ConditionCheckItem", "dynamodb:DeleteItem"),
+        "TablePolicy",
         "parts of the store's one transaction call; PutItem can already do as much harm",
     ),
 ]
 
 
-def control_questions(made):
-    if made.service == "states":
-        prefix = f"arn:aws:states:{REGION}:{ACCOUNT}"
-        yield Question("states:StartExecution", f"{prefix}:stateMachine:test-{made.params}")
-        yield Question("states:DescribeExecution", f"{prefix}:execution:test-{made.params}:name")
-    elif made.service == "events" and made.operation != "PutEvents":
-        yield rule_question(made, REGION, ACCOUNT)
-    elif made.service == "events":
-        yield Question("events:PutEvents", "EventBus.Arn")
-    elif made.operation == "QueryIndex":
-        yield Question("dynamodb:Query", "Table.Arn/index/listing")
-    elif made.operation == "TransactWriteItems":
-        for write in made.params:
-            verb = "Put" if write.row else "Delete" if write.delete else "ConditionCheck"
-            yield Question(f"dynamodb:{verb}Item", "Table.Arn")
-    else:
-        yield Question(f"dynamodb:{made.operation}", "Table.Arn")
+@pytest.fixture(scope="module")
+def recording():
+    recording, meddled = Recording(), set()
+    for scenario in scenarios():
+        life = Life(scenario)
+        recording.watch(life.plane)
+        live(life, recording, meddled)
+    for scenario in SCENARIOS:
+        scenario(recording.watch(Plane()))
+    return recording
+
+
+@cache
+def role_at_home(function, parameters):
+    return deployed(parameters).role(function)
+
+
+@cache
+def role_elsewhere(function, parameters, account):
+    access = deployed().environment(function)["ACCOUNT_ACCESS"]
+    return deployed(parameters, "account-role.yaml", account).role(access)
+
+
+def summary(denied):
+    """One question for each action."""
+    return sorted({each.question.action: str(each.question) for each in denied}.values())
+
+
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_nothing_used_is_missing(recording, function):
+    asked = (a for a in recording.asked if a.function == function and a.account in (None, ACCOUNT))
+    denied = summary(
+        a for a in asked if not role_at_home(function, a.parameters).allows(a.question)
+    )
+    assert not denied, "\n".join(denied)
+
+
+def test_nothing_used_is_missing_in_another_account(recording):
+    denied = summary(
+        each
+        for each in recording.asked
+        if each.account
+        and not role_elsewhere(each.function, each.parameters, each.account).allows(each.question)
+    )
+    assert not denied, "\n".join(denied)
+
+
+def test_each_function_has_the_settings_that_it_reads(recording):
+    assert ("begin", "STEP_ROLE_ARN") in recording.settings
+    assert {
+        (f, name) for f, name in recording.settings if name not in deployed().environment(f)
+    } == set()
 
 
 @pytest.fixture(scope="module")
-def asked():
-    """Each function's questions to IAM, over all the scenarios."""
-    questions = defaultdict(list)
-    for scenario in SCENARIOS:
-        plane = Plane()
-
-        def record(made, proceed, plane=plane):
-            if made.service in ("dynamodb", "states", "events"):
-                new = control_questions(made)
-            else:
-                call = Call(made.service, made.operation, made.params, REGION, ACCOUNT)
-                new = cloud_questions(call, plane.cloud.inventory)
-            questions[made.function] += [q for q in new if q not in questions[made.function]]
-            return proceed()
-
-        plane.interceptors.append(record)
-        scenario(plane)
-    return questions
+def grants(recording):
+    """Each function's grants as (function, policy, Sid, action), and whether it used them."""
+    asked = {}
+    for each in recording.asked:
+        asked.setdefault((each.function, each.parameters), set()).add(each.question)
+    used = {}
+    for function in FUNCTIONS:
+        for parameters in {each.parameters for each in recording.asked}:
+            questions = asked.get((function, parameters), ())
+            for name, statements in deployed(parameters).policies(function).items():
+                for each in statements:
+                    for action in listed(each["Action"]):
+                        grant = (function, name, each.get("Sid", ""), action)
+                        used[grant] = used.get(grant) or is_used(each, action, questions)
+    return used
 
 
-@pytest.mark.parametrize("function", FUNCTIONS)
-def test_nothing_used_is_missing(asked, function):
-    role = Role(function, NAMES)
-    assert [question for question in asked[function] if not role.allows(question)] == []
+def is_used(statement, action, questions):
+    fitting = [question for question in questions if fnmatch(question.action, action)]
+    return bool(fitting) and any(map(Policy([statement]).allows, fitting))
 
 
-@pytest.mark.parametrize("function", FUNCTIONS)
-def test_each_unused_grant_has_a_reason(asked, function):
-    excused = [pattern for who, actions, _ in UNUSED if function in who for pattern in actions]
-    unused = Role(function, NAMES).granted - {question.action for question in asked[function]}
-    assert sorted(a for a in unused if not any(fnmatch(a, pattern) for pattern in excused)) == []
+def used_by_nobody(grants):
+    return {grant[1:] for grant in grants} - {grant[1:] for grant, used in grants.items() if used}
 
 
-def test_the_boundary_allows_all_that_nodes_are_given():
-    boundary = resources()["NodeBoundary"]["Properties"]["PolicyDocument"]["Statement"]
-    allowed = [action for each in boundary for action in listed(each["Action"])]
-    assert [a for a in NODE_ACTIONS if not any(fnmatch(a, pattern) for pattern in allowed)] == []
+def excuses(reason, grant):
+    policy, sid, action = grant
+    return fnmatch(policy, reason[0]) and (sid == reason[1] or fnmatch(action, reason[1]))
 
 
-NODE_ROLE = f"arn:aws:iam::{ACCOUNT}:role/hpcplane/node"
-OURS = {"aws:ResourceTag/hpcplane:deployment": "test"}
+def test_each_unused_grant_has_a_reason(grants):
+    unused = used_by_nobody(grants)
+    left = sorted(g for g in unused if not any(excuses(reason, g) for reason in UNUSED))
+    assert not left, "\n".join(map(str, left))
+    assert [reason for reason in UNUSED if not any(excuses(reason, g) for g in unused)] == []
 
 
-@pytest.mark.parametrize(
-    "question",
-    [
-        Question("iam:CreateRole", NODE_ROLE),
-        Question("iam:PutRolePolicy", NODE_ROLE, OURS | {"iam:PermissionsBoundary": "another"}),
-        Question("iam:DeleteRolePermissionsBoundary", NODE_ROLE, OURS),
-        Question("iam:PassRole", f"arn:aws:iam::{ACCOUNT}:role/test-StepRole"),
-        Question("ec2:DeleteVpc", "vpc", {"aws:ResourceTag/hpcplane:deployment": "another"}),
-        Question("ec2:CreateTags", "vpc", {"aws:RequestTag/hpcplane:deployment": "test"}),
-        Question("batch:DeleteJobQueue", "queue"),
-        Question(
-            "elasticfilesystem:DeleteFileSystem", "fs", {"aws:ResourceTag/hpcplane:allow": "true"}
-        ),
-    ],
-    ids=lambda question: question.action,
-)
-def test_a_step_may_not_reach_beyond_its_deployment(question):
-    assert not Role("step", NAMES).allows(question)
+def test_each_grant_that_only_another_function_uses_has_a_reason(grants):
+    actions = {(function, action) for (function, *_, action), used in grants.items() if used}
+    unused = used_by_nobody(grants)
+    idle = {g for g in grants if (g[0], g[3]) not in actions and g[1:] not in unused}
+    excused = {(function, policy) for functions, policy, _ in SHARED for function in functions}
+    left = sorted(grant for grant in idle if grant[:2] not in excused)
+    assert not left, "\n".join(map(str, left))
+    assert excused - {grant[:2] for grant in idle} == set()
 
 
-RULE = f"arn:aws:events:{REGION}:{ACCOUNT}:rule"
+# Where a role is given an action on "*", the resource that its agent names.
+MEANT = {"logs": f"arn:aws:logs:{REGION}:{ACCOUNT}:log-group:/aws/batch/job:log-stream:any"}
 
 
-@pytest.mark.parametrize(
-    "question",
-    [
-        Question("events:PutRule", f"{RULE}/test-sweep"),
-        Question("events:DeleteRule", f"{RULE}/test/test-requests"),
-        Question("events:PutTargets", f"{RULE}/test.1", {"events:TargetArn": ["arn:aws:sqs:::q"]}),
-        Question("batch:SubmitJob", "queue", {"aws:RequestTag/hpcplane:deployment": "test"}),
-        Question("batch:TerminateJob", f"arn:aws:batch:{REGION}:{ACCOUNT}:job/theirs"),
-        Question("iam:PassRole", f"arn:aws:iam::{ACCOUNT}:role/test-StepRole"),
-    ],
-    ids=lambda question: question.action,
-)
-def test_the_job_function_may_not_reach_beyond_its_jobs_and_rules(question):
-    assert not Role("job", NAMES).allows(question)
+def uses_of(statement, tags):
+    """A use of each thing that a statement allows, within the role's own cluster."""
+    context = {"aws:ResourceTag/hpcplane:uid": tags["hpcplane:uid"]}
+    for key, values in statement.get("Condition", {}).get("StringEquals", {}).items():
+        context[key] = listed(values)[-1]
+    for action in listed(statement["Action"]):
+        for pattern in listed(statement.get("Resource", "*")):
+            arn = pattern.replace("*", "any").replace("?", "x")
+            meant = MEANT.get(action.partition(":")[0], "*")
+            yield Question(action, meant if pattern == "*" else arn, context)
+
+
+def test_the_boundary_allows_all_that_any_node_or_job_role_is_given(recording):
+    given, denied = set(), set()
+    for tags, statements in recording.given:
+        uses = {use for statement in statements for use in uses_of(statement, tags)}
+        given |= {use.action for use in uses}
+        boundary = deployed().boundary(tags)
+        denied |= {use for use in uses if not boundary.allows(use)}
+    assert denied == set()
+    # One from each source of statements, so that none has slipped out of the scenarios.
+    assert given >= {"ecs:Poll", "pcs:RegisterComputeNodeGroupInstance", "batch:SubmitJob"}
+    assert given >= {"s3:PutObject", "ecr:BatchGetImage", "secretsmanager:GetSecretValue"}

@@ -52,6 +52,13 @@ def execution(status, machine):
         (api_call("fsx", "DeleteFileSystem"), "trigger"),
         (api_call("batch", "UpdateComputeEnvironment"), "trigger"),
         (api_call("iam", "PutRolePolicy"), "trigger"),
+        (api_call("fsx", "UpdateDataRepositoryAssociation"), "trigger"),
+        (api_call("pcs", "UpdateComputeNodeGroup"), "trigger"),
+        (api_call("pcs", "DeleteQueue"), "trigger"),
+        (api_call("ssm", "DeleteDocument"), "trigger"),
+        (api_call("pcs", "RegisterComputeNodeGroupInstance"), None),
+        (api_call("ssm", "SendCommand"), None),
+        (api_call("ssm", "UpdateInstanceInformation"), None),
         (api_call("ec2", "DeleteVpc", errorCode="Client.DependencyViolation"), None),
         (api_call("ec2", "DescribeVpcs"), None),
         (api_call("ec2", "RunInstances"), None),
@@ -81,7 +88,7 @@ def test_event_reaches_only_its_target(sample, target):
 
 def test_every_watched_call_exists():
     session = botocore.session.get_session()
-    services = ("ec2", "efs", "fsx", "batch", "iam")
+    services = ("ec2", "efs", "fsx", "batch", "pcs", "ssm", "iam")
     known = {name for each in services for name in session.get_service_model(each).operation_names}
     for watched in PATTERNS["trigger"][0]["detail"]["eventName"]:
         if isinstance(watched, str):

@@ -10,7 +10,7 @@ from hpcplane.model.spec import Spec
 
 HOMES = "/home"
 # The node role's boundary lets nodes read these secrets and no others.
-SECRET_PREFIX = "hpcplane/"
+SECRET_PREFIX = "hpcplane/directory/"
 
 _IMAGE_ACCOUNTS = frozenset(
     {"root", "ubuntu", "ec2-user", "rocky", "ssm-user", "slurm", "munge", "nobody", "sshd"}

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import unquote
 
 from hpcplane.model.base import Json
 
@@ -44,4 +45,4 @@ def _names(value: Any, field: str = "") -> Iterator[str]:
         for child in value:
             yield from _names(child, field)
     elif isinstance(value, str) and 0 < len(value) <= 1000 and _NAMING_FIELD.search(field):
-        yield value
+        yield unquote(value)  # An ARN that was in the path of a URL is logged as it was sent.

@@ -27,7 +27,7 @@ SPEC = {
         "servers": ["ldaps://one.example.com", "ldaps://two.example.com"],
         "base_dn": "dc=example",
         "bind_dn": "cn=reader",
-        "password_secret": "hpcplane/ldap",
+        "password_secret": "hpcplane/directory/ldap",
         "access_filter": f"(cn={AWKWARD})",
     },
 }

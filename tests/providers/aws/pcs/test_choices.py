@@ -170,12 +170,12 @@ def test_nodes_may_read_the_directorys_secret_and_no_other(design):
         "servers": ["ldaps://ldap.example.com"],
         "base_dn": "dc=example",
         "bind_dn": "cn=reader",
-        "password_secret": "hpcplane/ldap",
+        "password_secret": "hpcplane/directory/ldap",
     }
     made = design(storage=HOME, directory=directory, network={"internet": "none"})
     (policy,) = properties(made, "cluster.node_role")["policies"].values()
     (statement,) = (each for each in policy["Statement"] if "secretsmanager" in str(each))
-    arn = "arn:aws:secretsmanager:us-east-1:123456789012:secret:hpcplane/ldap-??????"
+    arn = "arn:aws:secretsmanager:us-east-1:123456789012:secret:hpcplane/directory/ldap-??????"
     assert statement["Resource"] == arn
     assert "network.endpoints.secretsmanager" in PROVIDER.blueprint(made).resources
 

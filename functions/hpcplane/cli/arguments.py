@@ -1,11 +1,13 @@
 """argparse, set up so that every command has the shared options and an example."""
 
 import argparse
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any, NoReturn
+
+from hpcplane import __version__
 
 if TYPE_CHECKING:
     from hpcplane.cli.context import Context
@@ -74,6 +76,15 @@ class Commands:
         return parser
 
 
+def parsers_under(parser: argparse.ArgumentParser) -> Iterator[argparse.ArgumentParser]:
+    """This one, and those of all its commands."""
+    yield parser
+    for action in parser._actions:
+        if isinstance(action, argparse._SubParsersAction):
+            for child in action.choices.values():
+                yield from parsers_under(child)
+
+
 def add_shared_options(parser: Parser) -> None:
     # With no default, a command's parser cannot undo an option given before the command.
     shared = parser.add_argument_group("shared options", argument_default=argparse.SUPPRESS)
@@ -88,6 +99,7 @@ def add_shared_options(parser: Parser) -> None:
     shared.add_argument(
         "--timeout", metavar="TIME", type=seconds, help="stop waiting after this long: 90, 20m"
     )
+    shared.add_argument("--version", action="version", version=f"hpcplane {__version__}")
 
 
 def add_files(parser: Parser) -> None:

@@ -9,7 +9,6 @@ from importlib import import_module
 from itertools import takewhile
 from pkgutil import iter_modules
 
-from hpcplane import __version__
 from hpcplane.cli import commands as command_modules
 from hpcplane.cli.arguments import Commands, Parser, add_shared_options
 from hpcplane.cli.context import Context, Exit
@@ -26,7 +25,6 @@ def build_parser() -> Parser:
         description="Send a JSON request and get an HPC cluster.",
         examples=["run events/create-cluster.json", "local up", "submit cluster.yaml"],
     )
-    parser.add_argument("--version", action="version", version=f"hpcplane {__version__}")
     add_shared_options(parser)
     commands = Commands(parser)
     found = [module.name for module in iter_modules(command_modules.__path__)]

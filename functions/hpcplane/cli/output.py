@@ -32,7 +32,7 @@ def text(*parts: Part) -> "Text":
     from rich.text import Text
 
     styled = ((part, "") if isinstance(part, str) else part for part in parts)
-    return Text.assemble(*((_visible(words), style) for words, style in styled))
+    return Text.assemble(*((visible(words), style) for words, style in styled))
 
 
 def grid(headers: Sequence[str], rows: Iterable[Sequence[Part | None]]) -> "Table":
@@ -78,11 +78,11 @@ class Output:
     def table(self, headers: Sequence[str], rows: Iterable[Sequence[Part | None]]) -> None:
         if self.as_json:
             return
-        from rich.text import Text
+        from hpcplane.cli.columns import table_lines
 
-        for segments in self.results.render_lines(grid(headers, rows), pad=False):
-            line = Text.assemble(*((part.text, part.style or "") for part in segments))
-            line.rstrip()
+        cells = [[text((header, "dim")) for header in headers]]
+        cells += [[text(cell or "") for cell in row] for row in rows]
+        for line in table_lines(cells, self.results.width):
             self.results.print(line, soft_wrap=True)
 
     def note(self, *parts: Part) -> None:
@@ -108,5 +108,8 @@ def _console(stream: TextIO) -> "Console":
     return Console(file=stream, width=width, markup=False, emoji=False, highlight=False)
 
 
-def _visible(words: str) -> str:
+def visible(words: str) -> str:
+    """With control characters written as escapes."""
+    if words.isprintable():
+        return words
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in words)

@@ -13,6 +13,7 @@ from hpcplane.cli.show_jobs import automation
 
 if TYPE_CHECKING:
     from hpcplane.model.errors import Error
+    from hpcplane.model.footprint import Footprint
     from hpcplane.model.status import Change, Cluster, Drift, Operation, ResourceStatus
 
 _MARKS = {
@@ -43,6 +44,7 @@ def title(operation: Operation) -> str:
 
 def operation(out: Output, shown: Operation) -> None:
     """Its outcome. The cluster's outputs are left to `outputs`."""
+    from hpcplane.model.footprint import Footprint
     from hpcplane.model.status import Change, Drift
 
     took = f" in {duration(shown)}" if shown.end_time and shown.state != "REJECTED" else ""
@@ -60,7 +62,8 @@ def operation(out: Output, shown: Operation) -> None:
     if draining := result.get("draining"):
         out.line(f"  Left to finish their jobs: {', '.join(draining)}")
     if "changes" in result:
-        changes(out, [Change.model_validate(change) for change in result["changes"]])
+        footprints = [Footprint(**result["footprint"])] if "footprint" in result else []
+        changes(out, [Change.model_validate(change) for change in result["changes"]], footprints)
     if result.get("drift"):
         drift(out, Drift.model_validate(result["drift"]))
 
@@ -116,21 +119,51 @@ def _tree(out: Output, values: Mapping[str, Any], indent: str) -> None:
             out.line(label, " ", _bare(inner))
 
 
-def changes(out: Output, planned: Sequence[Change]) -> None:
+def changes(out: Output, planned: Sequence[Change], footprints: Sequence[Footprint] = ()) -> None:
+    billed = {(f.cluster, charge.address) for f in footprints for charge in f.billed_when_idle}
     for name, of_cluster in groupby(planned, lambda change: change.cluster):
         out.line((f"Cluster {name}", "bold"))
         for change in of_cluster:
             mark, style = _MARKS[change.action]
             warning = ("  DESTRUCTIVE" if change.destructive else "", "bold red")
-            out.line((f"  {mark} {change.action:<7} ", style), change.address, warning)
+            cost = ("  billed when idle" if (name, change.address) in billed else "", "yellow")
+            out.line((f"  {mark} {change.action:<7} ", style), change.address, warning, cost)
             for field in change.fields if change.action in ("update", "replace") else ():
                 out.line(f"      {field.name}: {value(field.before)} -> {value(field.after)}")
         out.line()
+    for each in footprints:
+        footprint(out, each)
     counts = {action: sum(change.action == action for change in planned) for action in _MARKS}
     totals = [f"{count} to {action}" for action, count in counts.items() if count]
     if destructive := sum(change.destructive for change in planned):
         totals.append(f"{destructive} destructive")
     out.line(f"Plan: {', '.join(totals)}." if planned else "No changes.")
+
+
+def footprint(out: Output, shown: Footprint) -> None:
+    if shown.billed_when_idle:
+        out.line((f"Billed for {shown.cluster} even when no job runs", "bold"))
+        rows = ((f"  {charge.address}", charge.what) for charge in shown.billed_when_idle)
+        out.table(("  RESOURCE", "WHAT"), rows)
+        out.line()
+    elif shown.machines:
+        out.line((f"Nothing is billed by the hour for {shown.cluster} while no job runs", "bold"))
+        out.line()
+    if shown.machines:
+        out.line((f"The most that {shown.cluster} can reach", "bold"))
+        sizes = [(each.name, each.max_vcpus, each.max_gpus) for each in shown.machines]
+        sizes += [("in all", shown.max_vcpus, shown.max_gpus)] * (len(sizes) > 1)
+        out.table(
+            ("  MACHINES", "VCPUS", "GPUS"),
+            ((f"  {name}", _number(vcpus), _number(gpus)) for name, vcpus, gpus in sizes),
+        )
+        for note in shown.notes:
+            out.line((f"  {note}", "dim"))
+        out.line()
+
+
+def _number(number: int | None) -> str:
+    return "unknown" if number is None else f"{number:,}"
 
 
 def drift(out: Output, shown: Drift) -> None:
@@ -171,7 +204,11 @@ def duration(of: Operation) -> str:
     if not of.end_time:
         return ""
     elapsed = datetime.fromisoformat(of.end_time) - datetime.fromisoformat(of.create_time)
-    minutes, seconds = divmod(round(elapsed.total_seconds()), 60)
+    return length_of_time(elapsed.total_seconds())
+
+
+def length_of_time(total_seconds: float) -> str:
+    minutes, seconds = divmod(round(total_seconds), 60)
     return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
 
 

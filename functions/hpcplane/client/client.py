@@ -9,10 +9,12 @@ from itertools import islice
 from hpcplane.client.connections import Connection, ways_in
 from hpcplane.client.dead_letters import DeadLetter, DeadLetters, peek, redrive
 from hpcplane.client.errors import NO_STACK, OperationError, StackError, error_of, not_found
+from hpcplane.client.exports import request_for
 from hpcplane.client.finding import find_all
+from hpcplane.client.fleet import Fleet, histories
 from hpcplane.client.jobs import Jobs
 from hpcplane.client.logs import read_logs
-from hpcplane.client.plans import net_changes
+from hpcplane.client.plans import final_footprints, net_changes
 from hpcplane.client.shares import live_shares
 from hpcplane.client.stack import Stack
 from hpcplane.client.submissions import (
@@ -29,6 +31,7 @@ from hpcplane.client.workflow_tools import settings_for
 from hpcplane.model.base import Json, Stored, timestamp
 from hpcplane.model.errors import Error, Reason, RefusedError, invalid
 from hpcplane.model.explain import printable
+from hpcplane.model.footprint import Footprint
 from hpcplane.model.parsing import validate
 from hpcplane.model.queries import Answer
 from hpcplane.model.request_files import Validation
@@ -57,6 +60,8 @@ _EVENT_LAG_SECONDS = 30
 
 class Plan(Stored):
     changes: list[Change]
+    # Of each cluster, as the requests would leave it.
+    footprints: list[Footprint]
     # Why requests would be refused.
     errors: list[Error]
 
@@ -141,12 +146,23 @@ class Client:
         errors = [error_of(o) for o in operations if o.state != OperationState.SUCCEEDED]
         # A request that cannot be planned fails the dry runs that assume it in the same words.
         distinct = [error for at, error in enumerate(errors) if error not in errors[:at]]
-        return Plan(changes=net_changes(dry_runs, operations), errors=distinct)
+        changes = net_changes(dry_runs, operations)
+        return Plan(changes=changes, footprints=final_footprints(operations), errors=distinct)
 
     def get(self, cluster: str) -> Cluster:
         if found := views.read_cluster(self._store, checked_name(cluster)):
             return found
         raise not_found(f"There is no cluster {cluster}. `hpcplane list` shows those that exist.")
+
+    def export(self, cluster: str) -> Json:
+        """The shortest apply_cluster request that keeps the cluster's spec as it is."""
+        return request_for(self.get(cluster))
+
+    def fleet(self, *clusters: str, operations: int = 10) -> Fleet:
+        """These clusters or else all, each with its newest operations and their timelines."""
+        read_time = timestamp(self._clock())
+        found = [self.get(name) for name in dict.fromkeys(clusters)] or self.list()
+        return Fleet(read_time=read_time, clusters=histories(self._store, found, operations))
 
     def retained(self) -> list[RetainedStorage]:
         return views.list_retained(self._store)

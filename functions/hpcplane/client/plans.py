@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from hpcplane.model.base import Json
+from hpcplane.model.footprint import Footprint
 from hpcplane.model.status import Change, Operation
 
 
@@ -16,6 +17,13 @@ def net_changes(dry_runs: Sequence[Json], operations: Sequence[Operation]) -> li
             found = map(Change.model_validate, result.get("changes", []))
             changes += [change for change in found if change not in changes]
     return sorted(changes, key=lambda change: change.cluster)
+
+
+def final_footprints(operations: Sequence[Operation]) -> list[Footprint]:
+    """Each cluster's last dry run assumes those before it, so it shows how the cluster ends up."""
+    found = filter(None, ((operation.result or {}).get("footprint") for operation in operations))
+    last = {footprint.cluster: footprint for footprint in map(Footprint.model_validate, found)}
+    return [last[cluster] for cluster in sorted(last)]
 
 
 def _bare(request: Json) -> Json:

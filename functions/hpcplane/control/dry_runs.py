@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from hpcplane.control.clearance import clear, quota_shortages
 from hpcplane.control.ending import Ending
+from hpcplane.control.footprints import footprint_after
 from hpcplane.control.guards import objections
 from hpcplane.control.proposal import Proposal, propose, subject_of
 from hpcplane.control.services import Services
@@ -65,7 +66,10 @@ def dry_run(services: Services, operation: Operation, request: requests.Request)
         *(change for address, change in assumed.replaced.items() if not _loses(planned, address)),
         *visible_changes(planned, proposal.blueprint),
     ]
-    result = {"changes": [change.model_dump(mode="json") for change in changes]}
+    result = {
+        "changes": [change.model_dump(mode="json") for change in changes],
+        "footprint": footprint_after(services, proposal, changes).model_dump(mode="json"),
+    }
     # The rules judge all the requests together, from what exists now.
     whole = replace(proposal, before=None if assumed.uid else stored, planned=planned)
     errors = clear(services, request, whole).errors

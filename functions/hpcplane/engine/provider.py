@@ -8,6 +8,7 @@ from typing import Any, Generic
 from hpcplane.engine.blueprint import Blueprint
 from hpcplane.engine.jobs import JobRunner
 from hpcplane.engine.kind import CloudT, Kinds, Owner
+from hpcplane.engine.meter import Meter
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error
 from hpcplane.model.requests import ImportSource
@@ -63,6 +64,7 @@ class MachineGroup:
 
 class Provider(ABC, Generic[CloudT]):
     kinds: Kinds
+    meter: Meter[CloudT]
     # Dotted spec paths that cannot change while the cluster lives, besides provider, region
     # and scheduler type.
     fixed_fields: tuple[str, ...] = ()

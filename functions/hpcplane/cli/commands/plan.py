@@ -21,9 +21,9 @@ def plan(context: Context) -> Exit:
     out, requests = context.out, context.requests()
     with out.busy("Planning..."):
         found = context.client().plan(*requests)
-    out.document(found if found.errors else {"changes": found.changes})
+    out.document(found.model_dump(mode="json", exclude=None if found.errors else {"errors"}))
     if found.changes or not found.errors:
-        show.changes(out, found.changes)
+        show.changes(out, found.changes, found.footprints)
     if found.errors:
         out.note("This would be refused:")
         show.errors(out.note, [one for error in found.errors for one in error.all()], "  ")

@@ -15,6 +15,7 @@ from hpcplane.providers.google.cloud import Google
 from hpcplane.providers.google.cluster import Cluster
 from hpcplane.providers.google.discovery import discover
 from hpcplane.providers.google.machine_groups import machine_groups
+from hpcplane.providers.google.meter import ClusterDirectorMeter
 from hpcplane.providers.google.network import Firewall, Network, Router, Subnet
 from hpcplane.providers.google.partition import Partition
 from hpcplane.providers.google.search import search as search_google
@@ -35,6 +36,7 @@ _KINDS: list[Kind[Google]] = [
 
 
 class ClusterDirectorProvider(Provider[Google]):
+    meter = ClusterDirectorMeter()
     fixed_fields = ("network.cidr", "network.existing")
 
     def __init__(self) -> None:

@@ -20,6 +20,7 @@ from hpcplane.providers.alibaba.ehpc.jobs import EhpcJobs
 from hpcplane.providers.alibaba.ehpc.key_pair import KeyPair
 from hpcplane.providers.alibaba.ehpc.login import LoginNodes
 from hpcplane.providers.alibaba.ehpc.machine_groups import machine_groups
+from hpcplane.providers.alibaba.ehpc.meter import EhpcMeter
 from hpcplane.providers.alibaba.ehpc.queue import Queue
 from hpcplane.providers.alibaba.ehpc.search import search as search_region
 
@@ -36,6 +37,7 @@ _KINDS: list[Kind[Alibaba]] = [
 
 
 class EhpcProvider(Provider[Alibaba]):
+    meter = EhpcMeter()
     fixed_fields = network.FIXED_FIELDS
     jobs = EhpcJobs()
 

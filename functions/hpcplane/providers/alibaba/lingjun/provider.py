@@ -17,6 +17,7 @@ from hpcplane.providers.alibaba.lingjun.cluster import Cluster
 from hpcplane.providers.alibaba.lingjun.discovery import discover
 from hpcplane.providers.alibaba.lingjun.experiments import ExperimentResource
 from hpcplane.providers.alibaba.lingjun.machine_groups import machine_groups
+from hpcplane.providers.alibaba.lingjun.meter import LingjunMeter
 from hpcplane.providers.alibaba.lingjun.node_group import NodeGroup
 from hpcplane.providers.alibaba.lingjun.plan_template import PlanTemplate
 from hpcplane.providers.alibaba.lingjun.search import find
@@ -35,6 +36,7 @@ _KINDS: list[Kind[Alibaba]] = [
 
 
 class LingjunProvider(Provider[Alibaba]):
+    meter = LingjunMeter()
     fixed_fields = network.FIXED_FIELDS
 
     def __init__(self) -> None:

@@ -17,6 +17,7 @@ from hpcplane.providers.aws.batch.discovery import discover
 from hpcplane.providers.aws.batch.job_queue import JobQueue
 from hpcplane.providers.aws.batch.jobs import RUNNER
 from hpcplane.providers.aws.batch.machine_groups import machine_groups
+from hpcplane.providers.aws.batch.meter import BatchMeter
 from hpcplane.providers.aws.batch.scheduling_policy import SchedulingPolicy
 from hpcplane.providers.aws.batch.search import search_batch
 from hpcplane.providers.aws.cloud import Aws
@@ -33,6 +34,7 @@ _KINDS: list[Kind[Aws]] = [
 
 
 class BatchProvider(AwsProvider):
+    meter = BatchMeter()
     fixed_fields = ("network.cidr", "network.existing")
     jobs = RUNNER
 

@@ -17,6 +17,7 @@ from hpcplane.providers.aws.pcs.choices import choose
 from hpcplane.providers.aws.pcs.cluster import Cluster
 from hpcplane.providers.aws.pcs.discovery import discover, find_clusters
 from hpcplane.providers.aws.pcs.machine_groups import machine_groups
+from hpcplane.providers.aws.pcs.meter import PcsMeter
 from hpcplane.providers.aws.pcs.node_group import LoginGroup, NodeGroup
 from hpcplane.providers.aws.pcs.queue import Queue
 from hpcplane.providers.aws.provider import AwsProvider
@@ -34,6 +35,7 @@ _KINDS: list[Kind[Aws]] = [
 
 
 class PcsProvider(AwsProvider):
+    meter = PcsMeter()
     fixed_fields = ("network.cidr", "network.existing")
     jobs = slurm.RUNNER
 

@@ -2,15 +2,11 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from hpcplane.model.base import Choice, Input, without_nul
 
 ScriptText = Annotated[str, Field(min_length=1, max_length=16 * 1024), AfterValidator(without_nul)]
-
-from typing import Annotated
-
-from pydantic import BeforeValidator
 
 
 def _number(value: object) -> object:

@@ -23,10 +23,11 @@ _OLD_CLUSTER = (
     *("Description", "EhpcVersion", "DeployMode", "SchedulerType", "AccountType", "OsTag"),
     *("ImageId", "VSwitchId", "CreateTime"),
 )
+# Without its variables, which may hold secrets.
 _TEMPLATE = (
     *("CommandLine", "Queue", "RunasUser", "Node", "Task", "Thread", "Gpu", "Mem", "ClockTime"),
     *("ArrayRequest", "Priority", "ReRunable", "PackagePath"),
-    *("StdoutRedirectPath", "StderrRedirectPath", "Variables"),
+    *("StdoutRedirectPath", "StderrRedirectPath"),
 )
 
 

@@ -123,10 +123,10 @@ def rows():
         ratios = [run.ratio for run in runs]
         yield Row(
             f"Create to READY: {case}",
-            f"{mean(ratios):.3f} × (worst {max(ratios):.2f}, "
+            f"{mean(ratios):.3f} x (worst {max(ratios):.2f}, "
             f"{sum(ratio > MOST_RATIO for ratio in ratios)} of {len(runs)} over): "
             f"{mean(r.seconds for r in runs):.0f} s against {mean(r.limit for r in runs):.0f} s",
-            f"mean at most {MOST_RATIO} × the limit",
+            f"mean at most {MOST_RATIO} x the limit",
             mean(ratios) <= MOST_RATIO,
         )
     for case, runs in creates.items():

@@ -5,8 +5,11 @@ from collections import Counter
 from dataclasses import dataclass
 
 from benchmarks import clusters
+from benchmarks.cloning import clone_region
 from benchmarks.metering import CLOUD_CALL_SECONDS, Usage, add_cold_starts, metered
 from benchmarks.rows import Row
+from hpcplane.control.turns import DONE
+from hpcplane.model.base import epoch_seconds
 from hpcplane.sandbox.cloud.calls import ApiError
 from hpcplane.sandbox.cloud.faults import Faults
 from hpcplane.store.items import DriftItem
@@ -17,6 +20,7 @@ PER_REGION = 50  # Batch's fixed quota of environments.
 BATCHES_AT_ONCE = 4  # MaxConcurrency in drift.asl.json.
 MINUTES_A_MONTH = 30 * 24 * 60
 DRIFT_MINUTES = 15
+TRACED_BATCHES = 4
 
 
 @dataclass(frozen=True)
@@ -26,8 +30,6 @@ class Round:
     size: int
     drift: Usage
     sweep: Usage
-    # The most that one invocation allocated, the emulator's answers included.
-    peak_bytes: int
     throttled: int
 
     @property
@@ -44,7 +46,7 @@ class Round:
 
 
 class Fleet:
-    """Clusters of the first example, each made by its own request, in one account."""
+    """The first example in one account: a Region's worth made by requests, and copies of that."""
 
     def __init__(self, per_region=PER_REGION):
         self.plane = clusters.new_plane(Faults(quotas=clusters.RAISED_QUOTAS))
@@ -52,16 +54,22 @@ class Fleet:
         self.names = []
 
     def grow_to(self, size):
-        for number in range(len(self.names), size):
-            self.names.append(f"c{number}")
-            region = clusters.REGIONS[number // self.per_region]
-            self.plane.apply(self.names[-1], clusters.in_region(region))
-            _forget_calls(self.plane)
-        self.plane.pass_time(2 * GRACE_SECONDS)
+        plane, (home, *_) = self.plane, clusters.REGIONS
+        plane.cloud.world.time_scale = 0  # Made at once, which spares the polling.
+        for number in range(len(self.names), min(size, self.per_region)):
+            self.names.append(f"c{number}-{home}")
+            plane.apply(self.names[-1], clusters.in_region(home))
+        plane.cloud.world.time_scale = 1
+        plane.pass_time(2 * GRACE_SECONDS)
+        for region in clusters.REGIONS[
+            len(self.names) // self.per_region : size // self.per_region
+        ]:
+            self.names += clone_region(plane, self.names[: self.per_region], home, region)
+        assert len(self.names) == size
         return self
 
     def round(self):
-        plane, refusals = self.plane, []
+        plane, start, refusals = self.plane, self.plane.now, []
 
         def with_latency(call, proceed):
             # Lets the rate limits refill as they would with the batches running side by side.
@@ -77,19 +85,23 @@ class Fleet:
             plane.scheduled_drift()
         add_cold_starts(drift)
         for name in self.names:
-            assert plane.store.of_cluster(DriftItem, name).drift.findings == []
+            found = plane.store.of_cluster(DriftItem, name).drift
+            assert found.findings == [], found.findings
+            assert epoch_seconds(found.check_time) >= start - 1, f"{name} was not checked"
         with metered(plane) as sweep:
             plane.sweep()
-        peak_bytes = self._peak_of_a_batch()
         plane.cloud.interceptors.remove(with_latency)
-        return Round(len(self.names), drift, sweep, peak_bytes, len(refusals))
+        return Round(len(self.names), drift, sweep, len(refusals))
 
-    def _peak_of_a_batch(self):
+    def peak_bytes(self):
+        """The most that one batch's invocation allocates, the emulator's answers included."""
         plane, invoke, peaks = self.plane, self.plane.invoke, []
 
         def traced(function, work, event):
-            if event["task"] != "batch":
+            if event["task"] == "list":
                 return invoke(function, work, event)
+            if len(peaks) == TRACED_BATCHES:  # Tracing is slow, and the batches are alike.
+                return DONE
             tracemalloc.start()
             try:
                 return invoke(function, work, event)
@@ -98,15 +110,10 @@ class Fleet:
                 tracemalloc.stop()
 
         plane.invoke = traced
+        plane.now += 60  # For the rate limits, as these calls take no time.
         plane.scheduled_drift()
         plane.invoke = invoke
         return max(peaks)
-
-
-def _forget_calls(plane):
-    plane.calls.clear()
-    plane.cloud.calls.clear()
-    plane.events.clear()
 
 
 @dataclass(frozen=True)
@@ -161,7 +168,8 @@ def crowd(size):
 
 def rows():
     fleet = Fleet()
-    small, large = fleet.grow_to(100).round(), fleet.grow_to(1000).round()
+    small, small_peak = fleet.grow_to(100).round(), fleet.peak_bytes()
+    large, large_peak = fleet.grow_to(1000).round(), fleet.peak_bytes()
     both = "at 100 and 1,000 clusters"
     yield Row(
         f"Scheduled drift, {both}: cloud calls a cluster",
@@ -177,9 +185,9 @@ def rows():
     )
     yield Row(
         "The same: peak memory of an invocation",
-        f"{small.peak_bytes / 1e6:.1f} MB and {large.peak_bytes / 1e6:.1f} MB",
+        f"{small_peak / 1e6:.1f} MB and {large_peak / 1e6:.1f} MB",
         "no growth per cluster",
-        large.peak_bytes / large.size <= small.peak_bytes / small.size,
+        large_peak / large.size <= small_peak / small.size,
     )
     reads = [each.sweep.table_reads.total() for each in (small, large)]
     calls = [each.sweep.cloud.total() for each in (small, large)]

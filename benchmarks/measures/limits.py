@@ -1,0 +1,73 @@
+"""The sizes that requests at the stated limits reach, and what one past a limit costs."""
+
+from benchmarks import at_limits, clusters
+from benchmarks.at_limits import request, text_of, watching_sizes
+from benchmarks.metering import metered
+from benchmarks.rows import Row
+
+ORDER = 80
+
+
+def succeed(plane, key, action, **fields):
+    operation = plane.submit(text_of(request(key, action, **fields)))
+    assert operation.state == "SUCCEEDED", operation.error
+    return operation
+
+
+def widest_life(plane):
+    spec = at_limits.widest_spec()
+    succeed(plane, "plan", "apply_cluster", spec=spec, dry_run=True)
+    succeed(plane, "create", "apply_cluster", spec=spec)
+    succeed(plane, "drift", "check_drift")
+    succeed(plane, "job", "submit_job", pipeline="p0")
+    relabelled = at_limits.widest_spec(longest_labels=True)
+    succeed(plane, "relabel", "apply_cluster", spec=relabelled, dry_run=True)
+    succeed(plane, "delete", "delete_cluster", running_jobs="end")
+
+
+def longest_pipeline(plane):
+    succeed(plane, "create", "apply_cluster", spec=at_limits.longest_pipeline())
+    return succeed(plane, "job", "submit_job", pipeline="p")
+
+
+def largest_plan(plane):
+    succeed(plane, "create", "apply_cluster", spec=at_limits.most_shares())
+    return succeed(plane, "plan", "apply_cluster", spec=at_limits.most_shares(), dry_run=True)
+
+
+def refusals():
+    """The paths that the refusals name, by the path that each should, and what they used."""
+    plane, named = clusters.new_plane(), {}
+    with metered(plane) as usage:
+        for path, too_much in at_limits.past_limits().items():
+            operation = plane.send(text_of(too_much))
+            rejected = operation.state == "REJECTED"
+            named[path] = [error.path for error in operation.error.all()] if rejected else []
+    return named, usage
+
+
+def rows():
+    for title, life in (
+        ("Every count at its limit in 256 KiB: plan, create, check, run, delete", widest_life),
+        ("A pipeline of 20 of the largest jobs", longest_pipeline),
+        ("A plan that replaces 256 KiB of shares", largest_plan),
+    ):
+        plane = clusters.new_plane()
+        with watching_sizes(plane) as largest:
+            life(plane)
+        yield Row(
+            title,
+            f"item {largest.item / 1024:.0f} KB ({largest.what}), "
+            f"payload {largest.payload / 1024:.0f} KiB",
+            "400 KB; 256 KiB",
+            largest.fits,
+        )
+    named, usage = refusals()
+    refused = sum(path in paths for path, paths in named.items())
+    yield Row(
+        "One past each limit",
+        f"{refused} of {len(named)} rejected by intake, with {usage.cloud.total()} cloud calls "
+        f"and {usage.billed['transitions']} transitions",
+        "refused quickly",
+        refused == len(named) and not usage.cloud,
+    )

@@ -75,7 +75,7 @@ class AddQueue(Request):
 
     action: Literal["add_queue"]
     name: Name
-    queue: Queue = Queue()
+    queue: Queue = Queue.with_defaults()
 
     def check(self) -> list[Error]:
         return list(check_queue(self.queue, "queue"))

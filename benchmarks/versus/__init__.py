@@ -1,0 +1,1 @@
+"""hpcplane and Terraform side by side: the two tools, and the cloud that watches them."""

@@ -161,7 +161,8 @@ def _directory(service: Field, choices: Choices) -> Draft | None:
         address.note("Nodes reach the directory over TLS only, so this is ldaps://.")
         hosts = [host.removesuffix(":389") for host in hosts]
     secret = service["PasswordSecretArn"].asks_for(
-        "hpcplane/<secret-name>", "Nodes read only secrets with such a name. Copy yours to one."
+        "hpcplane/directory/<secret-name>",
+        "Nodes read only secrets with such a name. Copy yours to one.",
     )
     reader = service["DomainReadOnlyUser"].carry()
     return {

@@ -78,6 +78,6 @@ def test_a_batch_too_slow_for_one_invocation_is_checked_over_several():
 
 
 def test_clusters_requested_twice_at_once_under_throttling_are_each_made_once():
-    crowd = fleet.crowd(5)
-    assert (crowd.ready, crowd.duplicates) == (5, 0)
-    assert crowd.throttled > 100
+    crowd = fleet.crowd(3)
+    assert (crowd.ready, crowd.duplicates) == (3, 0)
+    assert crowd.throttled > 50

@@ -1,12 +1,13 @@
 """The tasks of the drift machine: everything that reads the cloud from outside the lane."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import groupby, islice
 
 from hpcplane.control import drift_checks, turns
+from hpcplane.control.drift_checks import Subject
 from hpcplane.control.dry_runs import dry_run
 from hpcplane.control.ending import Ending, end_operation
 from hpcplane.control.plan_size import fitted_plan
@@ -26,6 +27,8 @@ logger = logging.getLogger(__name__)
 # One page of the fleet. 10,000 clusters take 400 batches, well within an execution's history.
 BATCH_SIZE = 25
 BATCHES_PER_PAGE = 20
+# Of networks, queues and storage. Each takes up to five calls that cannot be shared.
+_ENTRIES_PER_HELPING = 100
 # How often a check looks again after a read failed, before it reports unknown.
 _RETRIES = 3
 
@@ -58,10 +61,42 @@ def _check_batch(services: Services, event: Json) -> Json:
             continue
         if subject and not subject.cluster.deleting and subject.cluster.spec.drift.mode != "ignore":
             subjects.append(subject)
+    # A helping begun in the first third of the function's time ends before it is killed.
+    last_start_time = turn.now + (services.deadline - turn.now) / 3
+    left: list[str] = []
+    for number, helping in enumerate(_helpings(subjects)):
+        if number and services.clock() > last_start_time:
+            left += [subject.cluster.cluster for subject in helping]
+        else:
+            again += _check_together(services, helping, may_retry=turn.number <= _RETRIES)
+    again = again if turn.number <= _RETRIES else []
+    if left or again:
+        return {**turn.wait(1 if left else 5 * turn.number), "again": left + again}
+    return turns.DONE
+
+
+def _helpings(subjects: list[Subject]) -> Iterator[list[Subject]]:
+    """Neighbours that share their reads, as many as can be read in well under a minute."""
+    for _, neighbours in groupby(subjects, lambda s: (s.cluster.account, s.cluster.spec.region)):
+        helping: list[Subject] = []
+        entries = 0
+        for subject in neighbours:
+            size = 1 + len(subject.cluster.spec.queues) + len(subject.cluster.spec.storage)
+            if helping and entries + size > _ENTRIES_PER_HELPING:
+                yield helping
+                helping, entries = [], 0
+            helping.append(subject)
+            entries += size
+        yield helping
+
+
+def _check_together(services: Services, subjects: list[Subject], *, may_retry: bool) -> list[str]:
+    """Returns the clusters that are worth another try."""
+    again = []
     inspections = drift_checks.inspect_all(services, subjects)
     for subject in subjects:
         name, inspection = subject.cluster.cluster, inspections[subject.cluster.uid]
-        if inspection.worth_retrying and turn.number <= _RETRIES:
+        if inspection.worth_retrying and may_retry:
             again.append(name)
             continue
         try:
@@ -69,9 +104,7 @@ def _check_batch(services: Services, event: Json) -> Json:
         except Exception:
             logger.exception("Could not store the check", extra={"cluster": name})
             again.append(name)
-    if again and turn.number <= _RETRIES:
-        return {**turn.wait(5 * turn.number), "again": again}
-    return turns.DONE
+    return again
 
 
 def _check_now(

@@ -43,7 +43,8 @@ def lacking(run: Run, address: str, verdicts: Mapping[str, Outcome]) -> set[str]
         for ref in references(resource.properties)
         if ref.address in unmet and look_up_early(run, ref) is UNKNOWN
     }
-    return unknown | {a for a in unmet - set(resource.alongside) if not _stands(run, a)}
+    spared = set(resource.alongside) - set(resource.after)
+    return unknown | {a for a in unmet - spared if not _stands(run, a)}
 
 
 def look_up_early(run: Run, ref: Ref) -> Any:

@@ -138,10 +138,8 @@ class _QueueParts:
         mounted = sorted({storage for storage, _, _ in self.node.mounts})
         needs = (*self.network.egress, *(at for name in mounted for at in self.storage.ready[name]))
         # Without a minimum it starts no node before its queue exists, so it need not wait.
-        after = needs if settings["min_vcpus"] else ()
-        environments = [
-            self._add("compute_environment", ComputeEnvironment, settings, after, needs)
-        ]
+        order = (needs, ()) if settings["min_vcpus"] else ((), needs)
+        environments = [self._add("compute_environment", ComputeEnvironment, settings, *order)]
         if self.queue.capacity.on_demand_fallback:
             fallback = _bought_as(settings, _ON_DEMAND) | {"min_vcpus": 0}
             environments.append(

@@ -188,7 +188,7 @@ def test_requirements_are_those_of_the_project_and_sam_gets_them_all():
     declared = extras | {"aws": project["dependencies"] + extras["functions"]}
     for provider in PROVIDERS:
         names = {Requirement(line).name for line in declared[provider]}
-        assert named_in(provider) == names - {"pip", "rich"}
+        assert named_in(provider) == names - {"pip", "rich", "shtab"}  # The command line's.
     text = (ROOT / "functions" / "requirements.txt").read_text()
     files = {(ROOT / "functions" / p).resolve() for p in re.findall(r"^-[cr] (.+)", text, re.M)}
     assert files == {libraries.CONSTRAINTS.resolve(), *libraries.REQUIREMENTS.resolve().iterdir()}

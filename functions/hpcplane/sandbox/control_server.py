@@ -120,11 +120,13 @@ def main(arguments: list[str]) -> None:
     from ministack.services import eventbridge
 
     eventbridge._SCHEDULER_TICK_INTERVAL = 1  # At its own 10 s, a minute can last 80.
+    from hpcplane.sandbox.policy_cache import parse_policies_once
     from hpcplane.sandbox.rule_arns import authorise_rules_by_their_arns
     from hpcplane.sandbox.stack_imports import import_buses_and_policies
 
     authorise_rules_by_their_arns()
     import_buses_and_policies()
+    parse_policies_once()
     queue_tasks()
     config = Config()
     config.bind = [f"fd://{listener.detach()}"]

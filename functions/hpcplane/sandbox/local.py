@@ -238,6 +238,8 @@ def _environment(directory: Path, time_scale: float) -> dict[str, str]:
         "AWS_CONFIG_FILE": os.devnull,
         "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
         "BOTO_CONFIG": os.devnull,
+        # Or each process reads every installed package's metadata to find them.
+        "PYDANTIC_DISABLE_PLUGINS": "__all__",
         # The rest is for ministack.
         "AUTH": "true",
         "BIND_HOST": "127.0.0.1",

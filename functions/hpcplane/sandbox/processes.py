@@ -21,6 +21,11 @@ from pathlib import Path
 POLL_SECONDS = 0.02
 # The child writes its own pid, so that no death of the parent leaves one unrecorded.
 _RECORD_PID = 'echo $$ > "$0" && exec "$@"'
+# As `python -m`, but looking for garbage less often: a start makes many objects and drops few.
+_RUN_MODULE = (
+    "import gc, runpy, sys; gc.set_threshold(50_000); "
+    "runpy.run_module(sys.argv.pop(1), run_name='__main__', alter_sys=True)"
+)
 # Kept until they are stopped, to be reaped then.
 _children: dict[Path, subprocess.Popen[bytes]] = {}
 
@@ -39,7 +44,7 @@ class Service:
         return self.directory / f"{self.name}.pid"
 
     def start(self, module: str, arguments: list[str], environment: Mapping[str, str]) -> None:
-        command = [sys.executable, "-m", module, *arguments]
+        command = [sys.executable, "-c", _RUN_MODULE, module, *arguments]
         with self.pid_file.open("w") as lock, self.log.open("w") as log:
             fcntl.flock(lock, fcntl.LOCK_EX)
             _children[self.pid_file] = subprocess.Popen(

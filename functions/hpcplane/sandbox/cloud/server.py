@@ -5,10 +5,12 @@ import dataclasses
 import io
 import json
 import logging
+import threading
 from collections.abc import Iterable
 from typing import Any
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
+from moto.core.utils import get_service_model
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
 from pydantic import BaseModel, ConfigDict, ValidationError
 from werkzeug import Request, Response
@@ -23,6 +25,7 @@ from hpcplane.sandbox.cloud.faults import Faults
 from hpcplane.sandbox.slurm.machines import RealSlurm
 
 CALLS_KEPT = 20_000  # A sandbox may run for days.
+_FIRST_SERVICES = ("ec2", "batch", "service-quotas", "iam", "efs")
 
 
 class JobEnd(BaseModel):
@@ -152,6 +155,12 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _read_ahead() -> None:
+    """Load what the first create needs while the control plane is still being deployed."""
+    for service in _FIRST_SERVICES:
+        get_service_model(service)
+
+
 def main(argv: list[str] | None = None) -> None:
     parser = _parser()
     args = parser.parse_args(argv)
@@ -167,6 +176,7 @@ def main(argv: list[str] | None = None) -> None:
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
     server = make_server("127.0.0.1", args.port, create_app(cloud), threaded=True)
     print(f"http://127.0.0.1:{server.port}", flush=True)
+    threading.Thread(target=_read_ahead, daemon=True).start()
     server.serve_forever()
 
 

@@ -21,6 +21,7 @@ from hpcplane.sandbox.cloud.sts import account_of
 _SCOPE = re.compile(r"Credential=([^/]*)/\d+/([\w-]+)/([\w-]+)/aws4_request")
 _SIGNING_NAMES = {
     "elasticfilesystem": "efs",
+    "servicequotas": "service-quotas",
     "states": "stepfunctions",
     "monitoring": "cloudwatch",
     "tagging": "resourcegroupstaggingapi",
@@ -50,6 +51,7 @@ def _route(service: str, request: Request) -> tuple[str, Json]:
     return "", {}
 
 
+@cache
 def _protocol(service: str) -> str:
     try:
         return str(get_service_model(service).protocol)

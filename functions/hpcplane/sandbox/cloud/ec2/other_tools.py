@@ -1,4 +1,4 @@
-"""Reads that only other tools make, such as Terraform's provider."""
+"""Calls that only other tools make, such as Terraform's provider."""
 
 from hpcplane.sandbox.cloud.calls import ApiError, Json, pick
 from hpcplane.sandbox.cloud.ec2 import common
@@ -26,6 +26,16 @@ def describe_addresses_attribute(region: Region, params: Json) -> Json:
     found = common.select(region, "address", params, params.get("AllocationIds"), {})
     rows = [pick(each, "PublicIp", "AllocationId") for each in found]
     return region.page(rows, params, "Addresses", usual=1000)
+
+
+@operation("ec2", "DisassociateAddress")
+def disassociate_address(region: Region, params: Json) -> Json:
+    key = common.required(params, "AssociationId")
+    # [docs] "NAT gateway basics": its address stays until it is deleted. Nothing else has one here.
+    if region.all("address", AssociationId=key):
+        raise ApiError("AuthFailure", "You do not have permission to access the resource.")
+    # [tf] The provider takes this for success, once the gateway has gone.
+    raise ApiError("InvalidAssociationID.NotFound", f"The association ID '{key}' does not exist")
 
 
 @operation("ec2", "DescribeNetworkAcls")

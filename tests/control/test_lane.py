@@ -117,7 +117,7 @@ def test_a_stopped_delete_is_finished_by_the_sweep(lab):
 
 
 def test_a_step_that_keeps_crashing_ends_in_a_recorded_failure(plane):
-    plane.interceptors.append(raising(InjectedError(), "DescribeVpcs"))
+    plane.interceptors.append(raising(InjectedError(), "DescribeVpcAttribute"))
     assert failure(plane, "create_cluster", spec=spec()).reason == "INTERNAL"
     plane.interceptors.clear()
     plane.succeed("delete_cluster", "lab")

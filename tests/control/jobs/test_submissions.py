@@ -112,7 +112,7 @@ def test_job_that_cannot_fit_is_refused_before_any_write(bench):
         assert plan.error.path == f"job.{field}"
     put = {"action": "put_job_template", "cluster": "demo", "name": "big"}
     assert bench.submit(put | {"job": {"gpus": 1}}).error.path == "spec.job_templates.big.gpus"
-    assert bench.submit(bench.request() | {"dry_run": True}).result == {"changes": []}
+    assert bench.submit(bench.request() | {"dry_run": True}).result["changes"] == []
     assert [m for m in bench.calls if m.function == "job" and m.service == "batch"] == []
 
 

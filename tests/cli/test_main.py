@@ -1,4 +1,3 @@
-import argparse
 import io
 import os
 import re
@@ -11,16 +10,9 @@ from pathlib import Path
 import pytest
 
 from hpcplane import __version__
+from hpcplane.cli.arguments import parsers_under as parsers
 from hpcplane.cli.main import build_parser
 from hpcplane.sandbox.local import Sandbox
-
-
-def parsers(parser):
-    yield parser
-    for action in parser._actions:
-        if isinstance(action, argparse._SubParsersAction):
-            for child in action.choices.values():
-                yield from parsers(child)
 
 
 @pytest.mark.parametrize("parser", list(parsers(build_parser())), ids=lambda parser: parser.prog)

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 from hpcplane.cli.report.html import tag
 from hpcplane.cli.report.queues import size_of
 from hpcplane.engine.blueprint import entry_of
-from hpcplane.model.spec import Spec, Storage
+from hpcplane.model.spec import Mount, Spec, Storage
 from hpcplane.model.status import Cluster, ResourceState
 
 _WIDTH, _MARGIN, _TOP = 960, 20, 62
@@ -62,6 +62,7 @@ def diagram(cluster: Cluster, spec: Spec) -> Element:
         for row, box in enumerate(boxes):
             box.x, box.y = x, _TOP + (row + (rows - len(boxes)) / 2) * _PITCH
     links = [_link(front[0], queue) for queue in queues]
+    links += [tag("path", "link", d=f"M{box.x + 30:g} {box.y:g}v-10") for box in front[1:]]
     links += [
         _link(queue, box)
         for queue in queues
@@ -91,10 +92,14 @@ def _conditions(cluster: Cluster) -> dict[str, str]:
     findings = cluster.drift.findings if cluster.drift else []
     unready = [r for r in cluster.resources if r.state != ResourceState.READY]
     return {
-        **{entry_of(r.address): "changing" for r in unready},
-        **{entry_of(f.address): "drifted" for f in findings if f.kind != "unknown"},
-        **{entry_of(r.address): "failed" for r in unready if r.state == ResourceState.FAILED},
+        **{_box_of(r.address): "changing" for r in unready},
+        **{_box_of(f.address): "drifted" for f in findings if f.kind != "unknown"},
+        **{_box_of(r.address): "failed" for r in unready if r.state == ResourceState.FAILED},
     }
+
+
+def _box_of(address: str) -> str:
+    return "login" if address.startswith("cluster.login") else entry_of(address)
 
 
 def _folded(plural: str, boxes: list[_Box]) -> list[_Box]:
@@ -108,9 +113,9 @@ def _folded(plural: str, boxes: list[_Box]) -> list[_Box]:
 
 
 def _storage(cluster: Cluster, spec: Spec) -> dict[str, Storage]:
-    """With what the back end made because the spec had no home for its users."""
+    """With what the back end made because the spec had no home, and what is being removed."""
     made = {
-        name: Storage.model_validate({"mounts": [{"path": path} for path in told["mounts"]]})
+        name: Storage(mounts=[Mount(path=p) for p in told.get("mounts", ()) if isinstance(p, str)])
         for name, told in cluster.outputs.get("storage", {}).items()
         if name not in spec.storage
     }

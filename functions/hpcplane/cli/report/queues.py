@@ -32,8 +32,10 @@ def size_of(queue: Queue) -> str:
     if queue.max_nodes:
         least = f"{queue.min_nodes} to " * (queue.min_nodes != queue.max_nodes)
         return least + count(queue.max_nodes, "node")
-    least = count(queue.min_nodes, "node") if queue.min_nodes else "0"
-    return f"{least} to " + (f"{queue.max_vcpus} vCPUs" if queue.max_vcpus else "the default limit")
+    least = count(queue.min_nodes, "node") if queue.min_nodes else ""
+    if queue.max_vcpus:
+        return f"{least or 0} to {queue.max_vcpus} vCPUs"
+    return f"from {least}" if least else "default size"
 
 
 def _shares(name: str, queue: Queue) -> Child:

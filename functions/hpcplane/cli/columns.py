@@ -24,13 +24,14 @@ def table_lines(rows: Sequence[Sequence[Text]], width: int) -> Iterator[Text]:
                 yield from whole
                 line = last
             else:
-                line.pad_right(min(start, width - cell.cell_len) - line.cell_len)
+                room = width - cell.cell_len
+                line.pad_right((start if start <= room else min(_GAP, room)) - line.cell_len)
                 line.append_text(cell)
         yield line
 
 
 def _starts(rows: Sequence[Sequence[Text]], width: int) -> list[int]:
-    """Narrows the widest column to its next longest cell until all fit. The first row stays."""
+    """Narrows the widest column to its next longest cell until all fit. Headers always fit."""
     lengths = [
         sorted({max(cell.cell_len, column[0].cell_len) for cell in column})
         for column in zip(*rows, strict=True)

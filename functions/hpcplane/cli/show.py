@@ -147,7 +147,7 @@ def footprint(out: Output, shown: Footprint) -> None:
         out.table(("  RESOURCE", "WHAT"), rows)
         out.line()
     elif shown.machines:
-        out.line((f"Nothing is billed by the hour for {shown.cluster} while no job runs", "bold"))
+        out.line((f"Nothing of {shown.cluster}'s own is billed while no job runs", "bold"))
         out.line()
     if shown.machines:
         out.line((f"The most that {shown.cluster} can reach", "bold"))

@@ -115,7 +115,7 @@ def _folded(plural: str, boxes: list[_Box]) -> list[_Box]:
 def _storage(cluster: Cluster, spec: Spec) -> dict[str, Storage]:
     """With what the back end made because the spec had no home, and what is being removed."""
     made = {
-        name: Storage(mounts=[Mount(path=p) for p in told.get("mounts", ()) if isinstance(p, str)])
+        name: Storage(mounts=[Mount(path=path) for path in told.get("mounts", ())])
         for name, told in cluster.outputs.get("storage", {}).items()
         if name not in spec.storage
     }

@@ -108,7 +108,7 @@ def _cluster(history: ClusterHistory, *, opened: bool) -> Element:
         tag("span", "", where),
         tag("span", "", str(len(spec.queues))),
         tag("span", "", _drift_verdict(cluster)),
-        last and tag("span", "", last.action, " ", badge(last.state)),
+        tag("span", "", last.action, " ", badge(last.state)) if last else None,
     )
     facts = [
         f"generation {cluster.generation}",

@@ -15,8 +15,9 @@ def load_provider(backend_name: str) -> Provider[Any]:
     except ModuleNotFoundError as error:
         raise RefusedError.because(
             Reason.NOT_ALLOWED,
-            f"This deployment lacks {error.name}, which {backend.title} needs. "
-            f"Install it with the {backend.provider} extra.",
+            f"This deployment lacks {error.name}, which {backend.title} needs. Set that "
+            "provider's parameters with `hpcplane deploy`, which then bundles it. "
+            f"For the sandbox, install the {backend.provider} extra.",
             "spec.provider",
         ) from error
     return provider

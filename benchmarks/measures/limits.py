@@ -21,7 +21,10 @@ def widest_life(plane):
     succeed(plane, "drift", "check_drift")
     succeed(plane, "job", "submit_job", pipeline="p0")
     relabelled = at_limits.widest_spec(longest_labels=True)
-    succeed(plane, "relabel", "apply_cluster", spec=relabelled, dry_run=True)
+    # The longest plan there is. Batch has no room for 50 more environments, and it says so.
+    plan = plane.submit(text_of(request("relabel", "apply_cluster", spec=relabelled, dry_run=True)))
+    assert plan.error.reason == "QUOTA_EXCEEDED"
+    assert len(plan.result["changes"]) > 3 * len(spec["queues"])
     succeed(plane, "delete", "delete_cluster", running_jobs="end")
 
 

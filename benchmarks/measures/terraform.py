@@ -44,6 +44,7 @@ def life(tool):
     timings[DRIFT[10]] = timed(cloud, tool.check_drift)
     timings[DELETE] = timed(cloud, tool.delete)
     assert not cloud.census(), cloud.census()
+    assert not cloud.lacking, cloud.lacking
     return timings, census
 
 

@@ -45,6 +45,7 @@ def killed_at(tool, call, census, *, runs_again):
         raise RuntimeError(f"{type(tool).__name__} ended before its call {call}")
     if runs_again:
         succeeded = tool.try_create()
+    assert not tool.cloud.lacking, tool.cloud.lacking
     found = tool.cloud.census()
     return Outcome(succeeded and found >= census, found - census, orphans(tool))
 

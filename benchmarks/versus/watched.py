@@ -8,7 +8,7 @@ from collections import Counter
 
 from werkzeug.serving import make_server
 
-from hpcplane.sandbox.cloud import StrictCloud
+from hpcplane.sandbox.cloud import ApiError, StrictCloud
 from hpcplane.sandbox.cloud.server import create_app
 
 # The provider's shortest pause between two polls.
@@ -36,21 +36,32 @@ class WatchedCloud:
         self._cloud.interceptors.append(self._note)
         self._app = create_app(self._cloud)
         self.timeline = []
+        # Operations that the cloud lacks. A failure that they cause is not the tool's.
+        self.lacking = set()
 
     def _note(self, call, proceed):
         self.timeline.append((time.monotonic(), call))
-        return proceed()
+        try:
+            return proceed()
+        except ApiError as error:
+            if error.code == "NotImplemented":
+                self.lacking.add(call.operation)
+            raise
 
     def at_call(self, number, act):
-        """Run `act` when that call has taken effect and its caller has not heard yet."""
+        """Run `act` when that call has taken effect and its caller has not heard yet.
+
+        A create's calls vary a little in number, so its last call counts as any later one.
+        """
         numbers, done = itertools.count(1), threading.Event()
 
         def intercept(call, proceed):
-            chosen = next(numbers) == number
+            last = call.operation == "DescribeJobQueues" and self.census()["job_queue"]
+            chosen = next(numbers) == number or last
             try:
                 return proceed()
             finally:
-                if chosen:
+                if chosen and not done.is_set():
                     act()
                     done.set()
 

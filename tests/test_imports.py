@@ -46,6 +46,7 @@ def test_validate_loads_only_what_its_file_needs():
     assert "hpcplane.model.backends.aws_batch" in modules
     assert not among(modules, "boto", "yaml", "hpcplane.store", "hpcplane.engine")
     assert not among(modules, "hpcplane.model.backends.alibaba", "hpcplane.model.backends.google")
+    assert among(modules, "hpcplane.cli.commands.") == ["hpcplane.cli.commands.validate"]
     assert built == ["CreateCluster"]
 
 

@@ -17,9 +17,11 @@ from hpcplane.cli.output import Output
 # The modules of `hpcplane.cli.commands` that --help lists first. Each module has
 # `register(commands)`, and imports pydantic, boto3 and rich only once a command runs.
 _FIRST = ("run", "local", "validate", "plan", "submit", "operations", "clusters", "jobs", "drift")
+# Commands in a module of their own name, which start without the others.
+_ALONE = ("validate", "submit", "drift")
 
 
-def build_parser() -> Parser:
+def build_parser(first_word: str = "") -> Parser:
     parser = Parser(
         prog="hpcplane",
         description="Send a JSON request and get an HPC cluster.",
@@ -28,7 +30,7 @@ def build_parser() -> Parser:
     add_shared_options(parser)
     commands = Commands(parser)
     found = [module.name for module in iter_modules(command_modules.__path__)]
-    for name in dict.fromkeys([*_FIRST, *found]):
+    for name in [first_word] if first_word in _ALONE else dict.fromkeys([*_FIRST, *found]):
         import_module(f"hpcplane.cli.commands.{name}").register(commands)
     return parser
 
@@ -57,7 +59,7 @@ def execute(arguments: Sequence[str]) -> int:
     # Read ahead of the parser, since its own errors must come as JSON too.
     out = Output(as_json="--json" in takewhile(lambda word: word != "--", arguments))
     try:
-        options = build_parser().parse_command_line(arguments)
+        options = build_parser(*arguments[:1]).parse_command_line(arguments)
         return int(options.run(Context(options, out)))
     except BrokenPipeError:
         raise

@@ -94,7 +94,8 @@ def test_a_long_cell_runs_on_whole_and_the_other_rows_keep_their_columns(capsys)
 
 
 # Each needs a sandbox or a stack, and prints through the same `Output` as the rest.
-NEED_A_STACK = {"run", "deploy", "doctor", "bundle", "logs", "local up", "local faults"}
+NEED_A_STACK = {"run", "deploy", "doctor", "bundle", "logs"}
+NEED_A_STACK |= {f"local {verb}" for verb in ("up", "faults", "meddle")}
 NEED_A_STACK |= {f"dead-letters {verb}" for verb in ("list", "redrive", "discard")}
 
 

@@ -7,7 +7,7 @@ from argparse import ArgumentTypeError
 from typing import TYPE_CHECKING
 
 from hpcplane.cli import show
-from hpcplane.cli.arguments import Commands, Parser, positive
+from hpcplane.cli.arguments import Commands, Parser, UsageError, add_cluster, positive
 from hpcplane.cli.context import Context, Exit
 
 if TYPE_CHECKING:
@@ -34,6 +34,14 @@ def register(commands: Commands) -> None:
         "faults", faults, "set the running sandbox's faults; with none, clear them", "local faults"
     )
     parser.add_argument("faults", metavar="NAME=VALUE", nargs="*", type=_fault, help=_FAULT_HELP)
+    parser = group.add(
+        "meddle",
+        meddle,
+        "cause drift: disable a Batch queue, or delete a PCS queue",
+        "local meddle genomics",
+    )
+    add_cluster(parser)
+    parser.add_argument("queue", metavar="QUEUE", nargs="?", help="default: the first")
 
 
 def add_faults(parser: Parser) -> None:
@@ -86,16 +94,38 @@ def down(context: Context) -> Exit:
 
 
 def faults(context: Context) -> Exit:
+    from hpcplane.sandbox import local
+
+    chosen = context.options.faults
+    local.set_faults(_running(), chosen)
+    context.out.document({"faults": chosen})
+    context.out.line(f"Faults: {', '.join(chosen) or 'none'}.")
+    return Exit.OK
+
+
+def meddle(context: Context) -> Exit:
+    from hpcplane.cli.meddling import break_queue
+    from hpcplane.client.stack import Stack
+
+    out, options = context.out, context.options
+    if "stack" in options:
+        raise UsageError("`local meddle` changes only the sandbox. Leave out --stack.")
+    sandbox = _running()
+    cluster = context.client(Stack.in_sandbox(sandbox)).get(options.cluster)
+    done = break_queue(sandbox, cluster, options.queue)
+    out.document(done)
+    out.line(f"Queue {done['queue']} was {done['change']} in the cloud, behind hpcplane's back.")
+    show.next_steps(out, {f"hpcplane drift {cluster.name}": "find the change"})
+    return Exit.OK
+
+
+def _running() -> Sandbox:
     from hpcplane.client.errors import not_found
     from hpcplane.sandbox import local
 
     if not (sandbox := local.running()):
         raise not_found("No sandbox is running. Start one with `hpcplane local up`.")
-    chosen = context.options.faults
-    local.set_faults(sandbox, chosen)
-    context.out.document({"faults": chosen})
-    context.out.line(f"Faults: {', '.join(chosen) or 'none'}.")
-    return Exit.OK
+    return sandbox
 
 
 def _fault(setting: str) -> str:

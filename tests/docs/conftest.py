@@ -8,7 +8,7 @@ from hpcplane.cli.context import Context
 from hpcplane.cli.main import execute
 from hpcplane.client import Client
 from hpcplane.sandbox import local
-from tests.docs.pages import ROOT, Command
+from tests.docs.pages import ROOT, Command, parser
 from tests.support.plane import Plane
 
 # No socket is opened: every client is put on a `Plane`.
@@ -73,6 +73,7 @@ def terminal(capsys, monkeypatch, tmp_path):
         monkeypatch.delenv(name, raising=False)
     for name in ("up", "down", "running", "throwaway"):
         monkeypatch.setattr(local, name, getattr(terminal, name))
+    monkeypatch.setattr("hpcplane.cli.main.build_parser", parser)
     monkeypatch.setattr(Context, "client", terminal.client)
     monkeypatch.setattr("hpcplane.cli.meddling.cloud_clients", terminal.cloud_clients)
     time = SimpleNamespace(sleep=terminal.sleep, monotonic=lambda: terminal.plane.now)

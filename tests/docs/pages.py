@@ -8,9 +8,13 @@ from pathlib import Path
 
 from markdown_it import MarkdownIt
 
+from hpcplane.cli.main import build_parser
+
 ROOT = Path(__file__).parents[2]
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
 _PROGRAMS = (["hpcplane"], ["scripts/hpcplane"])
+
+parser = cache(build_parser)
 
 
 @dataclass(frozen=True)

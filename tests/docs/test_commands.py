@@ -2,18 +2,14 @@
 
 import re
 import shutil
-from functools import cache
 from pathlib import Path
 
 import pytest
 
 from hpcplane.cli.arguments import parsers_under
-from hpcplane.cli.main import build_parser
 from hpcplane.client import read_files
 from tests.convert.samples import FILES
-from tests.docs.pages import PAGES, blocks, code_spans, commands, commands_in
-
-parser = cache(build_parser)
+from tests.docs.pages import PAGES, blocks, code_spans, commands, commands_in, parser
 
 # By how a line starts.
 NOT_RUN = {

@@ -1,6 +1,7 @@
 """argparse, set up so that every command has the shared options and an example."""
 
 import argparse
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
@@ -8,6 +9,7 @@ from itertools import takewhile
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from hpcplane import __version__
+from hpcplane.cli.advice import FOR_GUESSES
 
 if TYPE_CHECKING:
     from hpcplane.cli.context import Context
@@ -38,13 +40,20 @@ class Parser(argparse.ArgumentParser):
                 if "words" in (options := self.parse_args(own)):
                     options.words = list(arguments[len(own) + 1 :])
                     return options
-        return self.parse_args(arguments)
+        options, unknown = self.parse_known_args(arguments)
+        if unknown and "words" in options and not unknown[0].startswith("-"):
+            raise UsageError(f"Put -- before the program: -- {shlex.join(unknown)}")
+        if unknown:
+            self.error(f"unrecognized arguments: {' '.join(unknown)}")
+        return options
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message[:1].upper()}{message[1:]}. See `{self.prog} --help`.")
 
     def _check_value(self, action: argparse.Action, value: Any) -> None:
         if action.choices is not None and value not in action.choices:
+            if self.prog == "hpcplane" and value in FOR_GUESSES:
+                raise UsageError(f"{value!r} is not a command. {FOR_GUESSES[value]}")
             nearest = get_close_matches(str(value), list(map(str, action.choices)), n=1)
             if nearest:
                 raise UsageError(f"{value!r} is unknown. Did you mean {nearest[0]}?")

@@ -3,6 +3,7 @@
 import sys
 
 from hpcplane.cli import show
+from hpcplane.cli.advice import suggest_converting
 from hpcplane.cli.arguments import UsageError
 from hpcplane.cli.context import Exit
 from hpcplane.cli.output import Output
@@ -19,6 +20,7 @@ _DENIED = ("AccessDenied", "Expired", "InvalidClientToken", "Unrecognized", "Sig
 def report(failure: BaseException, out: Output) -> Exit:
     error = _explain(failure)
     show.errors(out.note, error.all())
+    suggest_converting(out, error.all())
     out.document({"error": error})
     invalid = error.reason in (Reason.INVALID_REQUEST, USAGE, NO_STACK)
     return Exit.INVALID if invalid and not isinstance(failure, OperationError) else Exit.FAILED

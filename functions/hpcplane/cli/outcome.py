@@ -41,6 +41,7 @@ def conclude(context: Context, operations: Sequence[Operation]) -> Exit:
         show.outputs(out, cluster, outputs)
         if outputs:
             steps[f"get {cluster}"] = "see every resource"
+            steps[f"connect {cluster}"] = "see how to log in or run jobs"
     steps |= {command: why for operation in operations for command, why in _steps(operation)}
     show.next_steps(out, {context.command(command): why for command, why in steps.items()})
     return exit_code(operations)

@@ -37,13 +37,13 @@ def job(out: Output, shown: JobStatus) -> None:
 
 
 def noting_changes(out: Output) -> Callable[[JobStatus], None]:
-    """A watcher that writes a line on standard error when a job's state changes."""
+    """A watcher that notes each change of a job's state. Its end is for the caller to show."""
     said: dict[str, list[Part]] = {}
 
     def note(shown: JobStatus) -> None:
         stages = (f"  stage {each.name}" for each in shown.stages if not each.ended)
         line = [*headline(shown), next(stages, "")]
-        if said.get(shown.idempotency_key) != line:
+        if not shown.ended and said.get(shown.idempotency_key) != line:
             said[shown.idempotency_key] = line
             out.note(*line)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import time
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
@@ -65,8 +66,13 @@ def run(context: Context) -> Exit:
     for job in jobs.values():
         show_jobs.job(out, job)
     out.line("The sandbox has stopped. Nothing was made in a real account.")
-    steps = {"hpcplane local up": "start a sandbox that stays"}
-    show.next_steps(out, steps | {"hpcplane submit FILE...": "send requests to it"})
+    files = shlex.join(context.options.files)
+    steps = {
+        "hpcplane local up": "start a sandbox that stays",
+        f"hpcplane plan {files}": "see what would be made, and billed",
+        f"hpcplane submit {files}": "make it there",
+    }
+    show.next_steps(out, steps)
     failed = any(job.state not in ("SUCCEEDED", "CANCELLED") for job in jobs.values())
     return Exit.FAILED if failed else exit_code(operations)
 

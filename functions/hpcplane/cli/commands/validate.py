@@ -3,6 +3,7 @@
 import json
 
 from hpcplane.cli import show
+from hpcplane.cli.advice import suggest_converting
 from hpcplane.cli.arguments import Commands, add_files
 from hpcplane.cli.context import Context, Exit
 
@@ -22,6 +23,7 @@ def validate(context: Context) -> Exit:
     out.document({"valid": found.valid, "requests": requests, "errors": found.errors})
     if not found.valid:
         show.errors(out.note, found.errors)
+        suggest_converting(out, found.errors)
         return Exit.INVALID
     for request in found.requests:
         out.line(("valid  ", "green"), f"{request.action} {request.cluster}")

@@ -1,0 +1,38 @@
+"""A newcomer's wrong turns lead back to the right command."""
+
+import io
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.convert.samples import FILES
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        ("repair lab", "drift CLUSTER --repair"),
+        ("apply cluster.yaml", "hpcplane submit FILE"),
+        ("job submit lab echo hi", "-- echo hi"),
+        ("job submit lab --gpu 1", "Unrecognized arguments: --gpu 1"),
+    ],
+)
+def test_a_guess_gets_advice(terminal, arguments, advice):
+    assert advice in terminal.enter(f"hpcplane {arguments}  # exits 2")
+
+
+def test_the_advice_on_deleting_is_a_valid_request(terminal, monkeypatch):
+    request = re.search(r"echo '(.+)' \|", terminal.enter("hpcplane delete lab  # exits 2"))[1]
+    typed = io.BytesIO(request.replace("NAME", "lab").encode())
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(typed))
+    assert "delete_cluster lab" in terminal.enter("hpcplane validate -")
+
+
+@pytest.mark.parametrize(("command", "file"), [("run", "batch.yaml"), ("validate", "solve.sbatch")])
+def test_only_another_tools_file_is_sent_to_convert(terminal, command, file):
+    shutil.copy(FILES / file, file)
+    assert f"hpcplane convert {file}" in terminal.enter(f"hpcplane {command} {file}  # exits 2")
+    Path(file).write_text("cluster: lab\n")
+    assert "convert" not in terminal.enter(f"hpcplane {command} {file}  # exits 2")

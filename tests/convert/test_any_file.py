@@ -82,6 +82,8 @@ def test_a_file_from_windows_converts_the_same(name, encoding):
     [
         "export DB_PASSWORD=hunter2",
         "HF_TOKEN='hunter2 and more' ./train",
+        "export PASS=hunter2",
+        "SSHPASS=hunter2 sshpass -e ssh lab",
         "setenv API_KEY hunter2",
         "./load --password hunter2 --fast",
         '{"client_secret": "hunter2"}',

@@ -65,3 +65,9 @@ def test_a_reference_to_nothing_is_refused_with_its_line():
         converted(TEXT.replace('"computeId": "cheap"', '"computeId": "dear"'))
     error = refusal.value.error
     assert (error.path, error.line) == ("orchestrator.slurm.nodeSets.1.computeId", 61)
+
+
+def test_os_login_stays_off_where_the_file_leaves_it_out():
+    cluster = json.loads(TEXT)
+    cluster["orchestrator"]["slurm"]["loginNodes"].pop("enableOsLogin", None)
+    assert converted(json.dumps(cluster)).requests[0]["spec"]["google"]["os_login"] is False

@@ -145,3 +145,9 @@ def test_a_command_survives_being_printed_as_yaml(command):
     }
     (read,) = read_requests(as_yaml([request]).encode(), "a.yaml").checked()
     assert read.job.command == command
+
+
+def test_another_schedulers_directives_are_named_and_comments_are_not():
+    others = "#PBS -l walltime=9:00:00\n#BSUB -n 4\n#$ -pe mpi 4\n#DW jobdw capacity=1GB\n"
+    result = script("-N 2", f"{others}#PBS is gone\ntrue\n")
+    assert paths(result, "dropped") == ["#PBS -l", "#BSUB -n", "#$ -pe", "#DW"]

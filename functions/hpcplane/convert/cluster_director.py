@@ -71,7 +71,8 @@ def convert(source: Field, choices: Choices) -> Conversion:
         },
         "queues": {name: group.queue for name, group in groups.items()},
         "google": {
-            "os_login": login["enableOsLogin"].flag(),
+            # The API leaves out what is false, and our default is true.
+            "os_login": login["enableOsLogin"].flag() or False,
             "login_startup_script": IfAllowed(login["startupScript"].script()),
             "prolog_scripts": IfAllowed([each.script() for each in slurm["prologBashScripts"]]),
             "epilog_scripts": IfAllowed([each.script() for each in slurm["epilogBashScripts"]]),

@@ -6,6 +6,7 @@ REMOVED = "<secret>"
 
 _NAME = (
     r"(?:pass(?:word|wd|phrase)|[_-](?:pass|pwd?)|secret|(?:api|secret|access|private)[_-]?key"
+    r"|\b(?:db|pg|ssh)?pass(?==|$)"
     # Language models have tokens of another kind.
     r"|(?<![be]os[_-])(?<!pad[_-])(?<!unk[_-])(?<!per[_-])token|authtok)"
 )

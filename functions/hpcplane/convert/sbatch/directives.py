@@ -10,6 +10,8 @@ from hpcplane.model.documents import unreadable
 
 DIRECTIVE = re.compile(r"^[ \t]*#SBATCH(?=\s|-|$)", re.MULTILINE)
 
+# Those of PBS, LSF and Grid Engine, and of burst buffers. sbatch reads all but Grid Engine's.
+_OTHER_DIRECTIVE = re.compile(r"#(?:(?:PBS|BSUB|\$)[ \t]+-[\w-]+|(?:DW|BB|BB_LUA)(?=[ \t]))")
 _SHORT = {
     "a": "array",
     "A": "account",
@@ -73,6 +75,9 @@ def read_script(text: str) -> Script:
     start = next(commands, len(lines))
     body = Field("script", start + 1, "\n".join(lines[start:]).rstrip() + "\n")
     for number, line in enumerate(lines, 1):
+        if number <= start and (other := _OTHER_DIRECTIVE.match(line)):
+            unread = root.children[f"line {number}"] = Field(other[0], number, line)
+            unread.leave("Only #SBATCH lines are read. Write it as one.")
         if not (found := DIRECTIVE.match(line)):
             continue
         if number > start or line[0] != "#":

@@ -129,3 +129,11 @@ def test_providers_that_are_half_set_up_fail(account):
     checks = account.checks(GetOutboundWebIdentityFederationInfo="FeatureDisabled")
     assert "enable-outbound-web-identity-federation" in checks["Alibaba credentials"].remedy
     assert checks["Google credentials"].state == checks["Alibaba credentials"].state == "failed"
+
+
+def test_a_stored_alibaba_key_needs_no_federation(account):
+    account.parameters = dict.fromkeys(
+        ("AlibabaRoleArn", "AlibabaOidcProviderArn", "AlibabaKeySecretArn"), "given"
+    )
+    checks = account.checks(GetOutboundWebIdentityFederationInfo="FeatureDisabled")
+    assert checks["Alibaba credentials"].state == "ok"

@@ -170,9 +170,10 @@ def _stack(control: Clients, cloud: Clients, name: str) -> Iterator[Check]:
 
 def _alibaba(aws: Clients, parameters: Mapping[str, str]) -> list[Check]:
     check = partial(Check, "Alibaba credentials")
+    # Where both are given, the functions use the key.
+    if parameters.get("AlibabaKeySecretArn"):
+        return [check("ok", "a stored access key")]
     if not parameters.get("AlibabaOidcProviderArn"):
-        if parameters.get("AlibabaKeySecretArn"):
-            return [check("ok", "a stored access key")]
         remedy = "Deploy with --parameter AlibabaOidcProviderArn=ARN, or AlibabaKeySecretArn=ARN."
         return [check("failed", "no way to assume the RAM role", remedy)]
     try:

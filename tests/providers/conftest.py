@@ -1,0 +1,8 @@
+import pytest
+
+from tests.support.plane import Plane
+
+
+@pytest.fixture
+def plane():
+    return Plane()

@@ -92,3 +92,8 @@ def test_absent_lists_are_not_sent_as_empty_and_the_region_is_known():
     fields = {"ClusterId": "ehpc-x", "Queue": {"QueueName": "a", "MaxCount": 3}}
     connect(plane, "cn-beijing").call("ehpc", "UpdateQueue", ignore=["ClusterNotFound"], **fields)
     assert (plane.cloud.calls[-1].params, plane.cloud.calls[-1].region) == (fields, "cn-beijing")
+
+
+@pytest.mark.parametrize("quoted", ['a"b-ü', r"a\"b-\u00fc\n", "a%5C%22b-%5Cu00fc%5Cn"])
+def test_a_password_is_redacted_however_the_service_quotes_it(quoted):
+    assert sdk.redact(f"{quoted} is not valid", ['a"b-ü\n']) == "*** is not valid"

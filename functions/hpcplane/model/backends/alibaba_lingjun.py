@@ -35,6 +35,30 @@ def secret_named(value: Any) -> Any:
     return value["secret"] if isinstance(value, dict) and value.keys() == {"secret"} else None
 
 
+def secrets_of(spec: Spec) -> dict[str, str]:
+    """Each secret that the spec names, by path."""
+
+    def walk(value: Any, path: str) -> Iterator[tuple[str, str]]:
+        if name := secret_named(value):
+            yield f"{path}.secret", name
+        elif isinstance(value, dict | list):
+            for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+                yield from walk(child, f"{path}.{key}")
+
+    block = block_of(spec)
+    named: dict[str, str | None] = {}
+    named |= walk([each.model_dump() for each in block.components], f"{BLOCK}.components")
+    if block.experiments:
+        named[f"{BLOCK}.experiments.access_key_secret"] = block.experiments.access_key_secret
+    for name, queue in spec.queues.items():
+        own, path = block_of_queue(queue), f"spec.queues.{name}.alibaba.lingjun"
+        named |= walk(own.node_unit, f"{path}.node_unit")
+        named[f"{path}.password_secret"] = own.password_secret
+        for id_, node in own.nodes.items():
+            named[f"{path}.nodes.{id_}.password_secret"] = node.password_secret
+    return {path: name for path, name in named.items() if name}
+
+
 def check(spec: Spec) -> Iterator[Error]:
     yield from alibaba_common.check(spec)
     yield from _check_cluster(spec)

@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+from collections.abc import Iterator, Mapping
 
 from alibabacloud_tea_openapi.client import Client
 from alibabacloud_tea_openapi.utils_models import OpenApiRequest, Params
@@ -11,7 +12,7 @@ from darabonba.runtime import RuntimeOptions
 from hpcplane.engine.faults import DeniedError, InDoubtError, NotYetError
 from hpcplane.engine.provider import Deployment
 from hpcplane.model.base import Json
-from hpcplane.model.errors import Reason
+from hpcplane.model.errors import Error, Reason
 from hpcplane.model.vendors.secrets import SECRET_PREFIX, is_secret_name
 from hpcplane.providers.alibaba import sdk
 from hpcplane.providers.alibaba.sdk import Key
@@ -117,9 +118,18 @@ def _stored_key(deployment: Deployment) -> Key:
     )
 
 
-def check_secret(deployment: Deployment, name: str) -> None:
-    """Raise DeniedError unless a spec may name this secret. Its text is not read."""
-    _named_secret(deployment, name, "describe_secret")
+def check_secrets(
+    deployment: Deployment, named: Mapping[str, str], earlier: Mapping[str, str]
+) -> Iterator[Error]:
+    """Whether a spec may name the secrets, by path, that are new to it. No text is read."""
+    checked = set(earlier.values())
+    for path, name in sorted(named.items()):
+        if name not in checked:
+            checked.add(name)
+            try:
+                _named_secret(deployment, name, "describe_secret")
+            except DeniedError as error:
+                yield Error(reason=error.reason, message=str(error), path=path)
 
 
 def read_secret(deployment: Deployment, name: str) -> str:

@@ -1,5 +1,6 @@
 """One request through Alibaba's SDKs, with their errors translated and redacted."""
 
+import json
 import logging
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -141,9 +142,11 @@ def sensitive_values(value: Any, name: str = "") -> Iterator[str]:
 
 
 def redact(text: str, secrets: Iterable[str]) -> str:
-    for secret in sorted(filter(None, secrets), key=len, reverse=True):
-        once = quote(secret, safe="")
-        for spelling in (quote(once, safe=""), once, quote_plus(secret), secret):
+    # Nested fields travel as JSON, and a secret's last line break may have been trimmed.
+    forms = {form for s in secrets for form in (s, s.strip(), json.dumps(s)[1:-1])}
+    for form in sorted(filter(None, forms), key=len, reverse=True):
+        once = quote(form, safe="")
+        for spelling in (quote(once, safe=""), once, quote_plus(form), form):
             text = text.replace(spelling, "***")
     return text
 

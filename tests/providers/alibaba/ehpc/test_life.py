@@ -3,10 +3,9 @@
 import json
 from pathlib import Path
 
-import pytest
-
 from hpcplane.client import read_files
 from tests.providers.alibaba.ehpc.console import (
+    IMAGE,
     OTHER_ZONE,
     ZONE,
     Console,
@@ -16,12 +15,6 @@ from tests.providers.alibaba.ehpc.console import (
     spec,
     storage,
 )
-from tests.support.plane import Plane
-
-
-@pytest.fixture
-def plane():
-    return Plane()
 
 
 def request(action, **fields):
@@ -199,6 +192,24 @@ def test_jobs_of_others_hold_their_queue_their_mounts_and_the_cluster(plane):
     plane.cloud.end_job(job)
     plane.pass_time(900)
     assert held(plane, "ehpc_queue") == []
+
+
+def test_a_queue_or_login_node_made_by_hand_is_not_taken_over(plane):
+    id_, console = plane.apply("demo", spec()).result["outputs"]["cluster_id"], Console(plane)
+    console.call("ehpc", "CreateQueue", ClusterId=id_, Queue={"QueueName": "theirs"})
+    nodes = {"EcsResources": [{"InstanceType": "ecs.c6.xlarge", "ImageId": IMAGE}]}
+    login = {"AddonName": "Login", "AddonVersion": "1.0", "ServicesSpec": "[]"}
+    console.call("ehpc", "InstallAddon", ClusterId=id_, ResourcesSpec=json.dumps(nodes), **login)
+    clash = spec(queues={"cpu": {}, "theirs": {}}, login={})
+    assert findings(plane.submit(request("apply_cluster", spec=clash))) == [
+        ("NAME_TAKEN", "spec.queues.theirs"),
+        ("NAME_TAKEN", "spec.login"),
+    ]
+
+    console.run_job(f"{id_}:cpu")
+    plane.succeed("remove_queue", "demo", name="cpu", running_jobs="drain")
+    plane.succeed("add_queue", "demo", name="cpu", queue={})
+    assert [call["Queue"]["QueueName"] for call in sent(plane, "CreateQueue")] == ["cpu", "theirs"]
 
 
 def test_a_cluster_that_fails_to_start_is_replaced_under_a_new_key(plane):

@@ -279,3 +279,25 @@ def test_no_password_or_key_is_kept_or_shown(plane, console, caplog, capfd):
     assert "hpcplane/login" in kept
     for secret in ("Dummy", by_hand.ACCESS_ID, by_hand.ACCESS_KEY):
         assert secret not in kept
+
+
+def test_missing_secrets_are_all_named_before_anything_is_made(plane):
+    train = queue(1, password_secret="hpcplane/a", node_unit={"Token": {"secret": "hpcplane/b"}})
+    train["alibaba"]["lingjun"]["nodes"][node(2)] = {"password_secret": "hpcplane/c"}
+    edge = {"type": "ACKEdge", "node_units": [{"Key": {"secret": "hpcplane/d"}}]}
+    whole = spec({"train": train}, components=[edge], experiments=by_hand.EXPERIMENTS)
+    refusal = plane.submit({"action": "create_cluster", "cluster": "demo", "spec": whole}).error
+    assert [error.path.partition("lingjun.")[2] for error in refusal.all()] == [
+        "components.0.node_units.0.Key.secret",
+        "experiments.access_key_secret",
+        "node_unit.Token.secret",
+        f"nodes.{node(2)}.password_secret",
+        "password_secret",
+    ]
+    assert plane.cloud.inventory() == []
+
+
+def test_the_network_is_in_the_outputs_as_elsewhere_and_can_be_shared(plane):
+    network = plane.apply("demo", spec({"train": queue(1)})).result["outputs"]["network"]
+    borrower = spec({"train": queue(2)}) | {"network": {"from_cluster": "demo"}}
+    assert plane.apply("next", borrower).result["outputs"]["network"]["vpc_id"] == network["vpc_id"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hpcplane.engine.faults import DeniedError
+from hpcplane.engine.kind import Phase
 from hpcplane.engine.provider import Design
 from hpcplane.model.backends import alibaba_ehpc as rules
 from hpcplane.model.base import Json
@@ -12,6 +12,7 @@ from hpcplane.providers.alibaba import credentials, tags
 from hpcplane.providers.alibaba.cloud import Alibaba, dig
 from hpcplane.providers.alibaba.ehpc import api, blueprint, cluster, mounts
 from hpcplane.providers.alibaba.ehpc.key_pair import KeyPair
+from hpcplane.providers.alibaba.ehpc.login import login_ids
 from hpcplane.providers.alibaba.ehpc.queue import queue_names
 from hpcplane.providers.alibaba.network.choices import not_found
 
@@ -40,13 +41,11 @@ def check_references(
     key_pair = settings.key_pair
     if key_pair and key_pair != earlier.key_pair and not KeyPair().get(cloud, key_pair):
         yield not_found(cloud, f"key pair {key_pair}", f"{_BLOCK}.key_pair")
-    for path, name in sorted(_secrets(settings).items() - _secrets(earlier).items()):
-        try:
-            credentials.check_secret(cloud.deployment, name)
-        except DeniedError as error:
-            yield Error(reason=error.reason, message=str(error), path=path)
+    yield from credentials.check_secrets(cloud.deployment, _secrets(settings), _secrets(earlier))
     if settings.existing_cluster_id and not importing:
         yield from _check_host(cloud, design, before, settings.existing_cluster_id)
+    elif before:
+        yield from _check_additions(cloud, design, before)
 
 
 def _secrets(settings: Ehpc) -> dict[str, str]:
@@ -57,7 +56,7 @@ def _secrets(settings: Ehpc) -> dict[str, str]:
 
 def _check_host(cloud: Alibaba, design: Design, before: Design | None, id_: str) -> Iterator[Error]:
     spec, path = design.spec, f"{_BLOCK}.existing_cluster_id"
-    added = spec.queues.keys() - (before.spec.queues.keys() if before else set())
+    added = _new_queues(design, before)
     if before and not added:
         return
     if (found := api.get_cluster(cloud, id_)) is None:
@@ -70,11 +69,36 @@ def _check_host(cloud: Alibaba, design: Design, before: Design | None, id_: str)
     scheduler = str(dig(found, "Manager.Scheduler.Type")).upper()
     if scheduler != rules.SCHEDULERS[spec.scheduler_type]:
         yield invalid("spec.scheduler.type", f"{id_} runs {scheduler}. Name that scheduler.")
-    taken = queue_names(cloud, id_)
-    for key in sorted(added):
-        if (name := design.choices["queues"][key]["name"]) in taken:
-            message = f"{id_} has a queue {name} already. Import it, or choose another name."
+    yield from _check_free(cloud, id_, added)
+
+
+def _new_queues(design: Design, before: Design | None) -> dict[str, str]:
+    """E-HPC's name for each, but for those that were ours and may still be draining."""
+    known = before.spec.queues if before else {}
+    former = before.choices.get("former_queues", []) if before else []
+    names = {key: chosen["name"] for key, chosen in design.choices["queues"].items()}
+    return {key: name for key, name in names.items() if key not in known and name not in former}
+
+
+def _check_free(cloud: Alibaba, cluster_id: str, added: dict[str, str]) -> Iterator[Error]:
+    taken = queue_names(cloud, cluster_id) if added else []
+    for key, name in sorted(added.items()):
+        if name in taken:
+            message = f"{cluster_id} has a queue {name} already. Choose another name."
             yield Error(reason=Reason.NAME_TAKEN, message=message, path=f"spec.queues.{key}")
+
+
+def _check_additions(cloud: Alibaba, design: Design, before: Design) -> Iterator[Error]:
+    """Queues and login nodes carry no mark, so one made by hand would be taken for ours."""
+    added, adds_login = _new_queues(design, before), design.spec.login and not before.spec.login
+    found = _living_cluster(cloud, before) if added or adds_login else None
+    if found is None or found["ClusterStatus"] != "running":
+        return
+    id_ = found["ClusterId"]
+    yield from _check_free(cloud, id_, added)
+    if adds_login and set(login_ids(cloud, id_).values()) - {Phase.DELETING}:
+        message = f"{id_} has login nodes already. Remove them in the console, or leave this out."
+        yield Error(reason=Reason.NAME_TAKEN, message=message, path="spec.login")
 
 
 def check_fixed(cloud: Alibaba, before: Design, after: Design) -> Iterator[Error]:
@@ -87,7 +111,7 @@ def check_fixed(cloud: Alibaba, before: Design, after: Design) -> Iterator[Error
         return
     old, new = _fixed(before), _fixed(after)
     changed = [where for where in old if old[where] != new[where]]
-    if changed and _lives(cloud, before):
+    if changed and _living_cluster(cloud, before):
         yield from (_immutable(*where) for where in changed)
 
 
@@ -121,11 +145,11 @@ def _fixed(design: Design) -> dict[tuple[str, str], object]:
     }
 
 
-def _lives(cloud: Alibaba, design: Design) -> bool:
+def _living_cluster(cloud: Alibaba, design: Design) -> Json | None:
     marker, imported = cluster.marker_prefix(design.owner), design.choices["cluster"]
-    return any(
-        found["ClusterStatus"] not in ("exception", "releasing")
-        for found in api.list_clusters(cloud)
-        if found.get("ClusterDescription", "").startswith(marker)
-        or found["ClusterId"] == imported.get("imported_id")
-    )
+    for found in api.list_clusters(cloud):
+        marked = found.get("ClusterDescription", "").startswith(marker)
+        ours = marked or found["ClusterId"] == imported.get("imported_id")
+        if ours and found["ClusterStatus"] not in ("exception", "releasing"):
+            return found
+    return None

@@ -1,5 +1,6 @@
 """What a Region offers: instance types by zone, images and software. Each is asked for once."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from hpcplane.model.base import Json
@@ -8,6 +9,11 @@ from hpcplane.providers.alibaba.ehpc import api
 from hpcplane.providers.alibaba.ehpc.application import PACKAGES
 
 _NO_SUCH_TYPE = ("InvalidInstanceType", "Invalid.Param", "InvalidParameter.InstanceType")
+
+
+def instance_types(cloud: Alibaba) -> Iterator[Json]:
+    items = "InstanceTypes.InstanceType"
+    return cloud.token_pages("ecs", "DescribeInstanceTypes", items, MaxResults=1600)
 
 
 def offerings(cloud: Alibaba, instance_type: str | None = None) -> dict[str, list[str]]:

@@ -6,6 +6,7 @@ from functools import partial
 
 from hpcplane.engine.kind import Owner
 from hpcplane.engine.provider import Design
+from hpcplane.model import limits
 from hpcplane.model.backends import alibaba_ehpc as rules
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, RefusedError, invalid
@@ -84,7 +85,16 @@ class _Chooser:
         choices["applications"] = self._applications()
         if self.errors:
             raise RefusedError(*self.errors)
+        if former := self._former_queues():
+            choices["former_queues"] = former
         return {**choices, "offered": self.catalogue.known_zones}
+
+    def _former_queues(self) -> list[str]:
+        """E-HPC's names for the queues that were last removed."""
+        had = self.earlier.get("queues", {})
+        removed = [chosen["name"] for key, chosen in had.items() if key not in self.spec.queues]
+        names = dict.fromkeys([*self.earlier.get("former_queues", []), *removed])
+        return list(names)[-limits.QUEUES :]
 
     def _attempt(self, step: Callable[[], Json]) -> Json:
         try:

@@ -18,6 +18,7 @@ from hpcplane.providers.alibaba.ehpc import admission, api, login, mounts, queue
 from hpcplane.providers.alibaba.ehpc.blueprint import CLUSTER, LOGIN
 from hpcplane.providers.alibaba.ehpc.choices import choose
 from hpcplane.providers.alibaba.ehpc.cluster import read_settings
+from hpcplane.providers.alibaba.names import spec_key
 from hpcplane.providers.alibaba.network.choices import not_found
 from hpcplane.providers.alibaba.storage.choices import check_usable
 
@@ -78,10 +79,7 @@ class _Reading:
                 f"Queue {name} has subscription nodes, which no spec gives. Import the others."
             )
             raise RefusedError(invalid(_IDS, message))
-        key = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")
-        key = key if key[:1].isalpha() else f"q{key}"
-        while key in self.spec["queues"]:
-            key += "-2"
+        key = spec_key(name, "queue", self.spec["queues"])
         nodes = [_configuration(node) for node in read["nodes"]]
         fields = {name: read[name] for name in ("min_nodes", "scale_out", "scale_in")}
         fields |= {name: read[name] or None for name in ("hostname_prefix", "hostname_suffix")}

@@ -10,6 +10,7 @@ from hpcplane.model.base import Json
 from hpcplane.model.footprint import Footprint
 from hpcplane.providers.alibaba.charges import CHARGES
 from hpcplane.providers.alibaba.cloud import Alibaba
+from hpcplane.providers.alibaba.ehpc.catalogue import instance_types
 
 
 def _manager(properties: Json) -> str | None:
@@ -32,12 +33,9 @@ class EhpcMeter(Meter[Alibaba]):
     }
 
     def sizes(self, cloud: Alibaba, design: Design, types: Collection[str]) -> Mapping[str, Size]:
-        found = cloud.token_pages(
-            "ecs", "DescribeInstanceTypes", "InstanceTypes.InstanceType", MaxResults=1600
-        )
         return {
             each["InstanceTypeId"]: Size(each["CpuCoreCount"], each.get("GPUAmount", 0))
-            for each in found
+            for each in instance_types(cloud)
         }
 
     def qualify(self, design: Design, footprint: Footprint) -> None:

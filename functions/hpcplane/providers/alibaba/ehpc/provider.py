@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 from hpcplane.engine.blueprint import Blueprint
 from hpcplane.engine.kind import Kind, Owner
-from hpcplane.engine.provider import Deployment, Design, Discovery, MachineGroup, Provider
+from hpcplane.engine.provider import Design, Discovery, MachineGroup
 from hpcplane.model.base import Json
 from hpcplane.model.requests import ImportSource
 from hpcplane.model.search import Found, Search
 from hpcplane.model.spec import Spec
-from hpcplane.providers.alibaba import network, storage
+from hpcplane.providers.alibaba import storage
 from hpcplane.providers.alibaba.cloud import Alibaba
 from hpcplane.providers.alibaba.ehpc.application import Application
 from hpcplane.providers.alibaba.ehpc.blueprint import blueprint
@@ -23,10 +23,9 @@ from hpcplane.providers.alibaba.ehpc.machine_groups import machine_groups
 from hpcplane.providers.alibaba.ehpc.meter import EhpcMeter
 from hpcplane.providers.alibaba.ehpc.queue import Queue
 from hpcplane.providers.alibaba.ehpc.search import search as search_region
+from hpcplane.providers.alibaba.provider import AlibabaProvider
 
 _KINDS: list[Kind[Alibaba]] = [
-    *network.KINDS,
-    *network.GATEWAY_KINDS,
     *storage.KINDS,
     KeyPair(),
     Cluster(),
@@ -36,16 +35,9 @@ _KINDS: list[Kind[Alibaba]] = [
 ]
 
 
-class EhpcProvider(Provider[Alibaba]):
+class EhpcProvider(AlibabaProvider):
     meter = EhpcMeter()
-    fixed_fields = network.FIXED_FIELDS
     jobs = EhpcJobs()
-
-    def __init__(self) -> None:
-        self.kinds = {kind.name: kind for kind in _KINDS}
-
-    def connect(self, deployment: Deployment, spec: Spec) -> Alibaba:
-        return Alibaba(deployment, spec.region or deployment.region)
 
     def choose(self, cloud: Alibaba, owner: Owner, spec: Spec, before: Design | None) -> Json:
         return choose(cloud, owner, spec, before)
@@ -63,4 +55,4 @@ class EhpcProvider(Provider[Alibaba]):
         return search_region(cloud, search)
 
 
-PROVIDER = EhpcProvider()
+PROVIDER = EhpcProvider(_KINDS)

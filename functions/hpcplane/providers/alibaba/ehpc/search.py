@@ -6,7 +6,7 @@ from hpcplane.model.base import Json, snake_case
 from hpcplane.model.search import Found, Search
 from hpcplane.providers.alibaba.cloud import Alibaba, dig
 from hpcplane.providers.alibaba.ehpc import api
-from hpcplane.providers.alibaba.ehpc.catalogue import offerings
+from hpcplane.providers.alibaba.ehpc.catalogue import instance_types, offerings
 from hpcplane.providers.alibaba.ehpc.queue import queue_names
 from hpcplane.providers.alibaba.network import search_network
 from hpcplane.providers.alibaba.network.vpc import VSwitch
@@ -103,9 +103,7 @@ def _old_clusters(cloud: Alibaba, sought: Search) -> Iterator[Found]:
 
 def _machine_types(cloud: Alibaba) -> Iterator[Found]:
     zones = offerings(cloud)
-    for item in cloud.token_pages(
-        "ecs", "DescribeInstanceTypes", "InstanceTypes.InstanceType", MaxResults=1600
-    ):
+    for item in instance_types(cloud):
         if (name := item["InstanceTypeId"]) in zones:
             details = {
                 "vcpus": item["CpuCoreCount"],

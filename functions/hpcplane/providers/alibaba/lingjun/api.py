@@ -36,7 +36,7 @@ def subnet(cloud: Alibaba, id_: str | None) -> Json | None:
 
 
 def cluster(cloud: Alibaba, id_: str | None) -> Json | None:
-    found = cloud.call(CONTROLLER, "DescribeCluster", ClusterId=id_)
+    found = cloud.call(CONTROLLER, "DescribeCluster", ignore=[NOT_FOUND], ClusterId=id_)
     return found if found.get("ClusterId") else None
 
 

@@ -36,7 +36,7 @@ def blueprint(design: Design) -> Blueprint:
     vpd = _vpd(first)
     cluster = _cluster(middle, network, vpd)
     outputs = {
-        **network.outputs,
+        "network": network.outputs,
         "cluster_id": cluster,
         "queues": {name: _queue(last, name, network, vpd) for name in design.spec.queues},
         **_experiments(middle),

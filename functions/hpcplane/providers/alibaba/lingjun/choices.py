@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from hpcplane.engine.kind import Owner
 from hpcplane.engine.provider import Design
 from hpcplane.model.backends import lingjun_addresses as addresses
-from hpcplane.model.backends.alibaba_lingjun import BLOCK, block_of, block_of_queue
+from hpcplane.model.backends.alibaba_lingjun import BLOCK, block_of, block_of_queue, secrets_of
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Reason, RefusedError, invalid
 from hpcplane.model.spec import Spec
 from hpcplane.model.vendors.lingjun import Vpd
-from hpcplane.providers.alibaba import tags
+from hpcplane.providers.alibaba import credentials, tags
 from hpcplane.providers.alibaba.cloud import Alibaba, dig
 from hpcplane.providers.alibaba.lingjun import api, queue_choices
 from hpcplane.providers.alibaba.lingjun.pipeline_choices import choose_resource, choose_workloads
@@ -60,6 +60,8 @@ def choose(cloud: Alibaba, owner: Owner, spec: Spec, before: Design | None) -> J
     if before is None:
         choices["hpn_zone"] = _hpn_zone(account, spec)
     errors += _check_machines(account, Design(owner, spec, choices), before)
+    known = secrets_of(before.spec) if before else {}
+    errors += credentials.check_secrets(cloud.deployment, secrets_of(spec), known)
     if errors:
         raise RefusedError(*errors)
     return choices

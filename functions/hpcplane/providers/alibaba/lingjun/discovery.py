@@ -1,8 +1,6 @@
 """A hand-made cluster, or some of its node groups, in our terms. Nothing here writes."""
 
-import re
 from collections import Counter
-from collections.abc import Collection
 
 from hpcplane.engine.provider import Discovery
 from hpcplane.model.base import Json
@@ -16,6 +14,7 @@ from hpcplane.providers.alibaba.lingjun.choices import check_allowed
 from hpcplane.providers.alibaba.lingjun.cluster import CLUSTER_TYPES
 from hpcplane.providers.alibaba.lingjun.node_group import MARKER, address_of, read_settings
 from hpcplane.providers.alibaba.lingjun.vpd import subnet_settings
+from hpcplane.providers.alibaba.names import spec_key
 from hpcplane.providers.alibaba.network import choose_network
 
 _IDS = "source.ids"
@@ -35,7 +34,7 @@ def discover(cloud: Alibaba, ids: list[str]) -> Discovery | None:
         described = cloud.call(api.CONTROLLER, "DescribeNodeGroup", NodeGroupId=group["GroupId"])
         nodes = api.nodes(cloud, cluster_id, group["GroupId"])
         found = {**read_settings(described), "id": group["GroupId"], "nodes": nodes}
-        groups[_key(group["GroupName"], "queue", groups)] = found
+        groups[spec_key(group["GroupName"], "queue", groups)] = found
     nodes = [node for group in groups.values() for node in group["nodes"]]
     block, vpd_subnets = _vpd(cloud, dig(cluster, "Networks.VpdId"), nodes)
     block |= _settings(cluster) if whole else {"existing_cluster_id": cluster_id}
@@ -90,14 +89,6 @@ def _groups(cloud: Alibaba, cluster_id: str, ids: list[str]) -> list[Json]:
     return list(chosen.values())
 
 
-def _key(name: str, noun: str, taken: Collection[str]) -> str:
-    """A name that a spec takes."""
-    plain = re.sub(r"[^a-z0-9]+", "-", name.lower())[:50].strip("-")
-    plain = plain if plain[:1].isalpha() else f"{noun}-{plain}".rstrip("-")
-    tries = (plain, *(f"{plain}-{number}" for number in range(2, len(taken) + 2)))
-    return next(key for key in tries if key not in taken)
-
-
 def _settings(cluster: Json) -> Json:
     types = {name: ours for ours, name in CLUSTER_TYPES.items()}
     return {
@@ -126,7 +117,7 @@ def _vpd(cloud: Alibaba, vpd_id: str | None, nodes: list[Json]) -> tuple[Json, J
     names: dict[str, str] = {}
     known = {}
     for subnet in api.listed(cloud, "ListSubnets", VpdId=vpd_id):
-        names[subnet["SubnetId"]] = _key(subnet.get("SubnetName", ""), "subnet", names.values())
+        names[subnet["SubnetId"]] = spec_key(subnet.get("SubnetName", ""), "subnet", names.values())
         known[subnet["SubnetId"]] = subnet_settings(subnet)
     held = {
         node["NodeId"]: {

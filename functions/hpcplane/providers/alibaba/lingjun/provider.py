@@ -4,12 +4,11 @@ from collections.abc import Iterable
 
 from hpcplane.engine.blueprint import Blueprint
 from hpcplane.engine.kind import Kind, Owner
-from hpcplane.engine.provider import Deployment, Design, Discovery, MachineGroup, Provider
+from hpcplane.engine.provider import Design, Discovery, MachineGroup
 from hpcplane.model.base import Json
 from hpcplane.model.requests import ImportSource
 from hpcplane.model.search import Found, Search
 from hpcplane.model.spec import Spec
-from hpcplane.providers.alibaba import network
 from hpcplane.providers.alibaba.cloud import Alibaba
 from hpcplane.providers.alibaba.lingjun.blueprint import blueprint
 from hpcplane.providers.alibaba.lingjun.choices import choose
@@ -22,10 +21,9 @@ from hpcplane.providers.alibaba.lingjun.node_group import NodeGroup
 from hpcplane.providers.alibaba.lingjun.plan_template import PlanTemplate
 from hpcplane.providers.alibaba.lingjun.search import find
 from hpcplane.providers.alibaba.lingjun.vpd import Vpd, VpdSubnet
+from hpcplane.providers.alibaba.provider import AlibabaProvider
 
 _KINDS: list[Kind[Alibaba]] = [
-    *network.KINDS,
-    *network.GATEWAY_KINDS,
     Vpd(),
     VpdSubnet(),
     Cluster(),
@@ -35,15 +33,8 @@ _KINDS: list[Kind[Alibaba]] = [
 ]
 
 
-class LingjunProvider(Provider[Alibaba]):
+class LingjunProvider(AlibabaProvider):
     meter = LingjunMeter()
-    fixed_fields = network.FIXED_FIELDS
-
-    def __init__(self) -> None:
-        self.kinds = {kind.name: kind for kind in _KINDS}
-
-    def connect(self, deployment: Deployment, spec: Spec) -> Alibaba:
-        return Alibaba(deployment, spec.region or deployment.region)
 
     def choose(self, cloud: Alibaba, owner: Owner, spec: Spec, before: Design | None) -> Json:
         return choose(cloud, owner, spec, before)
@@ -61,4 +52,4 @@ class LingjunProvider(Provider[Alibaba]):
         return find(cloud, search.what)
 
 
-PROVIDER = LingjunProvider()
+PROVIDER = LingjunProvider(_KINDS)

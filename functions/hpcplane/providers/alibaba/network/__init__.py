@@ -10,8 +10,6 @@ from hpcplane.providers.alibaba.network.security_group import SecurityGroup
 from hpcplane.providers.alibaba.network.vpc import Vpc, VSwitch
 
 __all__ = [
-    "FIXED_FIELDS",
-    "GATEWAY_KINDS",
     "KINDS",
     "NetworkParts",
     "choose_network",
@@ -20,7 +18,11 @@ __all__ = [
     "search_network",
 ]
 
-FIXED_FIELDS = ("network.cidr", "network.existing")
-KINDS: list[Kind[Alibaba]] = [Vpc(), VSwitch(), SecurityGroup()]
-# For back ends that add `gateway_parts` to their blueprint.
-GATEWAY_KINDS: list[Kind[Alibaba]] = [NatGateway(), Address(), SnatEntry()]
+KINDS: list[Kind[Alibaba]] = [
+    Vpc(),
+    VSwitch(),
+    SecurityGroup(),
+    NatGateway(),
+    Address(),
+    SnatEntry(),
+]

@@ -55,7 +55,6 @@ class Fleet(RuleBasedStateMachine):
         self.sent = {}
         # Every file system that has existed and that nobody deleted by hand.
         self.file_systems = {}
-        self.jobs = []
         self.calls_until_death = self.dies_after_call = None
         self.swallowed = Swallowed()
         self.plane = None
@@ -110,12 +109,12 @@ class Fleet(RuleBasedStateMachine):
     def submit_a_job(self, pick, seconds):
         if queue := _picked(self._ours("job_queue"), pick):
             with suppress(ClientError):
-                self.jobs.append(moves.submit_job(self.plane, queue))
+                moves.submit_job(self.plane, queue)
             self.plane.pass_time(seconds)
 
     @rule()
     def end_the_jobs(self):
-        for job in self.jobs:
+        for job in self._unfinished_jobs():
             with suppress(ValueError):
                 self.plane.cloud.end_job(job)
 
@@ -279,6 +278,11 @@ class Fleet(RuleBasedStateMachine):
         assert self.plane.send(self.sent[key]).state != "REJECTED"
         return key
 
+    def _unfinished_jobs(self):
+        """From the cloud's side, since a submission whose answer was lost made a job too."""
+        jobs = self._ours("job")
+        return [job.id for job in jobs if job.data["status"] not in ("SUCCEEDED", "FAILED")]
+
     def _heal(self):
         self.calls_until_death = None
         self.plane.cloud.set_faults(Faults(page_size=2, quotas=ROOMY))
@@ -286,9 +290,8 @@ class Fleet(RuleBasedStateMachine):
     def _calm_down(self):
         """Until every lane is empty, no job is left and all that drained is gone."""
         self._heal()
-        for job in self.jobs:
+        for job in self._unfinished_jobs():
             self.plane.aws("batch").terminate_job(jobId=job, reason="Enough")
-        self.jobs = []
         for _ in range(4):
             self.plane.pass_time(360, sweep_every=360)
             self.plane.run()

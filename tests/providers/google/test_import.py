@@ -2,20 +2,18 @@
 
 import pytest
 
-from hpcplane.model.search import Search
 from hpcplane.providers.google.provider import PROVIDER
+from hpcplane.sandbox.cloud.google.api import state_of
+from tests.providers.asking import importer, search
 from tests.providers.google import by_hand
 from tests.providers.google.by_hand import PLACE, held, node_sets, slurm, the_cluster
+
+import_ids = importer(**PLACE)
 
 
 @pytest.fixture(autouse=True)
 def hand_made(plane):
     by_hand.make_cluster(plane)
-
-
-def imported(plane, *ids, name="demo"):
-    source = {**PLACE, "ids": list(ids)}
-    return plane.submit({"action": "import_cluster", "cluster": name, "source": source})
 
 
 def but_for_our_labels(value):
@@ -29,10 +27,10 @@ def but_for_our_labels(value):
 
 def test_a_cluster_is_imported_as_it_is_and_its_own_storage_is_protected(plane):
     before = the_cluster(plane)
-    assert imported(plane, "lab").error is None
+    assert import_ids(plane, "lab").error is None
     assert but_for_our_labels(the_cluster(plane)) == but_for_our_labels(before)
     assert plane.plan("demo") == plane.drift("demo").findings == []
-    assert imported(plane, before["name"], name="again").error.reason == "ALREADY_EXISTS"
+    assert import_ids(plane, before["name"], cluster="again").error.reason == "ALREADY_EXISTS"
 
     assert plane.submit({"action": "delete_cluster", "cluster": "demo"}).error.reason == (
         "DELETION_PROTECTED"
@@ -49,7 +47,7 @@ def test_a_cluster_is_imported_as_it_is_and_its_own_storage_is_protected(plane):
 
 def test_a_single_queue_is_imported_and_the_rest_is_left_alone(plane):
     before = the_cluster(plane)
-    assert imported(plane, "lab:cheap").error is None
+    assert import_ids(plane, "lab:cheap").error is None
     plane.succeed("update_queue", "demo", name="cheap", queue={"max_nodes": 6})
     assert node_sets(the_cluster(plane), "cheap")[0]["maxDynamicNodeCount"] == "6"
     more = {"action": "mount_nas", "cluster": "demo", "name": "more", "storage": {}}
@@ -61,8 +59,8 @@ def test_a_single_queue_is_imported_and_the_rest_is_left_alone(plane):
 
 
 def test_an_import_is_refused_with_its_cause(plane):
-    assert imported(plane, "none").error.reason == "NOT_FOUND"
-    assert "main, cheap" in imported(plane, "lab:none").error.message
+    assert import_ids(plane, "none").error.reason == "NOT_FOUND"
+    assert "main, cheap" in import_ids(plane, "lab:none").error.message
     by_hand.edit_cluster(
         plane,
         "labels,orchestrator.slurm.partitions",
@@ -71,14 +69,21 @@ def test_an_import_is_refused_with_its_cause(plane):
             cluster["orchestrator"]["slurm"]["partitions"][1]["nodeSetIds"].append("a"),
         ),
     )
-    unlabelled, shared = imported(plane, "lab:main").error.all()
+    unlabelled, shared = import_ids(plane, "lab:main").error.all()
     assert (unlabelled.reason, "another partition" in shared.message) == ("NOT_ALLOWED", True)
+
+
+def test_a_cluster_without_a_login_node_is_not_imported_to_be_replaced(plane):
+    name = the_cluster(plane)["name"]
+    cluster = state_of(plane.cloud).get("google_cluster", name)
+    del cluster.data["orchestrator"]["slurm"]["loginNodes"]["instances"]
+    assert import_ids(plane, "lab").error.path == "source.ids"
+    assert plane.cluster("demo") is None
 
 
 def test_search_reads_every_page_and_shows_no_script(plane):
     def find(what, **filters):
-        search = Search(what=what, **PLACE, **filters)
-        return list(filter(search.admits, PROVIDER.search(by_hand.google(plane), search)))
+        return search(PROVIDER, by_hand.google(plane), what=what, **PLACE, **filters)
 
     for name in ("two", "three"):
         by_hand.make_network(plane, name)

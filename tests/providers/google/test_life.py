@@ -1,16 +1,13 @@
 """A cluster's life on the stand-in, through the whole control plane."""
 
-from pathlib import Path
-
 import pytest
 
-from hpcplane.client import read_files
 from hpcplane.providers.google.cloud import STORAGE
 from hpcplane.sandbox.cloud import ApiError
+from tests.providers.asking import examples
 from tests.providers.google import by_hand
 from tests.providers.google.by_hand import PLACE, held, node_sets, slurm, the_cluster
 
-EXAMPLES = sorted(map(str, (Path(__file__).parents[3] / "events/google").iterdir()))
 HOME = {"home": {"retain": False, "mounts": [{"path": "/home"}]}}
 BEYOND_QUOTA = {"instance_types": ["c2-standard-60"], "min_nodes": 60}
 
@@ -41,10 +38,10 @@ def configs(plane, partition):
 
 
 def test_the_examples_create_one_cluster_and_keep_its_storage(plane):
-    for request in read_files(*EXAMPLES).checked():
-        operation = plane.submit(request.model_dump(mode="json", exclude_unset=True))
+    for request in examples("google"):
+        operation = plane.submit(request)
         assert operation.state == "SUCCEEDED", operation.error
-        if request.action == "check_drift":
+        if request["action"] == "check_drift":
             assert operation.result["drift"]["findings"] == []
     create, add, update, delete = cluster_writes(plane)
     assert (create.operation, delete.operation) == ("CreateCluster", "DeleteCluster")
@@ -201,6 +198,43 @@ def test_dynamic_nodes_count_as_jobs_and_static_ones_do_not(plane):
 
     by_hand.run_jobs(plane, "other", 1)
     plane.succeed("delete_cluster", "demo", running_jobs="end")
+    assert held(plane) == {}
+
+
+def test_storage_is_not_taken_from_under_running_jobs(plane):
+    def entry(path, *queues):
+        return {"retain": False, "mounts": [{"path": path, "queues": list(queues)}]}
+
+    storage = HOME | {"data": entry("/data", "cpu"), "idle": entry("/idle", "other")}
+    plane.apply("demo", spec({"cpu": {}, "other": {}}, storage=storage))
+    by_hand.run_jobs(plane, "cpu", 2)
+    plane.succeed("unmount_nas", "demo", name="idle", delete_data=True)
+    assert error_of(plane, "unmount_nas", name="data", delete_data=True).reason == "JOBS_RUNNING"
+    moved = error_of(plane, "mount_nas", name="data", storage=entry("/data", "other"))
+    assert moved.reason == "JOBS_RUNNING"
+
+    plane.succeed("unmount_nas", "demo", name="data", delete_data=True, running_jobs="drain")
+    plane.pass_time(900)
+    assert len(node_sets(the_cluster(plane), "cpu")[0]["storageConfigs"]) == 2
+    assert len(held(plane, "filestore")) == 2
+    plane.apply("demo", plane.cluster("demo").spec, running_jobs="end", delete_data=True)
+    assert len(held(plane, "filestore")) == len(the_cluster(plane)["storageResources"]) == 1
+
+
+def test_the_default_queue_stays_so_when_its_machines_change(plane):
+    plane.apply("demo", spec({"cpu": {}, "gpu": {}, "other": {}}))
+    assert "Quota CPUS" in error_of(plane, "update_queue", name="cpu", queue=BEYOND_QUOTA).message
+    smaller = {"instance_types": ["c2-standard-8"], "min_nodes": 0}
+    for name in ("cpu", "other"):
+        plane.succeed("update_queue", "demo", name=name, queue=smaller)
+        assert slurm(plane)["defaultPartition"] == "cpu"
+    assert plane.plan("demo") == []
+
+
+def test_lustres_peering_is_removed_by_one_call(plane):
+    plane.apply("demo", spec(storage=HOME | {"scratch": {"type": "lustre", "retain": False}}))
+    plane.succeed("delete_cluster", "demo")
+    assert [call.operation for call in plane.cloud.calls].count("RemovePeering") == 1
     assert held(plane) == {}
 
 

@@ -144,6 +144,7 @@ def _queue(design: Design, name: str) -> Json:
         **{field: chosen[field] for field in ("machines", "static_nodes", "dynamic_nodes")},
         **_nodes(design, name),
         **({"default": True} if own and own.default else {}),
+        **({"was_default": True} if design.choices.get("default_queue") == name else {}),
     }
 
 

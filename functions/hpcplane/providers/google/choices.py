@@ -4,6 +4,7 @@ zone            the one zone of the cluster
 network         `existing` names, or our subnet's `cidr` and, once Lustre needs it, `service_cidr`
 default_home    the name of the storage that we add where the spec mounts nothing at /home
 login, queues   machines and node counts
+default_queue   the default partition, noted when a queue's machines were last replaced
 bundled         after an import: the ids of storage that the service made
 host            after an import of single queues: the cluster, which stays someone else's
 """
@@ -17,8 +18,10 @@ from hpcplane.model.backends.google_network import RESERVED_RANGES, subnet_range
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Reason, RefusedError, invalid
 from hpcplane.model.spec import ExistingNetwork, Spec
-from hpcplane.providers.google import storage_choices
+from hpcplane.providers.google import labels, storage_choices
 from hpcplane.providers.google.cloud import COMPUTE, Google, relative
+from hpcplane.providers.google.cluster import all_clusters
+from hpcplane.providers.google.layout import Layout
 from hpcplane.providers.google.machine_choices import Machines, region_zones
 from hpcplane.providers.google.service_access import service_peering
 from hpcplane.providers.google.startup import SCRIPT_BYTES, startup_of
@@ -42,7 +45,29 @@ def choose(google: Google, owner: Owner, spec: Spec, before: Design | None) -> J
         errors += _check_only_queues_change(spec, before.spec)
     if errors:
         raise RefusedError(*errors)
-    return {**earlier, **chosen, "network": network, "default_home": home}
+    choices = {**earlier, **chosen, "network": network, "default_home": home}
+    choices.pop("default_queue", None)
+    default = _default_queue(google, owner, spec, earlier, chosen["queues"])
+    return choices | ({"default_queue": default} if default else {})
+
+
+def _default_queue(
+    google: Google, owner: Owner, spec: Spec, earlier: Json, queues: Json
+) -> str | None:
+    """A partition is taken off to get other machines, and another is the default meanwhile."""
+    if any(queue.google and queue.google.default for queue in spec.queues.values()):
+        return None
+    noted = earlier.get("default_queue")
+    had = earlier.get("queues", {})
+    if any(had[name]["machines"] != queues[name]["machines"] for name in had.keys() & queues):
+        for cluster in all_clusters(google):
+            ours = cluster.get("labels", {}).get(labels.UID) == owner.uid
+            layout = Layout(cluster)
+            # An earlier try may have taken it off, and failed to put it back.
+            still_off = noted in queues and noted not in layout.partitions
+            if (ours or cluster["name"] == earlier.get("host")) and not still_off:
+                noted = layout.default_partition
+    return noted if noted in queues else None
 
 
 def _in_best_zone(google: Google, spec: Spec, earlier: Json) -> tuple[Machines, Json]:

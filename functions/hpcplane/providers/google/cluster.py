@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from hpcplane.engine.faults import DeniedError, NotYetError
-from hpcplane.engine.kind import Observed, Phase, Target
+from hpcplane.engine.kind import JobHolder, Observed, Phase, Target
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason
 from hpcplane.providers.google import labels
 from hpcplane.providers.google.cloud import CLUSTERS, NOT_FOUND, Google, last_part
+from hpcplane.providers.google.jobs import busy_nodes
 from hpcplane.providers.google.kind import GoogleKind, Started, request_id
 from hpcplane.providers.google.layout import Layout, boot_disk
 
@@ -47,7 +48,9 @@ def send_edits(google: Google, target: Target, layout: Layout) -> Started:
     return str(google.sdk(CLUSTERS, "update_cluster", request)["name"])
 
 
-class Cluster(GoogleKind):
+class Cluster(GoogleKind, JobHolder[Google]):
+    """Partitions answer for their jobs. It holds only those that its storage would leave."""
+
     name = "google.cluster"
     service = CLUSTERS
     replace_on = frozenset({"network", "subnet", "zone"})
@@ -55,6 +58,7 @@ class Cluster(GoogleKind):
     write_only = frozenset({"login_disk"})
     exclusive = True
     one_at_a_time = True
+    takes_submissions = True
     typical_seconds = 600
     timeout_seconds = 3600
 
@@ -127,8 +131,7 @@ class Cluster(GoogleKind):
         self, google: Google, target: Target, observed: Observed, changed: frozenset[str]
     ) -> Started:
         layout = at_rest(google, observed.id)
-        unwanted = [s["id"] for s in observed.properties["storage"]]
-        unwanted = [id_ for id_ in unwanted if id_ not in _ids(target.properties)]
+        unwanted = _ids(observed.properties) - _ids(target.properties)
         for key, storage in layout.storage().items():
             if storage["id"] in unwanted:
                 layout.detach(key)
@@ -146,6 +149,33 @@ class Cluster(GoogleKind):
                 )
         request = {"name": observed.id, "requestId": request_id(target, "delete")}
         return google.sdk(CLUSTERS, "delete_cluster", request, ignore=[NOT_FOUND]).get("name")
+
+    def displaces_jobs(self, before: Json, after: Json) -> bool:
+        return bool(_ids(before) - _ids(after))
+
+    def active_jobs(self, cloud: Google, target: Target, observed: Observed) -> int:
+        if not (leaving := _ids(observed.properties) - _ids(target.properties)):
+            return 0
+        layout = Layout(observed.raw)
+        return sum(
+            busy_nodes(cloud, target.owner, layout, partition)
+            for partition in layout.partitions
+            if any(
+                mount["storage"] in leaving
+                for node_set in layout.node_sets(partition)
+                for mount in layout.mounts_of(node_set)
+            )
+        )
+
+    def is_draining(self, observed: Observed) -> bool:
+        return True
+
+    def drain(self, cloud: Google, target: Target, observed: Observed) -> None:
+        """The service has no switch that closes a cluster."""
+
+    def end_jobs(self, cloud: Google, target: Target, observed: Observed) -> None:
+        """No job can be ended from here, so this is the change that was waiting for them."""
+        self.update(cloud, target, observed, frozenset())
 
 
 def _configure(layout: Layout, target: Target) -> None:

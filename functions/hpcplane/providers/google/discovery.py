@@ -57,6 +57,9 @@ def _objections(layout: Layout, owner: Owner, queues: list[str], whole: bool) ->
         yield invalid(
             _IDS, f"{name} has no Slurm, or is in mid-change. Import it when it is ready."
         )
+    elif whole and not layout.login.get("instances"):
+        # It would count as failed, and a repair would replace it, with the storage that it made.
+        yield invalid(_IDS, f"{name} has no login node. Mend it first.")
     elif whole and (problem := _mount_problem(layout.mounts_of(layout.login))):
         yield invalid(_IDS, f"The login nodes {problem}. Change that first.")
     for queue in queues:

@@ -18,7 +18,7 @@ from hpcplane.engine.kind import Created, Kind, Observed, Phase, Target
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason
 from hpcplane.providers.google import labels
-from hpcplane.providers.google.cloud import ALREADY_EXISTS, Google
+from hpcplane.providers.google.cloud import ALREADY_EXISTS, Google, Operation
 
 # What a write returns: the operation's name, or None if it was over at once.
 Started = str | None
@@ -57,13 +57,16 @@ class GoogleKind(Kind[Google]):
         """Whether to let go of it instead of deleting it."""
         return False
 
+    def operation(self, google: Google, name: str) -> Operation:
+        return google.operation(self.service, name)
+
     def observe(self, cloud: Google, target: Target) -> Observed | None:
         if target.attributes.get("released"):
             return None
         id_ = str(target.id)
         verb, name = target.attributes.get("operation") or (None, None)
         # Asked first: once it has ended, the read that follows shows what it did.
-        operation = cloud.operation(self.service, name) if name else None
+        operation = self.operation(cloud, name) if name else None
         if operation and not operation.done and verb != "update":
             return Observed(id_, Phase.DELETING if verb == "delete" else Phase.PENDING)
         found = self.read(cloud, id_)
@@ -125,7 +128,7 @@ class GoogleKind(Kind[Google]):
     def _report_failure(self, google: Google, target: Target, verb: str) -> None:
         """Raise, once, if the last write of this sort failed. The next attempt sends it again."""
         last_verb, name = target.attributes.get("operation") or (None, None)
-        if name and last_verb == verb and (error := google.operation(self.service, name).error):
+        if name and last_verb == verb and (error := self.operation(google, name).error):
             target.attributes["operation"] = None
             raise DeniedError(
                 f"Google could not {verb} {target.id}: {error.rstrip('.')}. "

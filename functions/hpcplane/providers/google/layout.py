@@ -135,7 +135,7 @@ class Layout:
         self.drop_partition(name)
         ids = [self._add_node_set(name, machine) for machine in queue["machines"]]
         self.slurm["partitions"].append({"id": name, "nodeSetIds": ids})
-        self.set_default(default)
+        self.set_default(name if queue.get("was_default") else default)
         self.configure(queue, [queue["labels"]] * len(ids))
 
     def _add_node_set(self, partition: str, machine: Json) -> str:

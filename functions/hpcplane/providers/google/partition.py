@@ -11,12 +11,11 @@ from hpcplane.engine.kind import JobHolder, Observed, Owner, Phase, Tagged, Targ
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason
 from hpcplane.providers.google import labels
-from hpcplane.providers.google.cloud import ALREADY_EXISTS, CLUSTERS, COMPUTE, Google
+from hpcplane.providers.google.cloud import ALREADY_EXISTS, CLUSTERS, Google
 from hpcplane.providers.google.cluster import all_clusters, at_rest, read_cluster, send_edits
+from hpcplane.providers.google.jobs import busy_nodes
 from hpcplane.providers.google.kind import GoogleKind, Started
 from hpcplane.providers.google.layout import Layout, counts, of_instances
-
-_UP = ("PROVISIONING", "STAGING", "RUNNING", "REPAIRING")
 
 
 def address_of(queue: str) -> str:
@@ -35,6 +34,8 @@ class Partition(GoogleKind, JobHolder[Google]):
     name = "google.partition"
     service = CLUSTERS
     replace_on = frozenset({"cluster", "name", "machines"})
+    # It matters only when the partition is added.
+    write_only = frozenset({"was_default"})
     exclusive = True
     one_at_a_time = True
     takes_submissions = True
@@ -131,21 +132,14 @@ class Partition(GoogleKind, JobHolder[Google]):
         ]
 
     def active_jobs(self, cloud: Google, target: Target, observed: Observed) -> int:
-        """The service tells nothing of jobs. But Slurm starts a dynamic node only for a job, and
-        releases it soon after, so each node beyond the static ones stands for one."""
         if not observed.properties:
             return 0
-        selector = {labels.UID: target.owner.uid, labels.QUEUE: observed.properties["name"]}
-        nodes = cloud.listed(
-            COMPUTE,
-            cloud.path(f"zones/{Layout(observed.raw).zone}/instances"),
-            filter=" AND ".join(f'(labels.{key} = "{value}")' for key, value in selector.items()),
-        )
-        up = sum(node["status"] in _UP for node in nodes)
-        return max(up - int(sum(observed.properties["static_nodes"])), 0)
+        return busy_nodes(cloud, target.owner, Layout(observed.raw), observed.properties["name"])
 
     def displaces_jobs(self, before: Json, after: Json) -> bool:
-        """The service deletes nodes when a count is lowered, busy or not."""
+        """The service deletes nodes when a count is lowered, and takes mounts away, busy or not."""
+        if any(mount not in after["mounts"] for mount in before.get("mounts", [])):
+            return True
         return any(
             new < old
             for field in ("static_nodes", "dynamic_nodes")

@@ -4,7 +4,7 @@ from ipaddress import IPv4Network
 
 from hpcplane.engine.kind import Observed, Target
 from hpcplane.model.base import Json
-from hpcplane.providers.google.cloud import COMPUTE, LUSTRE, Google, last_part
+from hpcplane.providers.google.cloud import COMPUTE, LUSTRE, Google, Operation, last_part
 from hpcplane.providers.google.kind import GoogleKind, Started
 from hpcplane.providers.google.network import ComputeKind, has_file_systems, write
 
@@ -74,9 +74,11 @@ class ServicePeering(GoogleKind):
         return str(google.rest(self.service, "POST", path, connection)["name"])
 
     def remove(self, google: Google, target: Target, observed: Observed) -> Started:
-        # The operation is Compute Engine's, so the peering itself is watched instead.
-        write(google, target, "POST", f"{_network(observed.id)}/removePeering", {"name": PEERING})
-        return None
+        path = f"{_network(observed.id)}/removePeering"
+        return write(google, target, "POST", path, {"name": PEERING})
+
+    def operation(self, google: Google, name: str) -> Operation:
+        return google.operation(COMPUTE if name.startswith("projects/") else self.service, name)
 
     def must_stay(self, google: Google, target: Target, observed: Observed) -> bool:
         return has_file_systems(google, _network(observed.id), LUSTRE)

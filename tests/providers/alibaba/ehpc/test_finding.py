@@ -2,25 +2,20 @@
 
 import pytest
 
-from hpcplane.model.search import Search
 from hpcplane.providers.alibaba.ehpc.provider import PROVIDER
 from tests.providers.alibaba.ehpc.console import REGION, ZONE, Console, findings, held, spec
-from tests.support.plane import Plane
+from tests.providers.asking import importer, search
+
+import_ids = importer("alibaba", REGION)
 
 
 @pytest.fixture
-def console():
-    return Console(Plane())
+def console(plane):
+    return Console(plane)
 
 
 def find(console, what, **filters):
-    search = Search(what=what, provider="alibaba", **filters)
-    return list(filter(search.admits, PROVIDER.search(console.cloud, search)))
-
-
-def import_ids(plane, *ids, cluster="demo"):
-    source = {"provider": "alibaba", "region": REGION, "ids": list(ids)}
-    return plane.submit({"action": "import_cluster", "cluster": cluster, "source": source})
+    return search(PROVIDER, console.cloud, what=what, provider="alibaba", **filters)
 
 
 def older_cluster(console):

@@ -1,9 +1,7 @@
 """An E-HPC cluster's life on the strict cloud."""
 
 import json
-from pathlib import Path
 
-from hpcplane.client import read_files
 from tests.providers.alibaba.ehpc.console import (
     IMAGE,
     OTHER_ZONE,
@@ -15,6 +13,7 @@ from tests.providers.alibaba.ehpc.console import (
     spec,
     storage,
 )
+from tests.providers.asking import examples
 
 
 def request(action, **fields):
@@ -26,11 +25,7 @@ def left(plane):
 
 
 def test_the_reference_cluster_goes_through_its_examples(plane):
-    files = sorted(map(str, Path("events/alibaba-ehpc").iterdir()))
-    create, add, update, check, repair, delete = (
-        json.loads(each.model_dump_json(exclude_unset=True))
-        for each in read_files(*files).checked()
-    )
+    create, add, update, check, repair, delete = examples("alibaba-ehpc")
 
     def result(example):
         operation = plane.submit(example)

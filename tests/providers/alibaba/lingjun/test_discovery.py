@@ -1,24 +1,21 @@
-from hpcplane.model.search import Search
 from hpcplane.providers.alibaba.lingjun.provider import PROVIDER
 from tests.providers.alibaba.lingjun import by_hand
 from tests.providers.alibaba.lingjun.by_hand import node, queue
+from tests.providers.asking import importer, search
 
-
-def adopt(plane, *ids, cluster="demo"):
-    source = {"provider": "alibaba", "region": by_hand.REGION, "ids": ids}
-    return plane.submit({"action": "import_cluster", "cluster": cluster, "source": source})
+import_ids = importer("alibaba", by_hand.REGION)
 
 
 def test_an_imported_cluster_keeps_its_nodes_and_can_grow(plane, console):
     cluster_id = console.make_cluster()
-    operation = adopt(plane, cluster_id)
+    operation = import_ids(plane, cluster_id)
     assert operation.state == "SUCCEEDED", operation.error
     written = {m.operation for m in plane.calls if m.writes and m.service.startswith("alibaba")}
     assert written == {"TagResources"}
     assert plane.cluster("demo").outputs["queues"]["training-a"]["hostnames"] == ["Hand1", "Hand2"]
     assert (plane.plan("demo"), plane.drift("demo").findings) == ([], [])
     assert "private" not in repr(list(plane.table.rows()))
-    assert adopt(plane, cluster_id, cluster="again").error.reason == "NOT_ALLOWED"
+    assert import_ids(plane, cluster_id, cluster="again").error.reason == "NOT_ALLOWED"
     plane.succeed("update_queue", "demo", name="training-a", queue=queue(4))
     assert console.busy_machines()[node(4)] == "Training A"
     plane.succeed("delete_cluster", "demo")
@@ -31,15 +28,15 @@ def test_an_imported_cluster_keeps_its_nodes_and_can_grow(plane, console):
 
 def test_a_single_queue_is_imported_without_its_cluster(plane, console):
     cluster_id = console.make_cluster(allowed=False)
-    assert "hpcplane:allow=true" in adopt(plane, cluster_id).error.message
+    assert "hpcplane:allow=true" in import_ids(plane, cluster_id).error.message
     allow = [{"Key": "hpcplane:allow", "Value": "true"}]
     console.control("TagResources", ResourceType="Cluster", ResourceId=[cluster_id], Tag=allow)
-    assert adopt(plane, "i1").error.reason == "NOT_FOUND"
-    assert "Training A" in adopt(plane, f"{cluster_id}:none").error.message
-    assert adopt(plane, f"{cluster_id}:infer").state == "SUCCEEDED"
+    assert import_ids(plane, "i1").error.reason == "NOT_FOUND"
+    assert "Training A" in import_ids(plane, f"{cluster_id}:none").error.message
+    assert import_ids(plane, f"{cluster_id}:infer").state == "SUCCEEDED"
     plane.succeed("add_queue", "demo", name="more", queue=queue(5))
     assert plane.cluster("demo").outputs["queues"].keys() == {"infer", "more"}
-    assert adopt(plane, f"{cluster_id}:more", cluster="again").error.reason == "NOT_ALLOWED"
+    assert import_ids(plane, f"{cluster_id}:more", cluster="again").error.reason == "NOT_ALLOWED"
     plane.succeed("delete_cluster", "demo")
     assert console.busy_machines() == dict.fromkeys([node(1), node(2)], "Training A")
 
@@ -50,7 +47,7 @@ def test_search_finds_what_anyone_made_on_every_page(plane, console):
     plane.apply("demo", by_hand.spec({"q": {}}, vpd=by_hand.vpd(), pipelines=by_hand.PIPELINES))
 
     def found(what):
-        return list(PROVIDER.search(console.cloud, Search(what=what, provider="alibaba")))
+        return search(PROVIDER, console.cloud, what=what, provider="alibaba")
 
     theirs, ours = found("clusters")
     assert (theirs.id, theirs.zones, ours.name) == (cluster_id, [by_hand.ZONE], "demo")

@@ -1,13 +1,12 @@
 import json
 import logging
-from pathlib import Path
 
 import pytest
 
-from hpcplane.client import read_files
 from hpcplane.providers.alibaba.lingjun import api
 from tests.providers.alibaba.lingjun import by_hand
 from tests.providers.alibaba.lingjun.by_hand import node, queue, spec
+from tests.providers.asking import examples
 
 
 def calls(plane, operation):
@@ -22,10 +21,7 @@ def patch_nodes(plane, nodes, **fields):
 
 def test_the_examples_run_and_give_every_machine_back(plane):
     console = by_hand.Console(plane, "cn-wulanchabu")
-    files = sorted(map(str, Path("events/alibaba-lingjun").iterdir()))
-    *changes, delete = (
-        r.model_dump(mode="json", exclude_unset=True) for r in read_files(*files).checked()
-    )
+    *changes, delete = examples("alibaba-lingjun")
     for number, request in enumerate(changes):
         operation = plane.submit({**request, "idempotency_key": f"example-{number}"})
         assert operation.state == "SUCCEEDED", operation.error

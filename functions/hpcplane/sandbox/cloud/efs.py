@@ -250,21 +250,7 @@ def _taggable(region: Region, params: Json) -> Resource:
     return _find(region, kind, {f"{_KINDS[kind]}Id": params["ResourceId"]})
 
 
-@operation("efs", "TagResource")
-def tag_resource(region: Region, params: Json) -> Json:
-    tags.add(_taggable(region, params), params, "BadRequest")
-    return {}
-
-
-@operation("efs", "UntagResource")
-def untag_resource(region: Region, params: Json) -> Json:
-    tags.remove(_taggable(region, params), params["TagKeys"])
-    return {}
-
-
-@operation("efs", "ListTagsForResource")
-def list_tags_for_resource(region: Region, params: Json) -> Json:
-    return region.page(tags.to_pairs(_taggable(region, params).tags), params, "Tags")
+tags.serve("efs", _taggable)
 
 
 @operation("efs", "PutBackupPolicy", "PutLifecycleConfiguration", "PutFileSystemPolicy")

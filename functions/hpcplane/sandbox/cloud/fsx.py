@@ -247,18 +247,4 @@ def _taggable(region: Region, params: Json) -> Resource:
     raise ApiError("ResourceNotFound", f"{arn} does not exist.", ResourceARN=arn)
 
 
-@operation("fsx", "TagResource")
-def tag_resource(region: Region, params: Json) -> Json:
-    tags.add(_taggable(region, params), params, "BadRequest")
-    return {}
-
-
-@operation("fsx", "UntagResource")
-def untag_resource(region: Region, params: Json) -> Json:
-    tags.remove(_taggable(region, params), params["TagKeys"])
-    return {}
-
-
-@operation("fsx", "ListTagsForResource")
-def list_tags_for_resource(region: Region, params: Json) -> Json:
-    return region.page(tags.to_pairs(_taggable(region, params).tags), params, "Tags")
+tags.serve("fsx", _taggable)

@@ -1,10 +1,11 @@
 """What the services' tags have in common."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from hpcplane.sandbox.cloud.calls import ApiError, Json, omit
-from hpcplane.sandbox.cloud.world import Resource
+from hpcplane.sandbox.cloud.registry import operation
+from hpcplane.sandbox.cloud.world import Region, Resource
 
 # [model] The pattern of IAM's, EFS's and FSx's tags; [docs] Batch's. EC2 takes any character.
 _PORTABLE = re.compile(r"[\w .:/=+\-@]*")
@@ -48,3 +49,21 @@ def add(resource: Resource, params: Json, code: str) -> None:
 
 def remove(resource: Resource, keys: list[str]) -> None:
     resource.tags = omit(resource.tags, *keys)
+
+
+def serve(service: str, find: Callable[[Region, Json], Resource]) -> None:
+    """The tag operations, in the form that the file system services share."""
+
+    @operation(service, "TagResource")
+    def tag_resource(region: Region, params: Json) -> Json:
+        add(find(region, params), params, "BadRequest")
+        return {}
+
+    @operation(service, "UntagResource")
+    def untag_resource(region: Region, params: Json) -> Json:
+        remove(find(region, params), params["TagKeys"])
+        return {}
+
+    @operation(service, "ListTagsForResource")
+    def list_tags_for_resource(region: Region, params: Json) -> Json:
+        return region.page(to_pairs(find(region, params).tags), params, "Tags")

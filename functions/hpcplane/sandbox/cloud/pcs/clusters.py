@@ -58,37 +58,34 @@ def _publish_endpoints(cluster: Resource) -> None:
 
 @pcs_operation("CreateCluster")
 def create_cluster(region: Region, params: Json) -> Json:
-    def make() -> Json:
-        version, networking = params["scheduler"]["version"], params["networking"]
-        check(version in VERSIONS, f"The scheduler version {version} isn't supported.")
-        configuration = _configuration(_DEFAULTS, params.get("slurmConfiguration", {}), version)
-        subnet = _subnet(region, networking)
-        common.require_new_name(region.all(CLUSTER), params["clusterName"])
-        # [unconfirmed] The two limits cannot be told apart by their words.
-        error = common.over_quota("You have exceeded a service quota for clusters.")
-        region.check_quota("pcs_clusters", len(region.all(CLUSTER)), error)
-        if region.all(CLUSTER, status="CREATING"):
-            raise error
-        data = omit(params, "clusterName", "clientToken", "tags") | {
-            "name": params["clusterName"],
-            "slurmConfiguration": configuration,
-            "networking": {"networkType": "IPV4"} | networking,
-        }
-        cluster = common.add(region, CLUSTER, params, data)
-        iam.service_linked_role(region.iam, "pcs.amazonaws.com")
-        vpcs.add_interface(region, cluster, subnet, networking["securityGroupIds"])
+    version, networking = params["scheduler"]["version"], params["networking"]
+    check(version in VERSIONS, f"The scheduler version {version} isn't supported.")
+    configuration = _configuration(_DEFAULTS, params.get("slurmConfiguration", {}), version)
+    subnet = _subnet(region, networking)
+    common.require_new_name(region.all(CLUSTER), params["clusterName"])
+    # [unconfirmed] The two limits cannot be told apart by their words.
+    error = common.over_quota("You have exceeded a service quota for clusters.")
+    region.check_quota("pcs_clusters", len(region.all(CLUSTER)), error)
+    if region.all(CLUSTER, status="CREATING"):
+        raise error
+    data = omit(params, "clusterName", "clientToken", "tags") | {
+        "name": params["clusterName"],
+        "slurmConfiguration": configuration,
+        "networking": {"networkType": "IPV4"} | networking,
+    }
+    cluster = common.add(region, CLUSTER, params, data)
+    iam.service_linked_role(region.iam, "pcs.amazonaws.com")
+    vpcs.add_interface(region, cluster, subnet, networking["securityGroupIds"])
 
-        def start() -> str | None:
-            # [docs] "Security groups in AWS PCS". That it fails this way is [unconfirmed].
-            if not security_groups.admits(region, networking["securityGroupIds"], 6817):
-                return "The security groups do not let nodes reach the controller on port 6817."
-            _publish_endpoints(cluster)
-            return None
+    def start() -> str | None:
+        # [docs] "Security groups in AWS PCS". That it fails this way is [unconfirmed].
+        if not security_groups.admits(region, networking["securityGroupIds"], 6817):
+            return "The security groups do not let nodes reach the controller on port 6817."
+        _publish_endpoints(cluster)
+        return None
 
-        common.pass_through(region, cluster, "CREATING", CREATE_SECONDS, start)
-        return {"cluster": cluster.data}
-
-    return common.once(region, "CreateCluster", params, make)
+    common.pass_through(region, cluster, "CREATING", CREATE_SECONDS, start)
+    return {"cluster": cluster.data}
 
 
 @pcs_operation("GetCluster")
@@ -107,41 +104,35 @@ def _parts(region: Region, cluster: Resource) -> list[Resource]:
 
 @pcs_operation("UpdateCluster")
 def update_cluster(region: Region, params: Json) -> Json:
-    def make() -> Json:
-        cluster = common.find_cluster(region, params)
-        common.require_status(cluster, "ACTIVE", "UPDATE_FAILED", "SUSPENDED")
-        for part in _parts(region, cluster):
-            common.require_status(part, "ACTIVE")
-        data = cluster.data
-        version = data["scheduler"]["version"]
-        if "scheduler" in params:
-            newer = params["scheduler"]["version"]
-            check(newer in VERSIONS and newer > version, "You can only update to a newer version.")
-            version = newer
-        change = params.get("slurmConfiguration", {})
-        data["slurmConfiguration"] = _configuration(data["slurmConfiguration"], change, version)
-        data["scheduler"]["version"] = version
-        common.pass_through(
-            region, cluster, "UPDATING", UPDATE_SECONDS, lambda: _publish_endpoints(cluster)
-        )
-        return {"cluster": data}
-
-    return common.once(region, "UpdateCluster", params, make)
+    cluster = common.find_cluster(region, params)
+    common.require_status(cluster, "ACTIVE", "UPDATE_FAILED", "SUSPENDED")
+    for part in _parts(region, cluster):
+        common.require_status(part, "ACTIVE")
+    data = cluster.data
+    version = data["scheduler"]["version"]
+    if "scheduler" in params:
+        newer = params["scheduler"]["version"]
+        check(newer in VERSIONS and newer > version, "You can only update to a newer version.")
+        version = newer
+    change = params.get("slurmConfiguration", {})
+    data["slurmConfiguration"] = _configuration(data["slurmConfiguration"], change, version)
+    data["scheduler"]["version"] = version
+    common.pass_through(
+        region, cluster, "UPDATING", UPDATE_SECONDS, lambda: _publish_endpoints(cluster)
+    )
+    return {"cluster": data}
 
 
 @pcs_operation("DeleteCluster")
 def delete_cluster(region: Region, params: Json) -> Json:
-    def make() -> Json:
-        cluster = common.find_cluster(region, params)
-        common.require_settled(cluster)
-        if _parts(region, cluster):
-            raise common.conflict(cluster, "The cluster still has queues or compute node groups.")
+    cluster = common.find_cluster(region, params)
+    common.require_settled(cluster)
+    if _parts(region, cluster):
+        raise common.conflict(cluster, "The cluster still has queues or compute node groups.")
 
-        def finish() -> None:
-            vpcs.release_interfaces(region, cluster)
-            region.remove(cluster)
+    def finish() -> None:
+        vpcs.release_interfaces(region, cluster)
+        region.remove(cluster)
 
-        common.pass_through(region, cluster, "DELETING", DELETE_SECONDS, finish)
-        return {}
-
-    return common.once(region, "DeleteCluster", params, make)
+    common.pass_through(region, cluster, "DELETING", DELETE_SECONDS, finish)
+    return {}

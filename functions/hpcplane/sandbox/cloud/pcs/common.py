@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from hpcplane.sandbox.cloud import tags
-from hpcplane.sandbox.cloud.calls import ApiError, Json, clone, pick
+from hpcplane.sandbox.cloud.calls import ApiError, Json, pick
 from hpcplane.sandbox.cloud.faults import DEFAULT_QUOTAS
 from hpcplane.sandbox.cloud.pcs.shapes import pcs_operation
 from hpcplane.sandbox.cloud.world import Region, Resource
@@ -71,13 +71,6 @@ def require_new_name(others: list[Resource], name: str) -> None:
     for other in others:
         if other.data["name"] == name:
             raise conflict(other, f"A resource named {name} already exists.")
-
-
-def once(region: Region, scope: str, params: Json, make: Callable[[], Json]) -> Json:
-    """A replay gets the first answer. [unconfirmed] Changed parameters are a conflict."""
-    token = params.get("clientToken")
-    answer: Json = region.once(scope, token, params, "ConflictException", lambda: clone(make()))
-    return answer
 
 
 def add(region: Region, kind: str, params: Json, data: Json) -> Resource:

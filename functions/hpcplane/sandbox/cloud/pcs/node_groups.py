@@ -101,26 +101,23 @@ def _checked(region: Region, cluster: Resource, data: Json) -> Json:
 
 @pcs_operation("CreateComputeNodeGroup")
 def create_compute_node_group(region: Region, params: Json) -> Json:
-    def make() -> Json:
-        cluster = common.find_cluster(region, params)
-        common.require_status(cluster, "ACTIVE")
-        name, others = params["computeNodeGroupName"], region.all(GROUP, clusterId=cluster.id)
-        common.require_new_name(others, name)
-        error = common.over_quota("The max number of compute node groups has been reached.")
-        region.check_quota("pcs_node_groups_per_cluster", len(others), error)
-        data = {"name": name, "clusterId": cluster.id, "purchaseOption": "ONDEMAND"}
-        data |= omit(params, *_NOT_SHOWN, "clientToken", "tags")
-        template = _checked(region, cluster, data)
-        if data["purchaseOption"] == "SPOT":
-            data.setdefault("spotOptions", {"allocationStrategy": "price-capacity-optimized"})
-        group = common.add(region, GROUP, params, data)
-        group.notes["template"] = template
-        common.pass_through(
-            region, group, "CREATING", CREATE_SECONDS, lambda: instances.fill(region, group)
-        )
-        return {"computeNodeGroup": group.data}
-
-    return common.once(region, "CreateComputeNodeGroup", params, make)
+    cluster = common.find_cluster(region, params)
+    common.require_status(cluster, "ACTIVE")
+    name, others = params["computeNodeGroupName"], region.all(GROUP, clusterId=cluster.id)
+    common.require_new_name(others, name)
+    error = common.over_quota("The max number of compute node groups has been reached.")
+    region.check_quota("pcs_node_groups_per_cluster", len(others), error)
+    data = {"name": name, "clusterId": cluster.id, "purchaseOption": "ONDEMAND"}
+    data |= omit(params, *_NOT_SHOWN, "clientToken", "tags")
+    template = _checked(region, cluster, data)
+    if data["purchaseOption"] == "SPOT":
+        data.setdefault("spotOptions", {"allocationStrategy": "price-capacity-optimized"})
+    group = common.add(region, GROUP, params, data)
+    group.notes["template"] = template
+    common.pass_through(
+        region, group, "CREATING", CREATE_SECONDS, lambda: instances.fill(region, group)
+    )
+    return {"computeNodeGroup": group.data}
 
 
 def _find(region: Region, params: Json) -> tuple[Resource, Resource]:
@@ -141,37 +138,31 @@ def list_compute_node_groups(region: Region, params: Json) -> Json:
 
 @pcs_operation("UpdateComputeNodeGroup")
 def update_compute_node_group(region: Region, params: Json) -> Json:
-    def make() -> Json:
-        cluster, group = _find(region, params)
-        common.require_status(cluster, "ACTIVE")
-        common.require_status(group, "ACTIVE", "UPDATE_FAILED")
-        data = group.data | omit(params, *_NOT_SHOWN, "clientToken")
-        group.notes["template"] = _checked(region, cluster, data)
-        group.data = data
-        common.pass_through(
-            region, group, "UPDATING", UPDATE_SECONDS, lambda: instances.renew(region, group)
-        )
-        return {"computeNodeGroup": group.data}
-
-    return common.once(region, "UpdateComputeNodeGroup", params, make)
+    cluster, group = _find(region, params)
+    common.require_status(cluster, "ACTIVE")
+    common.require_status(group, "ACTIVE", "UPDATE_FAILED")
+    data = group.data | omit(params, *_NOT_SHOWN, "clientToken")
+    group.notes["template"] = _checked(region, cluster, data)
+    group.data = data
+    common.pass_through(
+        region, group, "UPDATING", UPDATE_SECONDS, lambda: instances.renew(region, group)
+    )
+    return {"computeNodeGroup": group.data}
 
 
 @pcs_operation("DeleteComputeNodeGroup")
 def delete_compute_node_group(region: Region, params: Json) -> Json:
-    def make() -> Json:
-        cluster, group = _find(region, params)
-        common.require_settled(cluster)
-        common.require_settled(group)
-        entry = {"computeNodeGroupId": group.id}
-        if any(entry in q.data["computeNodeGroupConfigurations"] for q in region.all(QUEUE)):
-            raise common.conflict(group, "The compute node group is associated with a queue.")
+    cluster, group = _find(region, params)
+    common.require_settled(cluster)
+    common.require_settled(group)
+    entry = {"computeNodeGroupId": group.id}
+    if any(entry in q.data["computeNodeGroupConfigurations"] for q in region.all(QUEUE)):
+        raise common.conflict(group, "The compute node group is associated with a queue.")
 
-        def finish() -> None:
-            for instance in instances.of_group(region, group):
-                instances.terminate(region, instance)
-            region.remove(group)
+    def finish() -> None:
+        for instance in instances.of_group(region, group):
+            instances.terminate(region, instance)
+        region.remove(group)
 
-        common.pass_through(region, group, "DELETING", DELETE_SECONDS, finish)
-        return {}
-
-    return common.once(region, "DeleteComputeNodeGroup", params, make)
+    common.pass_through(region, group, "DELETING", DELETE_SECONDS, finish)
+    return {}

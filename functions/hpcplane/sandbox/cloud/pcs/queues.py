@@ -30,23 +30,20 @@ def _is_default(data: Json) -> bool:
 
 @pcs_operation("CreateQueue")
 def create_queue(region: Region, params: Json) -> Json:
-    def make() -> Json:
-        cluster = common.find_cluster(region, params)
-        others = region.all(QUEUE, clusterId=cluster.id)
-        common.require_new_name(others, params["queueName"])
-        error = common.over_quota("The max number of queues has been reached.")
-        region.check_quota("pcs_queues_per_cluster", len(others), error)
-        # [docs] slurm.conf reads PartitionName=DEFAULT, in any case, as defaults for the others.
-        # What PCS makes of it is [unconfirmed].
-        check(params["queueName"].lower() != "default", "A queue cannot be called default.")
-        empty = {"name": params["queueName"], "clusterId": cluster.id, _GROUPS: []}
-        data = _checked(region, cluster, params, empty)
-        check(data[_GROUPS], "You must associate 1 or more compute node groups with the queue.")
-        queue = common.add(region, QUEUE, params, data)
-        common.pass_through(region, queue, "CREATING", CHANGE_SECONDS, lambda: None)
-        return {"queue": queue.data}
-
-    return common.once(region, "CreateQueue", params, make)
+    cluster = common.find_cluster(region, params)
+    others = region.all(QUEUE, clusterId=cluster.id)
+    common.require_new_name(others, params["queueName"])
+    error = common.over_quota("The max number of queues has been reached.")
+    region.check_quota("pcs_queues_per_cluster", len(others), error)
+    # [docs] slurm.conf reads PartitionName=DEFAULT, in any case, as defaults for the others.
+    # What PCS makes of it is [unconfirmed].
+    check(params["queueName"].lower() != "default", "A queue cannot be called default.")
+    empty = {"name": params["queueName"], "clusterId": cluster.id, _GROUPS: []}
+    data = _checked(region, cluster, params, empty)
+    check(data[_GROUPS], "You must associate 1 or more compute node groups with the queue.")
+    queue = common.add(region, QUEUE, params, data)
+    common.pass_through(region, queue, "CREATING", CHANGE_SECONDS, lambda: None)
+    return {"queue": queue.data}
 
 
 def _find(region: Region, params: Json) -> tuple[Resource, Resource]:
@@ -69,33 +66,27 @@ def list_queues(region: Region, params: Json) -> Json:
 def update_queue(region: Region, params: Json) -> Json:
     """[docs] "Updating an AWS PCS queue": running jobs are not affected."""
 
-    def make() -> Json:
-        cluster, queue = _find(region, params)
-        common.require_status(queue, "ACTIVE", "UPDATE_FAILED")
-        queue.data = _checked(region, cluster, params, queue.data)
-        common.pass_through(region, queue, "UPDATING", CHANGE_SECONDS, lambda: None)
-        return {"queue": queue.data}
-
-    return common.once(region, "UpdateQueue", params, make)
+    cluster, queue = _find(region, params)
+    common.require_status(queue, "ACTIVE", "UPDATE_FAILED")
+    queue.data = _checked(region, cluster, params, queue.data)
+    common.pass_through(region, queue, "UPDATING", CHANGE_SECONDS, lambda: None)
+    return {"queue": queue.data}
 
 
 @pcs_operation("DeleteQueue")
 def delete_queue(region: Region, params: Json) -> Json:
-    def make() -> Json:
-        cluster, queue = _find(region, params)
-        common.require_settled(cluster)
-        common.require_settled(queue)
+    cluster, queue = _find(region, params)
+    common.require_settled(cluster)
+    common.require_settled(queue)
 
-        def finish() -> None:
-            region.remove(queue)
-            still_used = [entry for other in region.all(QUEUE) for entry in other.data[_GROUPS]]
-            for entry in queue.data[_GROUPS]:
-                group = region.get(GROUP, entry["computeNodeGroupId"])
-                if group and entry not in still_used:
-                    for instance in instances.of_group(region, group):
-                        instances.terminate(region, instance)
+    def finish() -> None:
+        region.remove(queue)
+        still_used = [entry for other in region.all(QUEUE) for entry in other.data[_GROUPS]]
+        for entry in queue.data[_GROUPS]:
+            group = region.get(GROUP, entry["computeNodeGroupId"])
+            if group and entry not in still_used:
+                for instance in instances.of_group(region, group):
+                    instances.terminate(region, instance)
 
-        common.pass_through(region, queue, "DELETING", CHANGE_SECONDS, finish)
-        return {}
-
-    return common.once(region, "DeleteQueue", params, make)
+    common.pass_through(region, queue, "DELETING", CHANGE_SECONDS, finish)
+    return {}

@@ -8,7 +8,7 @@ from typing import Any
 from botocore.validate import ParamValidator
 
 from hpcplane.sandbox.cloud import clients
-from hpcplane.sandbox.cloud.calls import ApiError, Json
+from hpcplane.sandbox.cloud.calls import ApiError, Json, clone
 from hpcplane.sandbox.cloud.registry import Handler, operation
 from hpcplane.sandbox.cloud.world import Region
 
@@ -49,7 +49,14 @@ def pcs_operation(name: str) -> Callable[[Handler], Handler]:
             model = _model(name)
             if flaw := _flaw(params, model.input_shape):
                 raise ApiError("ValidationException", flaw, reason="fieldValidationFailed")
-            response = handler(region, params)
+            # A replay gets the first answer. [unconfirmed] Changed parameters are a conflict.
+            response: Json = region.once(
+                name,
+                params.get("clientToken"),
+                params,
+                "ConflictException",
+                lambda: clone(handler(region, params)),
+            )
             if model.output_shape and (flaw := _flaw(response, model.output_shape)):
                 raise RuntimeError(f"The stand-in's answer to {name} breaks the model: {flaw}")
             return response

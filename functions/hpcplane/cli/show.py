@@ -59,6 +59,8 @@ def operation(out: Output, shown: Operation) -> None:
         out.line(f"  Accepted on queue {result.get('queue')} as job {result['job_id']}")
     if retained := result.get("retained"):
         out.line(f"  Storage kept, with its data: {', '.join(retained)}")
+    if left := result.get("left_with"):
+        out.line(f"  Left for retained storage, to delete after it: {', '.join(left)}")
     if draining := result.get("draining"):
         out.line(f"  Left to finish their jobs: {', '.join(draining)}")
     if "changes" in result:

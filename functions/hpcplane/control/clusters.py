@@ -19,11 +19,11 @@ def design_of(services: Services, cluster: ClusterItem) -> Design:
 
 
 def as_providers_see(spec: Spec, borrowed: BorrowedNetwork | None) -> Spec:
-    """To a provider, another cluster's network is an existing one like any other."""
+    """To a provider, another cluster's network is an existing one whose way out is known."""
     if borrowed is None:
         return spec
-    network = spec.network.model_copy(update={"existing": borrowed.existing, "from_cluster": None})
-    return spec.model_copy(update={"network": network})
+    lent = {"existing": borrowed.existing, "internet": borrowed.internet, "from_cluster": None}
+    return spec.model_copy(update={"network": spec.network.model_copy(update=lent)})
 
 
 def machine_groups_of(services: Services, cluster: ClusterItem | None) -> list[MachineGroup]:

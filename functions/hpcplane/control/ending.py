@@ -4,14 +4,15 @@ This uses no provider, so that no fault in one can keep a lane from moving.
 """
 
 import logging
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from hpcplane.control.expiry import schedule_expiry
 from hpcplane.control.jobs.errands import schedule_upkeep
 from hpcplane.control.loans import loan_of
 from hpcplane.control.outbox import publish_pending, put_operation
+from hpcplane.control.retention import Records, is_storage, note_what_is_left, retained_in
 from hpcplane.control.services import Services
+from hpcplane.engine.blueprint import entry_of
 from hpcplane.model.base import Json, timestamp
 from hpcplane.model.errors import Error
 from hpcplane.model.resources import ResourceRecord
@@ -21,8 +22,6 @@ from hpcplane.store.items import ClusterItem, DriftItem, OperationItem, OwnedClu
 from hpcplane.store.store import Transaction, retry_conflicts
 
 logger = logging.getLogger(__name__)
-
-Records = Mapping[str, ResourceRecord]
 
 # A removal that failed would most likely fail again at once, and hold the lane while it did.
 _RETRY_REMOVAL_SECONDS = 6 * 3600
@@ -69,6 +68,7 @@ def end_operation(services: Services, key: str, ending: Ending) -> Operation:
         _settle_cluster(services, transaction, item, cluster, records, ending.outputs)
         _schedule_tidy(services, transaction, item, cluster, records)
         schedule_upkeep(services, transaction, cluster, operation.action)
+        note_what_is_left(store, transaction, cluster, records)
         operation.result = _result(item, cluster, records)
         item.timeline = timeline_of(operation, records.values())
     put_operation(services, transaction, item)
@@ -93,6 +93,10 @@ def _settle_cluster(
     cluster.outputs = cluster.outputs if outputs is None else outputs
     cluster.draining = bool(_draining(records))
     cluster.unfinished = _unfinished(item, cluster, records)
+    behind = set(map(entry_of, cluster.unfinished))
+    cluster.new_mounts = {
+        q: new for q, new in cluster.new_mounts.items() if f"queues.{q}" in behind
+    }
     drift = services.store.of_cluster(DriftItem, cluster.cluster)
     if cluster.deleting and succeeded and not any(any(r.live()) for r in records.values()):
         transaction.delete(cluster).put(Tombstone(**cluster.model_dump()), overwrite=True)
@@ -169,18 +173,16 @@ def _draining(records: Records) -> list[str]:
 
 
 def _result(item: OperationItem, cluster: ClusterItem, records: Records) -> Json:
-    retained = {
-        incarnation.id
-        for address, record in records.items()
-        for incarnation in (*record.retiring, *record.former)
-        if incarnation.retain
-        and incarnation.id
-        and address.startswith("storage.")
-        and (cluster.deleting or incarnation.retired_by == item.name)
+    kept = {
+        incarnation.id or "": record.address
+        for record, incarnation in retained_in(records)
+        if cluster.deleting or incarnation.retired_by == item.name
     }
+    left_with = sorted(id_ for id_, address in kept.items() if not is_storage(address))
     return {
         "outputs": {} if cluster.deleting else cluster.outputs,
-        "retained": sorted(retained),
+        "retained": sorted(kept.keys() - left_with),
+        **({"left_with": left_with} if left_with else {}),
         "draining": _draining(records),
     }
 

@@ -52,6 +52,8 @@ def _about_data(request: requests.Request, proposal: Proposal) -> Iterator[Error
 def _about_jobs(request: requests.Request, proposal: Proposal) -> Iterator[Error]:
     if request.running_jobs != "refuse":
         return
+    verifying = proposal.before is not None and proposal.before.spec.verify
+    hint = " One may be the job that verifies the queue, which a drain cancels." * verifying
     for address, step in proposal.planned.items():
         queue = proposal.holdings.current(address)
         if not (step.closes_queue and queue):
@@ -62,5 +64,5 @@ def _about_jobs(request: requests.Request, proposal: Proposal) -> Iterator[Error
                 path="running_jobs",
                 message=f"{address} would be taken from at least {jobs} unfinished "
                 f"job{'s' * (jobs > 1)}. Send running_jobs: drain to let them finish, "
-                "or running_jobs: end to end them.",
+                f"or running_jobs: end to end them.{hint}",
             )

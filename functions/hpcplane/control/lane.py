@@ -4,8 +4,7 @@ from contextlib import suppress
 
 from hpcplane.control.ending import Ending, end_operation
 from hpcplane.control.jobs import arrivals, errands
-from hpcplane.control.routes import JOB, NO_MACHINE
-from hpcplane.control.routes import execution_name as execution_name
+from hpcplane.control.routes import JOB, NO_MACHINE, execution_name
 from hpcplane.control.services import Services
 from hpcplane.model.errors import Error, Reason
 from hpcplane.model.status import OperationState

@@ -86,7 +86,7 @@ def borrowed_from(lender: ClusterItem) -> BorrowedNetwork:
         subnet_ids=outputs["subnet_ids"],
         security_group_ids=outputs.get("security_group_ids", []) if closed else given,
     )
-    return BorrowedNetwork(lender_uid=lender.uid, existing=existing)
+    return BorrowedNetwork(lender_uid=lender.uid, existing=existing, internet=network.internet)
 
 
 def loan_of(borrower: ClusterItem) -> Loan | None:

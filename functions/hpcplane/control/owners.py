@@ -10,7 +10,9 @@ from hpcplane.engine.blueprint import Blueprint
 from hpcplane.model import requests
 from hpcplane.model.errors import Error, Reason, RefusedError
 from hpcplane.model.spec import Spec
-from hpcplane.store.items import Alias, ClusterItem, ResourceItem, RetainedItem
+from hpcplane.model.status import RetainedStorage
+from hpcplane.store.items import Alias, ClusterItem, ResourceItem
+from hpcplane.store.views import list_retained
 
 # `requested_by` of the requests that we send ourselves. A trigger's is this, a slash and more.
 OURSELVES = "hpcplane"
@@ -89,8 +91,10 @@ def used_without_right(
     """Naming another owner's network or storage by its id would open it to the sender's nodes."""
     if not is_restricted(services, sender):
         return
-    for id_, path in paths.items():
-        for maker in () if id_ in earlier else _makers(services, id_):
+    new = {id_: path for id_, path in paths.items() if id_ not in earlier}
+    retained = list_retained(services.store) if new else []
+    for id_, path in new.items():
+        for maker in _makers(services, id_, retained):
             if _is_stranger(services, sender, maker.owner):
                 what = f"{id_}, made for cluster {maker.cluster},"
                 yield _not_owner(services, sender, maker.owner, what, path)
@@ -115,14 +119,15 @@ def ids_in(spec: Spec | None) -> dict[str, str]:
     return named
 
 
-def _makers(services: Services, id_: str) -> Iterator[ClusterItem]:
-    """The cluster that has this object as its own, or that left it behind."""
+def _makers(services: Services, id_: str, retained: list[RetainedStorage]) -> Iterator[ClusterItem]:
+    """The cluster that has this object as its own, or those that left it behind.
+
+    Lustre admits its whole subnet, so the network that was left with storage opens that too.
+    """
     store = services.store
-    if retained := store.get(RetainedItem, ("RETAINED", RetainedItem.sort + id_)):
-        if maker := store.cluster_or_tombstone(
-            retained.storage.cluster, retained.storage.cluster_uid
-        ):
-            yield maker
+    if left := [each for each in retained if id_ == each.id or id_ in each.left_with]:
+        makers = (store.cluster_or_tombstone(each.cluster, each.cluster_uid) for each in left)
+        yield from filter(None, makers)
         return
     for alias in store.query(Alias, f"ALIAS#{id_}"):
         if cluster := store.cluster(alias.cluster):

@@ -12,6 +12,7 @@ from hpcplane.control.amendments import amend_records
 from hpcplane.control.clusters import as_providers_see, blueprint_of, design_of, holdings_of
 from hpcplane.control.finding import first_discovery
 from hpcplane.control.jobs.fit import check_fit
+from hpcplane.control.jobs.readiness import new_mounts
 from hpcplane.control.policy import require_allowed_place
 from hpcplane.control.services import Services
 from hpcplane.engine.blueprint import Blueprint, entry_of
@@ -190,7 +191,9 @@ def _created(
 def _on_its_network(spec: Spec, borrowed: BorrowedNetwork | None) -> Spec:
     """Back ends have rules for existing networks, which could not be checked until now."""
     spec = as_providers_see(spec, borrowed)
-    if borrowed and (errors := check_spec(spec)):
+    found = check_spec(spec) if borrowed else []
+    # A user may not give `internet` beside `existing`, but this one is the lender's.
+    if errors := [error for error in found if error.path != "spec.network.internet"]:
         raise RefusedError(*errors)
     return spec
 
@@ -232,6 +235,7 @@ def _edited(
         if spec := _edited_spec(services, request, before):
             cluster.spec = _completed(services, spec, before.spec, sender)
             cluster.choices = _choices(services, cluster.spec, before)
+            cluster.new_mounts = new_mounts(before, cluster.spec)
             cluster.generation += before.deleting or not edits.same_spec(cluster.spec, before.spec)
     busy = ClusterState.UPDATING if cluster.ready_time else ClusterState.CREATING
     cluster.state = ClusterState.DELETING if cluster.deleting else busy

@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
-from hpcplane.control.lane import execution_name
-from hpcplane.control.routes import DRIFT
+from hpcplane.control.routes import DRIFT, execution_name
 from hpcplane.control.services import Services
 from hpcplane.store.items import Alias, Chore
 from hpcplane.store.store import retry_conflicts

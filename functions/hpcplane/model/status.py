@@ -183,4 +183,8 @@ class RetainedStorage(Stored):
     cluster_uid: str
     provider: str
     region: str
+    # On AWS.
+    account: str | None = None
     retain_time: str
+    # The kind of each thing, by its id, that stays for the storage's sake: its network and link.
+    left_with: dict[str, str] = Field(default_factory=dict)

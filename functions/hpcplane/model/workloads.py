@@ -62,6 +62,15 @@ def requested(
     return workloads
 
 
+def brought_up_to_date(spec: Spec, name: str, job: Job) -> Workload:
+    """A job that has waited, on its queue as that is now. Raises RefusedError."""
+    shared = spec.queues[job.queue or ""].fair_share is not None
+    workload = Workload(name, _filled(spec, job, {} if shared else {"share": None}), "job", {})
+    if errors := list(map(workload.locate, _check_complete(spec, workload.job))):
+        raise RefusedError(*errors)
+    return workload
+
+
 def declared(spec: Spec) -> Iterator[Workload]:
     """The spec's templates, and the stages of its pipelines."""
     for name in spec.job_templates:
@@ -88,6 +97,14 @@ def check_workloads(spec: Spec) -> list[Error]:
         for workload in _stages(spec, name):
             errors += _check(spec, workload, complete=True)
     return distinct(errors)
+
+
+def facts_of(cluster: str, job: Job) -> dict[str, str]:
+    """The variables that tell a job what it was given. Its own `environment` outranks them."""
+    given = {name: getattr(job, name) for name in ("queue", "nodes", "tasks", "threads", "gpus")}
+    facts = {f"HPCPLANE_{k.upper()}": str(v) for k, v in ({"cluster": cluster} | given).items()}
+    # A job may see every CPU of its node, and libraries would start a thread on each.
+    return facts | {"OMP_NUM_THREADS": str(job.threads)}
 
 
 def distinct(errors: Iterable[Error]) -> list[Error]:

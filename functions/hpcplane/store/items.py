@@ -154,6 +154,8 @@ class BorrowedNetwork(Stored):
 
     lender_uid: str
     existing: ExistingNetwork
+    # The lender's `network.internet`.
+    internet: str = "nat"
 
 
 class ClusterItem(OfCluster):
@@ -173,6 +175,8 @@ class ClusterItem(OfCluster):
     outputs: Json = Field(default_factory=dict)
     # Addresses that the last operation to touch them left short of the spec.
     unfinished: list[str] = Field(default_factory=list)
+    # By queue: the paths that its spec has gained, and that its nodes may not have yet.
+    new_mounts: dict[str, list[str]] = Field(default_factory=dict)
     # Something waits for jobs to end, after which the sweep queues the clean-up.
     draining: bool = False
     deleting: bool = False

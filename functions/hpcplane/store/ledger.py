@@ -64,6 +64,7 @@ class TableLedger:
             cluster_uid=cluster.uid,
             provider=cluster.spec.provider,
             region=cluster.spec.region or "",
+            account=cluster.account,
             retain_time=timestamp(self._clock()),
         )
         return RetainedItem(storage=storage)

@@ -1,8 +1,12 @@
 import subprocess
 
+import pytest
+
 from hpcplane.control.jobs.verification import probe_job
 from hpcplane.model.spec import Spec
+from hpcplane.store.views import job_item
 from tests.control.jobs.bench import SPEC, Bench
+from tests.providers.aws.pcs.site import Site, slurm
 
 
 def verdicts(bench):
@@ -34,6 +38,28 @@ def test_trial_that_gets_no_node_is_given_up():
     bench.pass_time(4500)
     trial = bench.cluster("demo").verification["cpu"]
     assert (trial.state, trial.reason.startswith("No node took")) == ("CANCELLED", True)
+
+
+@pytest.mark.parametrize("removal", [{}, {"name": "cpu"}], ids=["cluster", "queue"])
+def test_a_drain_does_not_wait_for_a_trial(removal):
+    bench = Bench().create(verify=True)
+    request = {"action": "remove_queue" if removal else "delete_cluster", "cluster": "demo"}
+    assert "verifies the queue" in bench.submit(request | removal).error.message
+    bench.submit(request | removal | {"running_jobs": "drain"})
+    bench.pass_time(900)
+    assert [item for item in bench.cloud.inventory() if item.type == "job_queue"] == []
+    assert (bench.cluster("demo") is None, bench.leftovers()) == (not removal, [])
+
+
+def test_on_slurm_a_trial_has_a_time_limit_and_a_share_that_slurm_knows():
+    queues = {"any": {"fair_share": {}}, "cpu": {"fair_share": {"shares": {"lab": 1}}}}
+    site = Site(time_scale=0)
+    site.apply("demo", slurm(queues=queues, verify=True))
+    site.pass_time(60)
+    trial = site.cluster("demo").verification["any"]
+    assert site.operation(trial.job).state == "SUCCEEDED"
+    (stage,) = job_item(site.store, trial.job).stages
+    assert (stage.job.share, stage.job.wall_time) == ("lab", "10m")
 
 
 def test_probe_writes_to_each_mount_and_fails_on_a_missing_one(tmp_path):

@@ -2,6 +2,7 @@ import pytest
 
 from hpcplane.control.begin import begin
 from hpcplane.model.parsing import load_request
+from hpcplane.store.views import list_retained
 from tests.control.organisation.office import (
     SHARING,
     create,
@@ -89,6 +90,37 @@ def test_an_expired_lender_takes_no_more_borrowers_and_goes_after_the_last():
     plane.succeed("delete_cluster", "lab")
     plane.pass_time(600)
     assert (plane.cluster("net"), existing(plane)) == (None, [])
+
+
+def test_a_lenders_delete_leaves_what_a_borrowers_retained_lustre_stands_in(net):
+    net.submit(borrowing(queues={}, storage={"home": HOME | {"type": "lustre"}}))
+    for name in ("lab", "net"):
+        net.succeed("delete_cluster", name)
+    net.pass_time(900)
+    left = existing(net)
+    assert sorted(each.type for each in left) == ["lustre", "security_group", "subnet", "vpc"]
+    (kept,) = list_retained(net.store)
+    assert {kept.id, *kept.left_with} == {each.id for each in left}
+
+
+def test_a_borrower_is_held_to_the_rules_of_its_lenders_way_out(net):
+    rdma = {"cpu": {"instance_types": ["c5n.18xlarge"], "interconnect": "rdma"}}
+    assert paths(refused(net, borrowing(queues=rdma))) == ["spec.queues.cpu.interconnect"]
+    net.submit(borrowing())
+    job = net.submit(request("submit_job", job={"command": "true", "nodes": 2}))
+    assert "no public address" in job.error.message
+
+    create(net, "closed", network=NETWORK | {"internet": "none"})
+    verified = borrowing("other", network={"from_cluster": "closed"}, verify=True)
+    assert paths(refused(net, verified)) == ["spec.verify"]
+
+
+def test_a_public_login_address_needs_a_subnet_that_the_internet_reaches(net):
+    create(net, "private", queues={}, network=NETWORK | {"internet": "nat"})
+    public = {"scheduler": {"type": "slurm"}, "login": {"public_address": True}}
+    behind_nat = borrowing(network={"from_cluster": "private"}, **public)
+    assert paths(refused(net, behind_nat)) == ["spec.login.public_address"]
+    assert outcome(net.submit(borrowing(**public) | {"dry_run": True})) == "SUCCEEDED"
 
 
 def test_a_lender_that_does_not_fit_is_named_with_the_remedy(net):

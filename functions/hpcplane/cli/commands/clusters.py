@@ -43,10 +43,13 @@ def retained(context: Context) -> Exit:
         out.line("No storage is retained.")
         return Exit.OK
     out.table(
-        ("ID", "CLUSTER", "REGION", "SINCE (UTC)"),
-        ((one.id, one.cluster, one.region, show.moment(one.retain_time)) for one in kept),
+        ("ID", "CLUSTER", "REGION", "ACCOUNT", "SINCE (UTC)"),
+        ((s.id, s.cluster, s.region, s.account, show.moment(s.retain_time)) for s in kept),
     )
     out.line()
+    for storage in kept:
+        if storage.left_with:
+            out.line(f"Left with {storage.id}, to delete after it: {', '.join(storage.left_with)}")
     out.line("To mount one again, give its id as a storage entry's existing_id.")
     return Exit.OK
 

@@ -8,6 +8,7 @@ from hpcplane.control.services import Services
 from hpcplane.engine.jobs import JobRunner
 from hpcplane.model import requests, workloads
 from hpcplane.model.errors import Error, Reason, RefusedError, invalid
+from hpcplane.model.jobs import Job
 from hpcplane.model.trigger_rules import aws_sources
 from hpcplane.model.workloads import Workload
 from hpcplane.providers import load_provider
@@ -33,6 +34,14 @@ def jobs_of(
     if errors := list(_misfits(services, cluster, jobs)):
         raise RefusedError(*workloads.distinct(errors))
     return jobs
+
+
+def refitted(services: Services, cluster: ClusterItem, name: str, job: Job) -> Job:
+    """For a stage, whose queue may have changed since it was accepted. Raises RefusedError."""
+    workload = workloads.brought_up_to_date(cluster.spec, name, job)
+    if errors := list(_misfits(services, cluster, [workload])):
+        raise RefusedError(*errors)
+    return workload.job
 
 
 def check_fit(services: Services, request: requests.Request, cluster: ClusterItem) -> None:

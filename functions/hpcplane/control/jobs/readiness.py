@@ -9,6 +9,7 @@ from hpcplane.model import requests, workloads
 from hpcplane.model.edits import entry_named
 from hpcplane.model.errors import Reason, RefusedError
 from hpcplane.model.parsing import load_request
+from hpcplane.model.spec import Spec
 from hpcplane.store.items import ClusterItem, JobItem, OperationItem, Place
 
 
@@ -49,8 +50,28 @@ def operation_at_work(services: Services, cluster: str, queue: str) -> Operation
     return None
 
 
+def new_mounts(before: ClusterItem, spec: Spec) -> dict[str, list[str]]:
+    """`ClusterItem.new_mounts`, for the cluster's next spec."""
+    found = {}
+    for queue in spec.queues.keys() & before.spec.queues.keys():
+        had = {mount.path for _, mount in before.spec.mounts_of(queue)}
+        had -= {*before.new_mounts.get(queue, ())}
+        if paths := [mount.path for _, mount in spec.mounts_of(queue) if mount.path not in had]:
+            found[queue] = paths
+    return found
+
+
+def is_being_replaced(services: Services, cluster: ClusterItem, queue: str) -> bool:
+    """Whether the queue is closed until its jobs have ended and its successor can be made."""
+    if cluster.deleting or not cluster.draining or queue not in cluster.spec.queues:
+        return False
+    records = services.store.records(cluster.cluster, cluster.uid).values()
+    ours = (record for record in records if entry_of(record.address) == f"queues.{queue}")
+    return any(record.deferred and record.retiring and not record.current for record in ours)
+
+
 def check_takes_jobs(services: Services, cluster: ClusterItem, queue: str) -> None:
-    """Raises RefusedError if the queue is gone or has never been finished."""
+    """Raises RefusedError if the queue is gone, closed, or not finished."""
     name = cluster.cluster
     if cluster.deleting:
         message = f"Cluster {name} is being deleted or is gone, and takes no more jobs."
@@ -58,15 +79,24 @@ def check_takes_jobs(services: Services, cluster: ClusterItem, queue: str) -> No
     if queue not in cluster.spec.queues:
         message = f"Queue {queue} has been removed. Add it again, or use another."
         raise RefusedError.because(Reason.NOT_FOUND, message, "job.queue")
+    if is_being_replaced(services, cluster, queue):
+        message = (
+            f"Queue {queue} is being replaced, and is closed until its jobs have ended. Use "
+            f"another, or send the job under a new key when {name} is no longer reconciling."
+        )
+        raise RefusedError.because(Reason.JOBS_RUNNING, message, "job.queue")
     at_work = operation_at_work(services, name, queue)
     doubtful = [*cluster.unfinished, *(at_work.wanted if at_work else ())]
     records = services.store.records(name, cluster.uid) if doubtful else {}
-    for address in doubtful:
+    # What a job wrote where a node lacks a mount would go to the node's own disk, and be lost.
+    lacking = ", ".join(cluster.new_mounts.get(queue, ()))
+    state = f"does not have {lacking} yet" if lacking else "is not ready"
+    for address in (each for each in doubtful if entry_of(each) == f"queues.{queue}"):
         current = records[address].current if address in records else None
-        if entry_of(address) == f"queues.{queue}" and not (current and current.was_ready):
+        if lacking or not (current and current.was_ready):
             raise RefusedError.because(
                 Reason.RESOURCE_FAILED,
-                f"Queue {queue} is not ready: `hpcplane get {name}` says why. Mend that, and "
+                f"Queue {queue} {state}: `hpcplane get {name}` says why. Mend that, and "
                 "send the job again under a new key.",
                 "job.queue",
             )

@@ -9,7 +9,7 @@ from typing import Any
 from hpcplane.control import turns
 from hpcplane.control.clusters import design_of
 from hpcplane.control.jobs import readiness, records
-from hpcplane.control.jobs.fit import runner_of
+from hpcplane.control.jobs.fit import refitted, runner_of
 from hpcplane.control.services import Services
 from hpcplane.engine.faults import CloudError, DeniedError, InDoubtError, NotYetError
 from hpcplane.engine.jobs import JobRunner, Submission
@@ -17,6 +17,10 @@ from hpcplane.model.errors import Error, Reason, RefusedError
 from hpcplane.model.status import JobState
 from hpcplane.providers import load_provider
 from hpcplane.store.items import ClusterItem, JobItem, JobStage, Tombstone
+
+
+class QueueClosedError(NotYetError):
+    """A wait that lasts as long as other jobs do."""
 
 
 @dataclass
@@ -98,8 +102,9 @@ class StageWork:
         stage, scheduler, services = self.stage, self.scheduler, self._services
         runner, cloud = scheduler.runner, scheduler.cloud
         if not stage.doubt_until:
-            readiness.check_takes_jobs(services, scheduler.cluster, stage.job.queue or "")
+            self._require_open_queue()
         if not stage.prepared:
+            stage.job = refitted(services, scheduler.cluster, stage.progress.name, stage.job)
             runner.prepare(cloud, scheduler.submission(stage))
             stage.prepared = True
         submission, lost_before = scheduler.submission(stage), stage.answer_lost
@@ -116,6 +121,15 @@ class StageWork:
             in_doubt = stage.answer_lost or under_way
             stage.doubt_until = services.clock() + services.grace_seconds if in_doubt else None
             raise
+
+    def _require_open_queue(self) -> None:
+        stage, cluster, queue = self.stage, self.scheduler.cluster, self.stage.job.queue or ""
+        # A first stage is refused instead: its operation is open, and none waits for users' jobs.
+        under_way = stage is not self.scheduler.item.stages[0]
+        if under_way and readiness.is_being_replaced(self._services, cluster, queue):
+            stage.first_try_time, stage.prepared = None, False
+            raise QueueClosedError(f"queue {queue} is being replaced, once its jobs have ended")
+        readiness.check_takes_jobs(self._services, cluster, queue)
 
     def _refused(self, error: Error) -> None:
         stage, name = self.stage, self.scheduler.cluster.cluster

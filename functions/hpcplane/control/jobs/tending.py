@@ -7,7 +7,7 @@ from hpcplane.control import turns
 from hpcplane.control.ending import Ending, end_operation
 from hpcplane.control.jobs import errands, readiness, records, verification
 from hpcplane.control.jobs.fit import jobs_of
-from hpcplane.control.jobs.stages import Scheduler, StageWork
+from hpcplane.control.jobs.stages import QueueClosedError, Scheduler, StageWork
 from hpcplane.control.outbox import publish_pending, put_operation
 from hpcplane.control.owners import require_owner
 from hpcplane.control.proposal import check_expectations, not_found
@@ -105,7 +105,7 @@ class _Tending:
             return f"Cancelled by {item.cancelled_by}."
         if operation and operation.operation.error:
             return operation.operation.error.message
-        return verification.overdue(self.status, self.turn.now)
+        return verification.why_given_up(self.services, self.status)
 
     def _accept(self, cancellation: str | None) -> None:
         """Turn the request into complete jobs, once what it was sent behind has ended."""
@@ -162,7 +162,7 @@ class _Tending:
             self._save()
 
     def _note_fault(self, stage: JobStage, fault: CloudError) -> None:
-        self._soon = not isinstance(fault, DeniedError)
+        self._soon = not isinstance(fault, DeniedError | QueueClosedError)
         text = str(fault).rstrip(".")[: records.REASON_LENGTH]
         if stage.progress.job_id is None:
             stage.progress.reason = f"Not with the scheduler yet: {text}."

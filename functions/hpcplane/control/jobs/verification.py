@@ -5,8 +5,9 @@ import shlex
 from collections.abc import Iterator
 
 from hpcplane.control.clusters import design_of
-from hpcplane.control.intake import OURSELVES, admit
+from hpcplane.control.intake import admit
 from hpcplane.control.jobs.fit import runner_of
+from hpcplane.control.owners import OURSELVES
 from hpcplane.control.services import Services
 from hpcplane.engine.blueprint import entry_of
 from hpcplane.model.base import Json, epoch_seconds
@@ -36,14 +37,22 @@ def probe_job(spec: Spec, queue: str) -> Json:
     job: Json = {"queue": queue, "command": "\n".join(["set -e", *_probe_lines(spec, queue)])}
     fair_share = spec.queues[queue].fair_share
     if fair_share and fair_share.default_share is None:
-        job["share"] = next(iter(fair_share.shares), "").rstrip("*") or "verify"
+        # A queue that lists none takes any. Slurm knows only those that some queue lists.
+        policies = (fair_share, *(each.fair_share for each in spec.queues.values()))
+        listed = (name for policy in policies if policy for name in policy.shares)
+        job["share"] = next(listed, "").rstrip("*") or "verify"
     return job
 
 
-def overdue(status: JobStatus, now: float) -> str | None:
-    """Why a verification that has not started must be given up, once it must."""
-    waited = now - epoch_seconds(status.create_time)
-    if _is_trial(status) and status.state != JobState.RUNNING and waited > _PATIENCE_SECONDS:
+def why_given_up(services: Services, status: JobStatus) -> str | None:
+    """Why a verification must be ended, once it must. None for any other job."""
+    if status.ended or not _is_trial(status):
+        return None
+    made = _automation_of(services, status)
+    if not (made and any(trial.job == status.idempotency_key for trial in made.trials.values())):
+        return "Its queue has changed or is going, or is no longer to be verified."
+    waited = services.clock() - epoch_seconds(status.create_time)
+    if status.state != JobState.RUNNING and waited > _PATIENCE_SECONDS:
         return "No node took the job within an hour. Look at the queue's quotas and boot logs."
     return None
 
@@ -51,12 +60,16 @@ def overdue(status: JobStatus, now: float) -> str | None:
 def keep_verdict(services: Services, transaction: Transaction, status: JobStatus) -> None:
     if not (status.ended and _is_trial(status)):
         return
-    uid = status.idempotency_key.removeprefix(_KEY_PREFIX).partition("/")[0]
-    made = services.store.of_cluster(AutomationItem, status.cluster, uid)
+    made = _automation_of(services, status)
     for trial in made.trials.values() if made else ():
         if made and trial.job == status.idempotency_key:
             trial.state, trial.reason = status.state, status.reason
             transaction.put(made)
+
+
+def _automation_of(services: Services, trial: JobStatus) -> AutomationItem | None:
+    uid = trial.idempotency_key.removeprefix(_KEY_PREFIX).partition("/")[0]
+    return services.store.of_cluster(AutomationItem, trial.cluster, uid)
 
 
 def _is_trial(status: JobStatus) -> bool:

@@ -18,6 +18,9 @@ from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason
 from hpcplane.model.spec import Spec
 
+# For `pages`: how Batch and PCS spell their paging field.
+NEXT_TOKEN = ("nextToken", "nextToken")
+
 _THROTTLED = frozenset(
     {"RequestLimitExceeded", "Throttling", "ThrottlingException", "TooManyRequestsException"}
     | {"TooManyRequests", "RequestThrottled", "SlowDown"}

@@ -2,14 +2,22 @@
 
 from collections.abc import Iterable, Mapping
 
+from hpcplane.engine.kind import Kind
 from hpcplane.engine.provider import Deployment, Provider
 from hpcplane.model.errors import Error
 from hpcplane.model.spec import Spec
+from hpcplane.providers.aws import network, nodes, storage
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.quotas import check_headroom
 
 
 class AwsProvider(Provider[Aws]):
+    fixed_fields = ("network.cidr", "network.existing")
+
+    def __init__(self, *own_kinds: Kind[Aws]) -> None:
+        kinds = (*network.KINDS, *storage.KINDS, *nodes.KINDS, *own_kinds)
+        self.kinds = {kind.name: kind for kind in kinds}
+
     def connect(self, deployment: Deployment, spec: Spec) -> Aws:
         return Aws.of(deployment, spec)
 

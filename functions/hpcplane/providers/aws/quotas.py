@@ -7,7 +7,7 @@ from hpcplane.engine.blueprint import entry_of
 from hpcplane.engine.faults import CloudError, DeniedError
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Reason
-from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.cloud import NEXT_TOKEN, Aws
 
 _SHARE = "Share a network with network.from_cluster, or raise the quota in Service Quotas."
 _SPREAD = "Remove queues that you no longer need, or use another Region or account."
@@ -37,10 +37,9 @@ def _ec2(operation: str, items: str) -> Callable[[Aws], Iterable[Json]]:
 
 
 def _listed(service: str, operation: str, items: str) -> Callable[[Aws], Iterable[Json]]:
-    token = ("nextToken", "nextToken")
     return lambda aws: (
         each
-        for each in aws.pages(service, operation, items, token=token, maxResults=100)
+        for each in aws.pages(service, operation, items, token=NEXT_TOKEN, maxResults=100)
         if each["status"] != "DELETED"
     )
 

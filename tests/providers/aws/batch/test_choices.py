@@ -1,5 +1,4 @@
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 
@@ -8,8 +7,8 @@ from hpcplane.engine.provider import Design
 from hpcplane.model.errors import RefusedError
 from hpcplane.model.spec import Spec
 from hpcplane.providers.aws.batch.provider import PROVIDER
-from hpcplane.providers.aws.batch.sizing import rank_zones
 from hpcplane.providers.aws.names import generated_name
+from hpcplane.providers.aws.nodes import rank_zones
 from tests.providers.aws.batch.hand_made import HandMade
 
 OWNER = Owner("test", "lab", "0123456789ab")
@@ -84,9 +83,7 @@ def test_a_queue_uses_only_zones_that_offer_its_types_and_needs_one(aws):
 
 
 def test_the_best_two_zones_cover_types_that_no_zone_offers_together():
-    offers = {"one": "ab", "two": "ab", "rare": "c"}
-    entries = {n: [SimpleNamespace(zones=frozenset(z))] for n, z in offers.items()}
-    assert rank_zones([entries]) == ["a", "c", "b"]
+    assert rank_zones([{"a", "b"}, {"a", "b"}, {"c"}]) == ["a", "c", "b"]
 
 
 def test_a_change_of_architecture_is_refused(aws):

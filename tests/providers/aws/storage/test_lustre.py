@@ -3,9 +3,10 @@
 import pytest
 
 from hpcplane.sandbox.cloud import ApiError
+from hpcplane.store.views import list_retained
 from tests.backends.aws_batch import BUCKET, allowed_bucket
 from tests.backends.aws_meddling import items
-from tests.support.plane import Plane
+from tests.support.plane import ACCOUNT, Plane
 
 A, B = "us-east-1a", "us-east-1b"
 FILE_SYSTEM = "storage.work.file_system"
@@ -61,8 +62,12 @@ def test_a_retained_one_keeps_its_link_and_just_the_network_that_it_stands_in(pl
     plane.apply("lab", spec({"zones": [A, B]}, s3_link=f"s3://{BUCKET}/in/"))
     if unmounted:
         plane.succeed("unmount_nas", "lab", name="work")
-    plane.succeed("delete_cluster", "lab")
+    result = plane.succeed("delete_cluster", "lab").result
     plane.pass_time(1800)
+    (kept,) = list_retained(plane.store)
+    assert (result["retained"], kept.account) == ([items(plane, "lustre")[0].id], ACCOUNT)
+    others = sorted(item.id for item in plane.cloud.inventory() if item.id != kept.id)
+    assert result["left_with"] == sorted(kept.left_with) == others
     left = sorted(item.type for item in plane.cloud.inventory())
     assert left == ["data_repository_association", "lustre", "security_group", "subnet", "vpc"]
 

@@ -49,11 +49,12 @@ def choose(aws: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:
         named += [
             each["hardware"]["zone"] for each in machines.values() if "zone" in each["hardware"]
         ]
+        offers = [sizing.zones_of(types) for each in entries.values() for types in each.values()]
         network = choices["network"] = choose_network(
             aws,
             spec,
             earlier.get("network"),
-            preferred_zones=sizing.rank_zones(entries.values()),
+            preferred_zones=nodes.rank_zones(offers),
             needed_zones=named,
         )
         with _noting(errors):

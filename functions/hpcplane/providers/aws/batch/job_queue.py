@@ -7,8 +7,8 @@ from typing import Any
 from hpcplane.engine.kind import Observed, Target
 from hpcplane.model.base import Json
 from hpcplane.providers.aws import tags
-from hpcplane.providers.aws.batch.kind import ABSENT, NEXT_TOKEN, BatchJobHolder
-from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.batch.kind import ABSENT, BatchJobHolder
+from hpcplane.providers.aws.cloud import NEXT_TOKEN, Aws
 
 # In the order that a job passes through them, so that one moving on is not missed.
 _UNENDED = ("SUBMITTED", "PENDING", "RUNNABLE", "STARTING", "RUNNING")

@@ -8,10 +8,9 @@ from hpcplane.engine.faults import NotYetError
 from hpcplane.engine.kind import Created, JobHolder, Kind, Observed, Owner, Phase, Tagged, Target
 from hpcplane.model.base import Json
 from hpcplane.providers.aws import tags
-from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.cloud import NEXT_TOKEN, Aws
 from hpcplane.providers.aws.names import generated_name, require_ours
 
-NEXT_TOKEN = ("nextToken", "nextToken")
 # Batch has one error code, so its errors are told apart by their words.
 ABSENT = ("does not exist", "not found")
 BUSY = ("is being modified", "in a valid state", "is not valid")

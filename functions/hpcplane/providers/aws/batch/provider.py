@@ -3,13 +3,12 @@
 from collections.abc import Iterable
 
 from hpcplane.engine.blueprint import Blueprint
-from hpcplane.engine.kind import Kind, Owner
+from hpcplane.engine.kind import Owner
 from hpcplane.engine.provider import Design, Discovery, MachineGroup
 from hpcplane.model.base import Json
 from hpcplane.model.requests import ImportSource
 from hpcplane.model.search import Found, Search
 from hpcplane.model.spec import Spec
-from hpcplane.providers.aws import network, nodes, storage
 from hpcplane.providers.aws.batch.blueprint import blueprint
 from hpcplane.providers.aws.batch.choices import choose
 from hpcplane.providers.aws.batch.compute_environment import ComputeEnvironment
@@ -23,23 +22,10 @@ from hpcplane.providers.aws.batch.search import search_batch
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.provider import AwsProvider
 
-_KINDS: list[Kind[Aws]] = [
-    *network.KINDS,
-    *storage.KINDS,
-    *nodes.KINDS,
-    ComputeEnvironment(),
-    SchedulingPolicy(),
-    JobQueue(),
-]
-
 
 class BatchProvider(AwsProvider):
     meter = BatchMeter()
-    fixed_fields = ("network.cidr", "network.existing")
     jobs = RUNNER
-
-    def __init__(self) -> None:
-        self.kinds = {kind.name: kind for kind in _KINDS}
 
     def choose(self, cloud: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:
         return choose(cloud, owner, spec, before)
@@ -57,4 +43,4 @@ class BatchProvider(AwsProvider):
         return search_batch(cloud, search)
 
 
-PROVIDER = BatchProvider()
+PROVIDER = BatchProvider(ComputeEnvironment(), SchedulingPolicy(), JobQueue())

@@ -6,8 +6,8 @@ from typing import Any
 
 from hpcplane.engine.kind import Observed, Owner, Target
 from hpcplane.model.base import Json
-from hpcplane.providers.aws.batch.kind import ABSENT, NEXT_TOKEN, BatchKind
-from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.batch.kind import ABSENT, BatchKind
+from hpcplane.providers.aws.cloud import NEXT_TOKEN, Aws
 
 _DEFAULT_DECAY_SECONDS = 600  # What Batch takes 0 to mean.
 

@@ -6,8 +6,7 @@ from hpcplane.model.search import Found, Search
 from hpcplane.providers.aws import tags
 from hpcplane.providers.aws.batch.compute_environment import ComputeEnvironment
 from hpcplane.providers.aws.batch.job_queue import JobQueue, environments_of
-from hpcplane.providers.aws.batch.kind import NEXT_TOKEN
-from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.cloud import NEXT_TOKEN, Aws
 from hpcplane.providers.aws.network.subnet import Subnet
 from hpcplane.providers.aws.search import search_ec2
 

@@ -65,17 +65,6 @@ def shapes(types: Collection[InstanceType], hardware: Json) -> list[Json]:
     ]
 
 
-def rank_zones(queues: Collection[Entries]) -> list[str]:
-    """Best first: each zone offers as much as it can of what those before it lack."""
-    offers = [zones_of(types) for entries in queues for types in entries.values()]
-    ranked: list[str] = []
-    while left := sorted(set().union(*offers).difference(ranked)):
-        lacking = [zones for zones in offers if zones.isdisjoint(ranked)]
-        scores = [[sum(zone in zones for zones in of) for of in (lacking, offers)] for zone in left]
-        ranked.append(left[scores.index(max(scores))])
-    return ranked
-
-
 def check_entries(
     entries: Entries, region: str, zones: list[str] | None, path: str
 ) -> Iterator[Error]:

@@ -62,6 +62,15 @@ def choose_endpoints(
     return sorted(direct)
 
 
+def public_subnets(aws: Aws, existing: ExistingNetwork) -> list[str]:
+    """Those in which the internet can reach a public address."""
+    return [
+        id_
+        for id_, table in _Survey(aws, existing).tables.items()
+        if any(route.get("GatewayId", "").startswith("igw-") for route in table.get("Routes", []))
+    ]
+
+
 @dataclass
 class _Survey:
     aws: Aws

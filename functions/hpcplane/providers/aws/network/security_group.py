@@ -58,6 +58,12 @@ def rules_of(group: Json, direction: str) -> Iterator[Json]:
                 yield {**rule, "peer": SELF if peer[field] == group["GroupId"] else peer[field]}
 
 
+def admits_tcp(rule: Json, port: int) -> bool:
+    if rule["protocol"] == ALL_PROTOCOLS:
+        return True
+    return rule["protocol"] in ("tcp", "6") and rule["from_port"] <= port <= rule["to_port"]
+
+
 def _permission(rule: Json, group_id: str) -> Json:
     peer = group_id if rule["peer"] == SELF else rule["peer"]
     if "/" in peer:

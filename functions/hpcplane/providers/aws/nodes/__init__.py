@@ -8,6 +8,7 @@ In `choose`, where each may raise RefusedError and each result is JSON to store
                                                reservation; see `hardware` for what it gives
     choose_image(aws, node, architecture, default_parameter=)
                                                the node's image, else that of an SSM parameter
+    rank_zones(offers)                         the zones that a new network should prefer
     allowed_zones(queue, path, network, hardware), choose_zones(queue, path, allowed, offers)
                                                the queue's zones; one with rdma
     check_addresses(queue, path, network, zones, hardware, nodes)
@@ -59,6 +60,7 @@ from hpcplane.providers.aws.nodes.subnets import (
     check_addresses,
     choose_zones,
     queue_subnets,
+    rank_zones,
 )
 from hpcplane.providers.aws.nodes.template import template_properties
 
@@ -87,6 +89,7 @@ __all__ = [
     "look_up_instance_types",
     "network_environment",
     "queue_subnets",
+    "rank_zones",
     "template_properties",
     "user_data",
 ]

@@ -90,7 +90,7 @@ def render(
         (f"/etc/systemd/system/{agent}.service.d/hpcplane.conf", "0644", gate),
         (TABLE, "0600", "".join("\t".join(row) + "\n" for row in rows)),
         *(
-            (f"{PROGRAMS}/hpcplane-{n}", "0755", _program(n))
+            (f"{PROGRAMS}/hpcplane-{n}", "0755", program_text(n))
             for n in _OWN
             if f"hpcplane-{n}" in used
         ),
@@ -105,7 +105,7 @@ def render(
         "runcmd": [["systemctl", "daemon-reload"], _BOOT],
     }
     if any(early):  # These commands come before any file is written.
-        config["bootcmd"] = [["bash", "-c", _program("early"), "hpcplane-early", "/", *early]]
+        config["bootcmd"] = [["bash", "-c", program_text("early"), "hpcplane-early", "/", *early]]
     return (
         f'MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary="{_BOUNDARY}"\n\n'
         f'--{_BOUNDARY}\nContent-Type: text/cloud-config; charset="us-ascii"\n\n'
@@ -164,9 +164,9 @@ def _script_steps(title: str, scripts: Sequence[Script]) -> Iterator[Command]:
 
 
 @cache
-def _program(name: str) -> str:
+def program_text(name: str, package: str = __package__) -> str:
     """Without its comments and indentation: user data is small."""
-    text = package_files(__package__).joinpath(f"programs/{name}.sh").read_text(encoding="ascii")
+    text = package_files(package).joinpath(f"programs/{name}.sh").read_text(encoding="ascii")
     return re.sub(r"(?m)^ *# .*\n|^ +", "", text)
 
 

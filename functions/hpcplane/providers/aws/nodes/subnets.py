@@ -36,6 +36,17 @@ def allowed_zones(queue: Queue, path: str, network: Json, hardware: Json) -> lis
     return zones
 
 
+def rank_zones(offers: Collection[Collection[str]]) -> list[str]:
+    """`offers` has the zones of each wanted type. Best first: each zone offers as much as it can
+    of what those before it lack."""
+    ranked: list[str] = []
+    while left := sorted({zone for zones in offers for zone in zones}.difference(ranked)):
+        lacking = [zones for zones in offers if {*zones}.isdisjoint(ranked)]
+        scores = [[sum(zone in zones for zones in of) for of in (lacking, offers)] for zone in left]
+        ranked.append(left[scores.index(max(scores))])
+    return ranked
+
+
 def choose_zones(
     queue: Queue,
     path: str,

@@ -1,9 +1,6 @@
 """What a Slurm node does at boot besides what every node does: the image's folders, and users."""
 
-import re
 from collections.abc import Iterator, Mapping
-from functools import cache
-from importlib.resources import files as package_files
 from typing import Any
 
 from hpcplane.engine.blueprint import Computed
@@ -12,7 +9,7 @@ from hpcplane.model.backends.aws_pcs import IMAGE_SOFTWARE
 from hpcplane.model.backends.aws_pcs_people import HOMES
 from hpcplane.providers.aws import nodes
 from hpcplane.providers.aws.nodes import Command, File, Node
-from hpcplane.providers.aws.nodes.boot import PROGRAMS
+from hpcplane.providers.aws.nodes.boot import PROGRAMS, program_text
 from hpcplane.providers.aws.pcs import people
 
 _USERS = "/etc/hpcplane/users.tsv"
@@ -66,9 +63,6 @@ def _directory(design: Design) -> Iterator[Command | File]:
     yield Command("Joining the directory", words)
 
 
-@cache
 def _program(name: str) -> File:
-    source = package_files(__package__).joinpath(f"programs/{name.removeprefix('hpcplane-')}.sh")
-    # Without its comments and indentation: user data is small.
-    text = re.sub(r"(?m)^ *# .*\n|^ +", "", source.read_text(encoding="ascii"))
+    text = program_text(name.removeprefix("hpcplane-"), __package__)
     return File(f"{PROGRAMS}/{name}", text, "0755")

@@ -23,10 +23,9 @@ from hpcplane.model.errors import Error, Reason, RefusedError, invalid
 from hpcplane.model.nodes import Login
 from hpcplane.model.spec import Spec
 from hpcplane.providers.aws import keys, nodes
-from hpcplane.providers.aws.batch.sizing import rank_zones
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.network import choose_endpoints, choose_network
-from hpcplane.providers.aws.network.security_group import ALL_PROTOCOLS, SecurityGroup, rules_of
+from hpcplane.providers.aws.network.security_group import SecurityGroup, admits_tcp, rules_of
 from hpcplane.providers.aws.pcs.blueprint import blueprint, services
 from hpcplane.providers.aws.pcs.machines import Machines, types_to_look_up
 from hpcplane.providers.aws.pcs.people import choose_uids
@@ -105,7 +104,7 @@ def choose(aws: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:
 
 def _preferred_zones(spec: Spec, known: dict[str, nodes.InstanceType]) -> list[str]:
     named = [zone for queue in spec.queues.values() for zone in queue.zones]
-    ranked = rank_zones([{name: [type_] for name, type_ in known.items()}])
+    ranked = nodes.rank_zones([type_.zones for type_ in known.values()])
     return list(dict.fromkeys([*named, *ranked]))
 
 
@@ -135,19 +134,13 @@ def _check_security_groups(aws: Aws, spec: Spec) -> Iterator[Error]:
     groups = SecurityGroup().describe_ids(aws, ids).values()
     rules = [rule for group in groups for rule in rules_of(group, "ingress")]
     for port in _SLURM_PORTS:
-        if not any(_admits(rule, port) for rule in rules):
+        if not any(admits_tcp(rule, port) for rule in rules):
             yield invalid(
                 "spec.network.existing.security_group_ids",
                 f"No rule of these groups lets Slurm in on TCP port {port}. Let one of them admit "
                 "all traffic from itself, or remove this field to get a group that does.",
             )
             return
-
-
-def _admits(rule: Json, port: int) -> bool:
-    if rule["protocol"] == "tcp":
-        return bool(rule["from_port"] <= port <= rule["to_port"])
-    return bool(rule["protocol"] == ALL_PROTOCOLS)
 
 
 def _accounting(spec: Spec, earlier: Json) -> bool:

@@ -18,6 +18,7 @@ from hpcplane.model.nodes import Login
 from hpcplane.model.spec import Queue, Spec
 from hpcplane.providers.aws import nodes
 from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.network.reach import public_subnets
 from hpcplane.providers.aws.nodes import InstanceType, Node, subnets
 from hpcplane.providers.aws.pcs.blueprint import compute_node, in_public_subnet
 from hpcplane.providers.aws.storage import lustre_zones
@@ -94,6 +95,7 @@ class Machines:
             chosen["offers"] = sorted(type_.zones)
         fitting = _offered(chosen["instance_type"], chosen["offers"], zones, path)
         zone = chosen["zone"] if chosen.get("zone") in fitting else fitting[0]
+        self._check_public_address(login, zone)
         return chosen | {"zone": zone, "image": self._image(node, chosen)}
 
     def queue(self, name: str) -> Json:
@@ -181,6 +183,18 @@ class Machines:
             default_parameter=_IMAGE_PARAMETER.format(architecture),
             before=None if self.renew_images else chosen.get("image"),
         )
+
+    def _check_public_address(self, login: Login, zone: str) -> None:
+        existing, was = self.spec.network.existing, self.before and self.before.spec.login
+        if not (existing and login.public_address) or (was and was.public_address):
+            return
+        subnet = self.network["subnet_ids"][zone][0]
+        if subnet not in public_subnets(self.aws, existing):
+            message = (
+                f"Login nodes stand in {subnet}, which has no route to an internet gateway, so "
+                "nobody could reach the address. Remove this, or list a public subnet first."
+            )
+            raise RefusedError(invalid("spec.login.public_address", message))
 
     def _gateway_zone(self) -> str:
         zone: str = self.network["gateway"]["zone"]

@@ -3,13 +3,12 @@
 from collections.abc import Iterable
 
 from hpcplane.engine.blueprint import Blueprint
-from hpcplane.engine.kind import Kind, Owner
+from hpcplane.engine.kind import Owner
 from hpcplane.engine.provider import Design, Discovery, MachineGroup
 from hpcplane.model.base import Json
 from hpcplane.model.requests import ImportSource
 from hpcplane.model.search import Found, Search
 from hpcplane.model.spec import Spec
-from hpcplane.providers.aws import network, nodes, storage
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.pcs import slurm
 from hpcplane.providers.aws.pcs.blueprint import blueprint
@@ -22,25 +21,10 @@ from hpcplane.providers.aws.pcs.node_group import LoginGroup, NodeGroup
 from hpcplane.providers.aws.pcs.queue import Queue
 from hpcplane.providers.aws.provider import AwsProvider
 
-_KINDS: list[Kind[Aws]] = [
-    *network.KINDS,
-    *storage.KINDS,
-    *nodes.KINDS,
-    Cluster(),
-    LoginGroup(),
-    NodeGroup(),
-    Queue(),
-    slurm.Accounts(),
-]
-
 
 class PcsProvider(AwsProvider):
     meter = PcsMeter()
-    fixed_fields = ("network.cidr", "network.existing")
     jobs = slurm.RUNNER
-
-    def __init__(self) -> None:
-        self.kinds = {kind.name: kind for kind in _KINDS}
 
     def choose(self, cloud: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:
         return choose(cloud, owner, spec, before)
@@ -59,4 +43,4 @@ class PcsProvider(AwsProvider):
         return find_clusters(cloud) if search.what == "clusters" else ()
 
 
-PROVIDER = PcsProvider()
+PROVIDER = PcsProvider(Cluster(), LoginGroup(), NodeGroup(), Queue(), slurm.Accounts())

@@ -14,12 +14,7 @@ from hpcplane.providers.aws import ec2, tags
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.network.choices import not_found
 from hpcplane.providers.aws.network.parts import NODE_GROUP
-from hpcplane.providers.aws.network.security_group import (
-    ALL_PROTOCOLS,
-    SELF,
-    SecurityGroup,
-    rules_of,
-)
+from hpcplane.providers.aws.network.security_group import SELF, SecurityGroup, admits_tcp, rules_of
 from hpcplane.providers.aws.storage import efs
 
 
@@ -155,7 +150,7 @@ class Survey:
             group_id if rule["peer"] == SELF else rule["peer"]
             for group_id, group in SecurityGroup().describe_ids(self.aws, groups).items()
             for rule in rules_of(group, "ingress")
-            if _covers(rule, port)
+            if admits_tcp(rule, port)
         }
         existing = self.spec.network.existing
         node_groups = {id_ for id_, (at, _) in self._our_groups.items() if at == NODE_GROUP.address}
@@ -171,9 +166,3 @@ class Survey:
         """The address and VPC of each of this cluster's security groups, by id."""
         groups = SecurityGroup().describe(self.aws, {f"tag:{tags.UID}": [self.owner.uid]})
         return {g["GroupId"]: (ec2.tags_of(g).get(tags.ADDRESS, ""), g["VpcId"]) for g in groups}
-
-
-def _covers(rule: Json, port: int) -> bool:
-    if rule["protocol"] == ALL_PROTOCOLS:
-        return True
-    return rule["protocol"] in ("tcp", "6") and rule["from_port"] <= port <= rule["to_port"]

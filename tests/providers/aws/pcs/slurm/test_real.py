@@ -138,7 +138,7 @@ def test_a_waiting_job_says_why(real_lab):
 def test_login_nodes_that_share_no_lock_still_run_a_job_once(real_lab):
     lab = real_lab
     job = lab.submission(command="echo ran >>/data/once", queue="gpu", user="user1")
-    request = sbatch.submit_request(job.design.spec, job.job, f"job-{job.token}", "gpu")
+    request = sbatch.submit_request(job.design, job.job, f"job-{job.token}", "gpu")
     script = programs.shell_parameters(request | {"asked_elsewhere": True}, changes=True)
 
     def submit_from(node):

@@ -1,13 +1,14 @@
 """What is refused before Slurm is asked, and how its answers are put into words."""
 
 import random
+import subprocess
 
 import pytest
 
 from hpcplane.model.backends.aws_pcs_jobs import check_job
 from hpcplane.model.jobs import Job
 from hpcplane.model.spec import Spec
-from hpcplane.providers.aws.pcs.slurm import RUNNER, programs, reports
+from hpcplane.providers.aws.pcs.slurm import RUNNER, programs, reports, sbatch
 
 
 @pytest.mark.parametrize(
@@ -42,6 +43,14 @@ def test_a_queue_that_lists_no_shares_takes_only_those_of_the_others():
     spec = Spec(queues={"open": {"fair_share": {}}, "cpu": {"fair_share": {"shares": {"a": 1}}}})
     assert list(check_job(spec, Job(queue="open", share="a"))) == []
     assert [error.path for error in check_job(spec, Job(queue="open", share="b"))] == ["share"]
+
+
+def test_a_job_is_told_what_it_was_given_as_on_batch(simulated_lab):
+    shown = " ".join(f"$HPCPLANE_{name}" for name in ("JOB_ID", "ARRAY_INDEX", "QUEUE", "TASKS"))
+    about = simulated_lab.submission(command=f"echo {shown}", queue="cpu", tasks=2, array="5")
+    script = sbatch.submit_request(about.design, about.job, "job-0", "cpu")["script"]
+    slurm = {"SLURM_ARRAY_JOB_ID": "7", "SLURM_JOB_ID": "8", "SLURM_ARRAY_TASK_ID": "5"}
+    assert subprocess.check_output(["/bin/bash", "-c", script], env=slurm) == b"7 5 cpu 2\n"
 
 
 def test_the_read_only_document_holds_nothing_that_changes_slurm():

@@ -10,6 +10,7 @@ from hpcplane.model.errors import Error, invalid
 from hpcplane.model.jobs import Job
 from hpcplane.model.sizes import parse_mib
 from hpcplane.model.times import parse_duration
+from hpcplane.model.workloads import facts_of
 from hpcplane.providers.aws.batch.jobs import sizing
 from hpcplane.providers.aws.batch.jobs.script import container_command
 from hpcplane.providers.aws.nodes.proxy import CA_FOLDER, network_environment
@@ -96,15 +97,4 @@ def _host_paths(design: Design, job: Job, aws_cli: str | None) -> Iterator[tuple
 
 
 def _environment(design: Design, job: Job) -> dict[str, str]:
-    facts = {
-        "HPCPLANE_CLUSTER": design.owner.cluster,
-        "HPCPLANE_QUEUE": job.queue,
-        "HPCPLANE_NODES": job.nodes,
-        "HPCPLANE_TASKS": job.tasks,
-        "HPCPLANE_THREADS": job.threads,
-        "HPCPLANE_GPUS": job.gpus,
-        # A container sees every CPU of its node, and libraries would start a thread on each.
-        "OMP_NUM_THREADS": job.threads,
-    }
-    ours = {name: str(value) for name, value in facts.items()} | network_environment(design)
-    return ours | job.environment
+    return facts_of(design.owner.cluster, job) | network_environment(design) | job.environment

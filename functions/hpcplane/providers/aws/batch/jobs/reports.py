@@ -4,7 +4,7 @@ from collections import Counter
 
 from hpcplane.engine.jobs import JobPhase, JobReport
 from hpcplane.model.base import Json
-from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.cloud import NEXT_TOKEN, Aws
 
 _PHASES: dict[str, JobPhase] = {"RUNNING": "RUNNING", "SUCCEEDED": "SUCCEEDED", "FAILED": "FAILED"}
 _WAITS = {
@@ -74,9 +74,9 @@ def _why_runnable(aws: Aws, described: Json) -> str:
     names = [order["computeEnvironment"] for order in orders]
     if not names:
         return "Its queue has no compute environment. Send repair_cluster."
-    paging = ("nextToken", "nextToken")
     listed = "describe_compute_environments", "computeEnvironments"
-    return _why_no_node(list(aws.pages("batch", *listed, token=paging, computeEnvironments=names)))
+    found = aws.pages("batch", *listed, token=NEXT_TOKEN, computeEnvironments=names)
+    return _why_no_node(list(found))
 
 
 def _why_no_node(environments: list[Json]) -> str:

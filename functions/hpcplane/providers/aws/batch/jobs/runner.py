@@ -15,9 +15,8 @@ from hpcplane.model.shares import UNNAMED
 from hpcplane.providers.aws import tags
 from hpcplane.providers.aws.batch.jobs import reports, sizing
 from hpcplane.providers.aws.batch.jobs.definition import check_size, definition
-from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.cloud import NEXT_TOKEN, Aws
 
-_PAGING = ("nextToken", "nextToken")
 _LOG_GROUP = "/aws/batch/job"
 _LOG_LINES = 1000
 # CloudWatch may answer with empty pages before it gets to a stream's last lines.
@@ -76,7 +75,7 @@ class BatchRunner(JobRunner[Aws]):
             "batch",
             "list_jobs",
             "jobSummaryList",
-            token=_PAGING,
+            token=NEXT_TOKEN,
             jobQueue=submission.notes["queue"],
             filters=[{"name": "JOB_NAME", "values": [_name(submission)]}],
         )
@@ -151,7 +150,7 @@ def _definitions(cloud: Aws, submission: Submission) -> list[str]:
         "batch",
         "describe_job_definitions",
         "jobDefinitions",
-        token=_PAGING,
+        token=NEXT_TOKEN,
         jobDefinitionName=_name(submission),
         status="ACTIVE",
     )

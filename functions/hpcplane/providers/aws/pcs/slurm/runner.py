@@ -37,16 +37,20 @@ class SlurmRunner(JobRunner[Aws]):
         yield from errors
         if job.queue in design.choices["queues"]:
             yield from _check_fit(job, design.choices["queues"][job.queue])
-        request = {} if errors else sbatch.submit_request(design.spec, job, "job-0", "queue")
+        request = {} if errors else sbatch.submit_request(design, job, "job-0", "queue")
         if len(pack(request)) > programs.LONGEST_REQUEST:
             yield invalid(
                 "environment",
                 "The command and environment are too large for SSM. Move some into a file.",
             )
 
+    def probe(self, design: Design, queue: str) -> Json:
+        # Without a limit, a mount that hangs would hold the node and the queue for ever.
+        return {"wall_time": "10m"}
+
     def submit(self, cloud: Aws, submission: Submission) -> str:
         request = sbatch.submit_request(
-            submission.design.spec, submission.job, _name(submission), _partition(submission)
+            submission.design, submission.job, _name(submission), _partition(submission)
         )
         if (id_ := _ask(cloud, submission, request)["id"]) is None:
             raise DeniedError(

@@ -3,11 +3,13 @@
 import re
 from urllib.parse import urlsplit
 
+from hpcplane.engine.provider import Design
 from hpcplane.model.base import Json
 from hpcplane.model.jobs import Job
 from hpcplane.model.sizes import parse_mib
 from hpcplane.model.spec import Spec
 from hpcplane.model.times import parse_duration
+from hpcplane.model.workloads import facts_of
 
 # Under the user's home.
 FOLDER = "hpcplane-jobs"
@@ -18,8 +20,8 @@ _UNPACK = {
 }
 
 
-def submit_request(spec: Spec, job: Job, name: str, partition: str) -> Json:
-    label = name.rpartition("-")[0]
+def submit_request(design: Design, job: Job, name: str, partition: str) -> Json:
+    spec, label = design.spec, name.rpartition("-")[0]
     default_output = f"{FOLDER}/{label}-%j{'_%a' if job.array else ''}.out"
     return {
         "verb": "submit",
@@ -32,7 +34,7 @@ def submit_request(spec: Spec, job: Job, name: str, partition: str) -> Json:
         "directory": job.working_directory,
         "output": _file_pattern(job.stdout or default_output, job),
         "error": job.stderr and _file_pattern(job.stderr, job),
-        "script": _script(job, name),
+        "script": _script(job, name, facts_of(design.owner.cluster, job)),
     }
 
 
@@ -74,7 +76,7 @@ def _file_pattern(path: str, job: Job) -> str:
     return re.sub(r"%[%ja]?", lambda found: meaning.get(found[0], "%%"), path)
 
 
-def _script(job: Job, name: str) -> str:
+def _script(job: Job, name: str, facts: dict[str, str]) -> str:
     # A login shell, so that `module` and the like work as they do over SSH.
     lines = ["#!/bin/bash -l"]
     if job.working_directory or job.package:
@@ -85,8 +87,9 @@ def _script(job: Job, name: str) -> str:
         lines.append(_fetch(job.package, name))
     if job.array:
         lines.append("export HPCPLANE_ARRAY_INDEX=$SLURM_ARRAY_TASK_ID")
-    threads = dict.fromkeys(("OMP_NUM_THREADS", "SRUN_CPUS_PER_TASK"), str(job.threads))
-    lines += [f"export {k}={_quoted(v)} || exit" for k, v in (threads | job.environment).items()]
+    lines.append("export HPCPLANE_JOB_ID=${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}")
+    variables = facts | {"SRUN_CPUS_PER_TASK": str(job.threads)} | job.environment
+    lines += [f"export {k}={_quoted(v)} || exit" for k, v in variables.items()]
     command = (
         job.command if isinstance(job.command, list) else ["/bin/bash", "-c", "--", job.command]
     )

@@ -51,6 +51,20 @@ def test_a_drain_does_not_wait_for_a_trial(removal):
     assert (bench.cluster("demo") is None, bench.leftovers()) == (not removal, [])
 
 
+def test_a_queue_that_is_being_replaced_is_tried_once_its_successor_is_there():
+    bench = Bench().create(verify=True)
+    bench.cloud.end_job(bench.submitted()[0]["jobId"])
+    job_id = bench.start_job()
+    bench.succeed(
+        "update_queue", "demo", name="cpu", queue={"fair_share": {}}, running_jobs="drain"
+    )
+    bench.pass_time(600)
+    assert verdicts(bench) == {"cpu": "SUCCEEDED"}
+    bench.cloud.end_job(job_id)
+    bench.pass_time(600)
+    assert (verdicts(bench), len(bench.submitted())) == ({"cpu": "RUNNING"}, 3)
+
+
 def test_on_slurm_a_trial_has_a_time_limit_and_a_share_that_slurm_knows():
     queues = {"any": {"fair_share": {}}, "cpu": {"fair_share": {"shares": {"lab": 1}}}}
     site = Site(time_scale=0)

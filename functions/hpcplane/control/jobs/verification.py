@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from hpcplane.control.clusters import design_of
 from hpcplane.control.intake import admit
 from hpcplane.control.jobs.fit import runner_of
+from hpcplane.control.jobs.readiness import is_being_replaced
 from hpcplane.control.owners import OURSELVES
 from hpcplane.control.services import Services
 from hpcplane.engine.blueprint import entry_of
@@ -93,7 +94,7 @@ def _plan_trials(
         digest = digest_of([parts, list(_probe_lines(spec, queue))])
         failed = earlier and earlier.state in (JobState.FAILED, JobState.CANCELLED)
         stale = earlier is None or earlier.digest != digest or (failed and retry_failed)
-        if stale and entry not in unfinished:
+        if stale and entry not in unfinished and not is_being_replaced(services, cluster, queue):
             unique = hashlib.sha256(f"{digest}{made.revision}".encode()).hexdigest()[:8]
             key = f"{_KEY_PREFIX}{cluster.uid}/{queue}/{unique}"
             trials[queue] = QueueTrial(job=key, digest=digest)

@@ -22,6 +22,7 @@ def test_each_scheduler_is_offered(scheduler):
     ("path", "fields"),
     {
         "labels.a": {"labels": {"a": "https://example.com"}},
+        "labels.empty": {"labels": {"empty": ""}},
         "network.cidr": {"network": {"cidr": "100.64.0.0/16"}},
         "network.zones.0": {"network": {"zones": ["cn-beijing-k"]}},
         "network.internet": {"network": {"internet": "public"}},

@@ -97,3 +97,10 @@ def test_absent_lists_are_not_sent_as_empty_and_the_region_is_known():
 @pytest.mark.parametrize("quoted", ['a"b-ü', r"a\"b-\u00fc\n", "a%5C%22b-%5Cu00fc%5Cn"])
 def test_a_password_is_redacted_however_the_service_quotes_it(quoted):
     assert sdk.redact(f"{quoted} is not valid", ['a"b-ü\n']) == "*** is not valid"
+
+
+@pytest.mark.parametrize("scheduler", ["slurm", "lingjun"])
+def test_a_name_that_no_tag_can_hold_is_refused_before_any_call(plane, scheduler):
+    spec = {"provider": "alibaba", "region": "cn-hangzhou", "scheduler": {"type": scheduler}}
+    refusal = plane.submit({"action": "create_cluster", "cluster": "aliyun-lab", "spec": spec})
+    assert (refusal.error.path, list(plane.cloud.calls)) == ("cluster", [])

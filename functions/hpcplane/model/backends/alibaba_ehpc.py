@@ -60,6 +60,8 @@ def check(spec: Spec) -> Iterator[Error]:
             "spec.network.internet", "E-HPC gives compute nodes no public address. Use nat or none."
         )
     yield from _check_guest(spec) if settings_of(spec).existing_cluster_id else _check_cluster(spec)
+    for key in (key for key, value in spec.labels.items() if not value):
+        yield invalid(f"spec.labels.{key}", "NAS takes no tag without a value. Give it one.")
     yield from _check_storage(spec)
     yield from _check_software(spec)
     if login := spec.login:

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from hpcplane.engine.kind import Observed, Target
+from hpcplane.engine.kind import Observed, Owner, Target
+from hpcplane.model.errors import RefusedError, invalid
 from hpcplane.providers.alibaba.cloud import Alibaba
 from hpcplane.providers.aws.tags import (
     ALLOW,
@@ -26,6 +27,7 @@ __all__ = [
     "DEPLOYMENT",
     "UID",
     "Tags",
+    "check_owner",
     "creation_tags",
     "desired_tags",
     "identity_tags",
@@ -37,6 +39,14 @@ __all__ = [
     "tag_map",
     "tagged",
 ]
+
+
+def check_owner(owner: Owner) -> None:
+    """These names become the values of tags. Raises RefusedError."""
+    for what, name in (("cluster", owner.cluster), ("stack", owner.deployment)):
+        if name.startswith("aliyun"):
+            message = f"Alibaba Cloud keeps tags that start with aliyun. Rename the {what} {name}."
+            raise RefusedError(invalid("cluster", message))
 
 
 def tag_map(tags: Any) -> Tags:

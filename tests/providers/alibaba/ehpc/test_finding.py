@@ -63,6 +63,7 @@ def test_an_imported_cluster_is_only_tagged_and_is_then_ours(console):
     plane.succeed("update_queue", "demo", name="work-1", queue={"max_nodes": 6})
     work = next(item.data for item in held(plane, "ehpc_queue") if item.id.endswith(":Work.1"))
     assert (work["MaxCount"], work["RamRole"], len(work["ComputeNodes"])) == (6, "nodes", 2)
+    plane.succeed("update_queue", "demo", name="autoque1", queue={"max_nodes": 2})
     plane.succeed("delete_cluster", "demo")
     assert held(plane, "ehpc_cluster") == []
     assert len(held(plane, "mount_target")) == len(held(plane, "vpc")) == 1

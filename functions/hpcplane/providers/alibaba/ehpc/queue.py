@@ -140,6 +140,8 @@ def _jobs(cloud: Alibaba, observed: Observed) -> list[str]:
 
 
 def _put(cloud: Alibaba, observed: Observed, changes: Json, **more: object) -> None:
-    queue = {field: observed.raw.get(field) for field in (*_FIELDS.values(), *_KEPT)}
+    # The SDK shows an absent list as an empty one, which is not valid to send back.
+    held = {field: value for field, value in observed.raw.items() if value != []}
+    queue = {field: held.get(field) for field in (*_FIELDS.values(), *_KEPT)}
     queue |= {_FIELDS[name]: value for name, value in changes.items()} | more
     api.call(cloud, "UpdateQueue", ClusterId=observed.properties["cluster"], Queue=queue)

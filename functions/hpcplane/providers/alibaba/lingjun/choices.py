@@ -27,6 +27,7 @@ _FIXED = ("cluster_type", "existing_cluster_id", "hpn_zone", "ip_version", "comp
 
 
 def choose(cloud: Alibaba, owner: Owner, spec: Spec, before: Design | None) -> Json:
+    tags.check_owner(owner)
     if before and (errors := list(_changed_for_good(before, spec))):
         raise RefusedError(*errors)
     account, earlier = Account(cloud, owner), before.choices if before else {}

@@ -9,6 +9,7 @@ from hpcplane.model.base import Json
 from hpcplane.model.requests import ImportSource
 from hpcplane.model.search import Found, Search
 from hpcplane.model.spec import Spec
+from hpcplane.providers.alibaba import tags
 from hpcplane.providers.alibaba.cloud import Alibaba
 from hpcplane.providers.alibaba.lingjun.blueprint import blueprint
 from hpcplane.providers.alibaba.lingjun.choices import choose
@@ -46,6 +47,7 @@ class LingjunProvider(AlibabaProvider):
         return machine_groups(design)
 
     def discover(self, cloud: Alibaba, owner: Owner, source: ImportSource) -> Discovery | None:
+        tags.check_owner(owner)
         return discover(cloud, source.ids)
 
     def search(self, cloud: Alibaba, search: Search) -> Iterable[Found]:

@@ -76,7 +76,8 @@ def checked_tags(given: Iterable[Json], held: dict[str, str] | None = None) -> d
     if len(tags) > _MOST_TAGS:
         raise ApiError("NumberExceed.Tags", f"A resource can have {_MOST_TAGS} tags.")
     for key, value in tags.items():
-        reserved = key.startswith(("aliyun", "acs:")) or value.startswith("acs:")
+        # Some products take a value that starts with aliyun, but VPC does not.
+        reserved = any(text.startswith(("aliyun", "acs:")) for text in (key, value))
         address = any(scheme in key + value for scheme in ("http://", "https://"))
         if not key or reserved or address or max(len(key), len(value)) > 128:
             raise ApiError("InvalidTagKey.Malformed", f"The tag {key} is not valid.")

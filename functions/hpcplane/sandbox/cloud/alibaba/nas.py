@@ -53,6 +53,8 @@ def create_file_system(region: Region, fields: Json) -> Json:
         data |= pick(fields, "FileSystemType", "ProtocolType", "StorageType", "ZoneId")
         data |= pick(fields, "EncryptType", "Description")
         tags = common.checked_tags(fields.get("Tag", ()))
+        if not all(tags.values()):  # [sdk]
+            raise ApiError("InvalidTagValue.Malformed", "A tag's value cannot be empty.")
         file_system = region.add(Resource(FILE_SYSTEM, key, data, tags))
         common.settle(region, file_system, _SECONDS, Status="Running")
         return {"FileSystemId": key}

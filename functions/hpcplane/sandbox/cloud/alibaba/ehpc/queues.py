@@ -96,6 +96,7 @@ def update_queue(region: Region, fields: Json) -> Json:
     """[unconfirmed] Like UpdateCluster, it resets what it is not sent."""
     cluster = base.running(region, fields)
     queue = queue_named(region, cluster, fields["Queue"]["QueueName"])
+    need(fields["Queue"].get("ComputeNodes") != [], "Give 1 to 10 ComputeNodes.")  # [sdk]
     data = _DEFAULTS | fields["Queue"]
     _check(region, cluster, data)
     queue.data = data | pick(queue.data, "InitialCount")  # [tf] It cannot change.

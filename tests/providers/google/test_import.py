@@ -52,6 +52,10 @@ def test_a_single_queue_is_imported_and_the_rest_is_left_alone(plane):
     assert node_sets(the_cluster(plane), "cheap")[0]["maxDynamicNodeCount"] == "6"
     more = {"action": "mount_nas", "cluster": "demo", "name": "more", "storage": {}}
     assert plane.submit(more).error.reason == "NOT_ALLOWED"
+    spec = plane.cluster("demo").spec | {"post_install": [{"url": "https://example.com/a.sh"}]}
+    spec["storage"]["home"]["mounts"].append({"path": "/again", "roles": ["login"]})
+    for_login = plane.submit({"action": "apply_cluster", "cluster": "demo", "spec": spec}).error
+    assert [error.path for error in for_login.all()] == ["spec.storage", "spec.post_install"]
     plane.succeed("delete_cluster", "demo")
     assert slurm(plane)["nodeSets"] == node_sets(before, "main")
     assert the_cluster(plane)["labels"] == before["labels"]

@@ -85,6 +85,15 @@ def test_the_default_home_can_be_taken_over_and_then_goes_with_the_cluster(plane
     assert held(plane) == {}
 
 
+def test_another_file_system_can_take_the_place_of_home(plane):
+    plane.apply("demo", spec(storage=HOME | {"next": {"mounts": [{"path": "/next"}]}}))
+    plane.apply("demo", spec(storage={"next": {"mounts": [{"path": "/home"}]}}), delete_data=True)
+    (key,) = the_cluster(plane)["storageResources"]
+    (nodes,) = slurm(plane)["nodeSets"]
+    assert nodes["storageConfigs"] == [{"id": key, "localMount": "/home"}]
+    assert plane.plan("demo") == []
+
+
 def test_a_spec_of_shared_fields_shares_its_nodes_out_in_the_zone_that_has_them(plane):
     mounts = [{"path": "/home", "remote_path": "/home"}, {"path": "/opt", "remote_path": "/opt"}]
     cpu = {"instance_types": ["n2-standard-8", "c2-standard-8"], "min_nodes": 1, "max_nodes": 5}

@@ -179,8 +179,13 @@ def _check_scripts(spec: Spec) -> Iterator[Error]:
 
 def _check_only_queues_change(spec: Spec, before: Spec) -> Iterator[Error]:
     def cluster_wide(of: Spec) -> Json:
-        storage = {s.existing_id for s in of.storage.values()}
-        return {"storage": storage, "login": of.login, "google": of.google}
+        on_login = {(m.path, m.remote_path, m.read_only) for _, m in of.mounts_of(None, "login")}
+        return {
+            "storage": ({s.existing_id for s in of.storage.values()}, on_login),
+            "post_install": [s for s in of.post_install if "login" in (s.roles or ["login"])],
+            "login": of.login,
+            "google": of.google,
+        }
 
     wanted = cluster_wide(spec)
     for field, value in cluster_wide(before).items():

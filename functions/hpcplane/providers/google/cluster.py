@@ -136,6 +136,7 @@ class Cluster(GoogleKind, JobHolder[Google]):
             if storage["id"] in unwanted:
                 layout.detach(key)
         _configure(layout, target)
+        layout.share_home()
         return send_edits(google, target, layout)
 
     def remove(self, google: Google, target: Target, observed: Observed) -> Started:

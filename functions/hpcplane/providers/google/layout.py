@@ -8,6 +8,7 @@ import json
 from copy import deepcopy
 from typing import Any
 
+from hpcplane.model.backends.google_storage import HOME
 from hpcplane.model.base import Json
 from hpcplane.providers.google import labels
 from hpcplane.providers.google.cloud import last_part
@@ -97,6 +98,15 @@ class Layout:
             nodes["storageConfigs"] = [
                 {"id": keys[mount["storage"]], "localMount": mount["path"]} for mount in mounts
             ]
+
+    def share_home(self) -> None:
+        """No node may be without /home, so those that have lost theirs get the login nodes'."""
+        homes = [mount for mount in self.mounts_of(self.login) if mount["path"] == HOME]
+        for node_set in self.slurm["nodeSets"]:
+            mounts = self.mounts_of(node_set)
+            if homes and all(mount["path"] != HOME for mount in mounts):
+                others = [mount for mount in mounts if mount["storage"] != homes[0]["storage"]]
+                self.set_mounts(node_set, [*homes, *others])
 
     # Partitions
 

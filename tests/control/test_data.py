@@ -38,6 +38,23 @@ def test_storage_that_is_not_retained_goes_only_with_delete_data(plane, scratch)
     assert existing(plane, "file_system") == []
 
 
+def test_storage_that_another_cluster_mounts_is_not_deleted(plane, scratch):
+    nfs = {"IpProtocol": "tcp", "FromPort": 2049, "ToPort": 2049}
+    plane.aws("ec2").authorize_security_group_ingress(
+        GroupId=plane.ids("lab")["storage.scratch.security_group"],
+        IpPermissions=[nfs | {"IpRanges": [{"CidrIp": "10.0.0.0/16"}]}],
+    )
+    guest = {"existing_id": scratch, "mounts": [{"path": "/scratch"}]}
+    plane.apply("guest", {"network": {"from_cluster": "lab"}, "storage": {"theirs": guest}})
+    error = refusal(plane, "unmount_nas", name="scratch", delete_data=True)
+    assert (error.reason, error.path) == ("STORAGE_IN_USE", "spec.storage.scratch")
+    assert "guest" in error.message
+
+    plane.succeed("unmount_nas", "guest", name="theirs")
+    plane.succeed("unmount_nas", "lab", name="scratch", delete_data=True)
+    assert existing(plane, "file_system") == []
+
+
 def test_storage_that_is_not_retained_goes_with_its_cluster(plane, scratch):
     assert plane.succeed("delete_cluster", "lab").result["retained"] == []
     assert existing(plane) == []

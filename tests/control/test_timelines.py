@@ -1,19 +1,11 @@
-import pytest
-
 from hpcplane.model.base import epoch_seconds, timestamp
 from hpcplane.model.errors import Error, Reason
 from hpcplane.model.resources import ResourceRecord
 from hpcplane.model.status import Operation
 from hpcplane.model.timeline import MOST_SPANS, timeline_of
-from tests.support.plane import Plane
 
 SPEC = {"network": {"zones": ["us-east-1a"]}, "queues": {"cpu": {"instance_types": ["c5.large"]}}}
 ENVIRONMENT = "queues.cpu.compute_environment"
-
-
-@pytest.fixture
-def plane():
-    return Plane()
 
 
 def spans(plane, operation):

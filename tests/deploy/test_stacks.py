@@ -130,7 +130,9 @@ def test_a_new_bucket_is_in_the_stacks_region_and_takes_only_tls():
     s3.answer("create_bucket", {"Bucket": "code", **place})
     s3.answer("put_public_access_block")
     s3.answer("put_bucket_policy")
-    Bucket(s3.client, "code", OWNER, "ours").create("aws")
+    bucket = Bucket(s3.client, "code", OWNER, "ours")
+    bucket.create()
+    bucket.secure("aws")
     s3.stubber.assert_no_pending_responses()
 
 

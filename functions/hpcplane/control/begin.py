@@ -69,7 +69,7 @@ def _begin(services: Services, key: str) -> Json:
         request = load_request(services.store.request(key) or {})
         proposal = propose(services, item.operation, request, subject_of(services, request))
         clearance = clear(services, request, proposal)
-        errors = [*clearance.errors, *objections(request, proposal)]
+        errors = [*clearance.errors, *objections(services.store, request, proposal)]
         if errors := errors + quota_shortages(request, proposal):
             raise RefusedError(*errors)
         _prepare_records(services, proposal, head, key)

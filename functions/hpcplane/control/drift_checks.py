@@ -7,8 +7,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from hpcplane.control.clusters import holdings_of
-from hpcplane.control.intake import OURSELVES, admit
+from hpcplane.control.intake import admit
 from hpcplane.control.outbox import publish_pending
+from hpcplane.control.owners import OURSELVES
 from hpcplane.control.services import Services
 from hpcplane.engine.drift import Inspection, inspect
 from hpcplane.model.base import timestamp

@@ -82,7 +82,7 @@ def dry_run(services: Services, operation: Operation, request: requests.Request)
         if address in proposal.scope
         and not (address in assumed.replaced and step.change.action == "replace")
     }
-    errors += [*objections(request, proposal), *shortages]
+    errors += [*objections(services.store, request, proposal), *shortages]
     return Ending.failed(combine(errors), result) if errors else Ending.succeeded(result)
 
 

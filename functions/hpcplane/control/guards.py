@@ -7,6 +7,8 @@ from hpcplane.engine.blueprint import entry_of
 from hpcplane.engine.survey import count_jobs
 from hpcplane.model import requests
 from hpcplane.model.errors import Error, Reason
+from hpcplane.store.items import Alias
+from hpcplane.store.store import Store
 
 # These put right what is there. Whatever they say, they end no job.
 _MENDING = (requests.RepairCluster, requests.CleanUp)
@@ -20,10 +22,14 @@ def may_delete_data(request: requests.Request) -> bool:
     return request.delete_data and not isinstance(request, requests.CleanUp)
 
 
-def objections(request: requests.Request, proposal: Proposal) -> list[Error]:
+def objections(store: Store, request: requests.Request, proposal: Proposal) -> list[Error]:
     if isinstance(request, requests.CleanUp):
         return []
-    return [*_about_data(request, proposal), *_about_jobs(request, proposal)]
+    return [
+        *_about_data(request, proposal),
+        *_about_shared_data(store, proposal),
+        *_about_jobs(request, proposal),
+    ]
 
 
 def _about_data(request: requests.Request, proposal: Proposal) -> Iterator[Error]:
@@ -47,6 +53,22 @@ def _about_data(request: requests.Request, proposal: Proposal) -> Iterator[Error
             path=f"spec.{entry_of(address)}",
             message=f"{address} would {effect}. {remedy}, or send delete_data: true.",
         )
+
+
+def _about_shared_data(store: Store, proposal: Proposal) -> Iterator[Error]:
+    """Giving up one's own data is no leave to take it from clusters that mount it too."""
+    for address, step in proposal.planned.items():
+        held = proposal.holdings.current(address)
+        if not (step.loses_data and held and held.id) or held.retain:
+            continue
+        users = {alias.cluster for alias in store.query(Alias, f"ALIAS#{held.id}")}
+        if others := sorted(users - {proposal.cluster.cluster}):
+            yield Error(
+                reason=Reason.STORAGE_IN_USE,
+                path=f"spec.{entry_of(address)}",
+                message=f"{held.id} would be deleted while {', '.join(others)} mounts it. "
+                "Set retain: true on it here, or unmount it there.",
+            )
 
 
 def _about_jobs(request: requests.Request, proposal: Proposal) -> Iterator[Error]:

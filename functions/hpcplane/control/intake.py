@@ -6,8 +6,7 @@ from typing import Any
 
 from hpcplane.control.lane import resume
 from hpcplane.control.outbox import publish_pending, put_operation
-from hpcplane.control.owners import OURSELVES as OURSELVES
-from hpcplane.control.owners import check_outside_lane, is_ourselves
+from hpcplane.control.owners import OURSELVES, check_outside_lane, is_ourselves
 from hpcplane.control.policy import check_cancellation
 from hpcplane.control.routes import route
 from hpcplane.control.services import Services

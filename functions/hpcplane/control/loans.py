@@ -72,14 +72,14 @@ def _misfit(lender: ClusterItem, spec: Spec) -> str | None:
 
 
 def borrowed_from(lender: ClusterItem) -> BorrowedNetwork:
-    outputs, network = lender.outputs.get("network", lender.outputs), lender.spec.network
+    outputs, network = lender.outputs.get("network", {}), lender.spec.network
     whole = not any(address.startswith("network.") for address in lender.unfinished)
     if not (whole and outputs.get("vpc_id") and outputs.get("subnet_ids")):
         message = f"The network of cluster {lender.cluster} is not ready. Repair that one first."
         raise RefusedError.because(Reason.RESOURCE_FAILED, message, _PATH)
     # Borrowers get groups of their own, and so cannot reach each other, unless the lender's
-    # groups are the way out: a closed network's endpoints admit no others.
-    closed = network.internet == "none"
+    # groups are the way out: on AWS, a closed network's endpoints admit no others.
+    closed = network.internet == "none" and lender.spec.provider == "aws"
     given = network.existing.security_group_ids if network.existing else []
     existing = ExistingNetwork(
         vpc_id=outputs["vpc_id"],

@@ -40,11 +40,14 @@ class Bucket:
             ) from error
         return True
 
-    def create(self, partition: str) -> None:
+    def create(self) -> None:
         region = self.s3.meta.region_name
         # [docs] S3 refuses to be told us-east-1.
         place = {"CreateBucketConfiguration": {"LocationConstraint": region}}
         self.s3.create_bucket(Bucket=self.name, **({} if region == "us-east-1" else place))
+
+    def secure(self, partition: str) -> None:
+        """On every deployment, since the one that made the bucket may have been cut short."""
         self.s3.put_public_access_block(
             **self._ours, PublicAccessBlockConfiguration=dict.fromkeys(_BLOCKS, True)
         )

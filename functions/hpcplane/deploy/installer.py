@@ -161,7 +161,9 @@ class Installer:
         target = {"Runtime": made.manifest.runtime, "Architectures": [made.manifest.architecture]}
         with self.dialogue.busy(f"Uploading to s3://{self._bucket.name}..."):
             if not has_bucket:
-                self._bucket.create(self.names["AWS::Partition"])
+                self._bucket.create()
+            if not self.bucket_name:
+                self._bucket.secure(self.names["AWS::Partition"])
             template = with_functions(self.template, **target)
             return packaged(template, made.content, self._bucket.upload)
 

@@ -6,7 +6,7 @@ from hpcplane.sandbox.cloud import ApiError
 from hpcplane.store.views import list_retained
 from tests.backends.aws_batch import BUCKET, allowed_bucket
 from tests.backends.aws_meddling import items
-from tests.support.plane import ACCOUNT, Plane
+from tests.support.plane import ACCOUNT
 
 A, B = "us-east-1a", "us-east-1b"
 FILE_SYSTEM = "storage.work.file_system"
@@ -21,11 +21,6 @@ def refusal(plane, wanted, cluster="lab"):
     operation = plane.submit({"action": "apply_cluster", "cluster": cluster, "spec": wanted})
     assert operation.state != "SUCCEEDED"
     return operation.error
-
-
-@pytest.fixture
-def plane():
-    return Plane()
 
 
 def test_nodes_mount_it_by_its_mount_name_and_a_server_by_its_own(plane):

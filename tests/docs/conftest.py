@@ -73,7 +73,7 @@ def terminal(capsys, monkeypatch, tmp_path):
         monkeypatch.delenv(name, raising=False)
     for name in ("up", "down", "running", "throwaway"):
         monkeypatch.setattr(local, name, getattr(terminal, name))
-    monkeypatch.setattr("hpcplane.cli.main.build_parser", parser)
+    monkeypatch.setattr("hpcplane.cli.main.build_parser", lambda *_: parser())
     monkeypatch.setattr(Context, "client", terminal.client)
     monkeypatch.setattr("hpcplane.cli.meddling.cloud_clients", terminal.cloud_clients)
     time = SimpleNamespace(sleep=terminal.sleep, monotonic=lambda: terminal.plane.now)

@@ -36,3 +36,20 @@ def test_only_another_tools_file_is_sent_to_convert(terminal, command, file):
     assert f"hpcplane convert {file}" in terminal.enter(f"hpcplane {command} {file}  # exits 2")
     Path(file).write_text("cluster: lab\n")
     assert "convert" not in terminal.enter(f"hpcplane {command} {file}  # exits 2")
+
+
+def test_a_key_that_was_spent_too_early_leads_to_retry(terminal, monkeypatch):
+    terminal.up()
+    early = "hpcplane submit events/add-queue.json  # exits 1"
+    terminal.enter(early)
+    terminal.plane.apply("genomics", {"network": {"internet": "public"}})
+    retry = re.search(r"hpcplane retry \S+", terminal.enter(early))[0]
+
+    def run_a_little(seconds):
+        terminal.plane.now += seconds
+        terminal.plane.run(latest=terminal.plane.now)
+
+    monkeypatch.setattr(terminal, "sleep", run_a_little)
+    monkeypatch.setattr("hpcplane.cli.progress._RESOURCE_SECONDS", 0)
+    progress = re.findall(r"genomics: (\w+)\.", terminal.enter(retry))
+    assert set(progress) == {"queues"}

@@ -4,7 +4,7 @@
 def test_a_slurm_queue_is_deleted_then_found_and_repaired(terminal):
     terminal.up()
     spec = {"region": "eu-west-1", "scheduler": {"type": "slurm"}, "queues": {"cpu": {}}}
-    terminal.plane.apply("lab", spec)
+    terminal.plane.apply("lab", spec | {"network": {"internet": "public"}})
     assert "Queue cpu was deleted" in terminal.enter("hpcplane local meddle lab")
     terminal.sleep(60)
     assert "gone already" in terminal.enter("hpcplane local meddle lab  # exits 1")

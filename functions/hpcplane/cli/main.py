@@ -16,7 +16,7 @@ from hpcplane.cli.output import Output
 
 # The modules of `hpcplane.cli.commands` that --help lists first. Each module has
 # `register(commands)`, and imports pydantic, boto3 and rich only once a command runs.
-_FIRST = ("run", "local", "validate", "plan", "submit", "operations", "clusters", "jobs", "drift")
+_FIRST = ("init", "convert", "validate", "run", "local", "plan", "submit", "operations", "jobs")
 # Commands in a module of their own name, which start without the others.
 _ALONE = ("validate", "submit", "drift")
 
@@ -25,7 +25,7 @@ def build_parser(first_word: str = "") -> Parser:
     parser = Parser(
         prog="hpcplane",
         description="Send a JSON request and get an HPC cluster.",
-        examples=["run events/create-cluster.json", "local up", "submit cluster.yaml"],
+        examples=["init", "run cluster.yaml", "local up", "submit cluster.yaml"],
     )
     add_shared_options(parser)
     commands = Commands(parser)

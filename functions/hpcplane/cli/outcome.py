@@ -16,6 +16,11 @@ _WORTH_RETRYING = frozenset(
     {"QUOTA_EXCEEDED", "ACCESS_DENIED", "CLOUD_ERROR", "RESOURCE_FAILED", "NAME_TAKEN"}
     | {"TIMED_OUT", "INTERRUPTED", "INTERNAL", "CANCELLED"}
 )
+# These depend on what else exists, which may change, while the key stays spent.
+_WORTH_RETRYING_LATER = frozenset(
+    {"NOT_FOUND", "CLUSTER_DELETING", "JOBS_RUNNING", "NETWORK_IN_USE", "LIMIT_EXCEEDED"}
+    | {"DELETION_PROTECTED"}
+)
 
 
 def exit_code(operations: Sequence[Operation]) -> Exit:
@@ -60,5 +65,7 @@ def _steps(operation: Operation) -> Iterator[tuple[str, str]]:
     elif reason in _WORTH_RETRYING:
         yield f"logs {key}", "see what happened"
         yield f"retry {key}", "go on from there"
+    elif reason in _WORTH_RETRYING_LATER and operation.state == "FAILED":
+        yield f"retry {key}", "send it again, once the cause has gone"
     if (operation.result or {}).get("retained"):
         yield "retained", "list the storage that was kept"

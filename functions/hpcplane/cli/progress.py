@@ -54,7 +54,8 @@ class _Progress:
             if one.repeated and self._is_news((one.key, "repeated"), True):
                 self._out.note(
                     f"The key {one.key} was already used by this same request. "
-                    "Nothing new was started; this is its operation."
+                    "Nothing new was started; this is its operation. "
+                    "To ask again, give the request another key."
                 )
         if self._live:
             self._live.update(self._view(going, len(submissions)))
@@ -66,9 +67,12 @@ class _Progress:
             status = _status(one)
             if one.operation and self._is_news((one.key, one.request_hash), status):
                 self._out.note(*status)
+            cluster = one.operation and one.operation.cluster
+            first_look = cluster not in self._read
             for resource in self._resources(one):
-                cluster = one.operation and one.operation.cluster
-                if self._is_news((cluster, resource.address, resource.id), resource.state):
+                news = self._is_news((cluster, resource.address, resource.id), resource.state)
+                # What was ready from the start is not this request's progress.
+                if news and not (first_look and resource.state == ResourceState.READY):
                     name = f"{cluster}: {resource.address} {show.short_id(resource.id)}"
                     self._out.note(f"  {name.rstrip()} ", state(resource.state))
 

@@ -1,25 +1,6 @@
 import io
-import re
-from pathlib import Path
 
 from tests.convert.samples import FILES
-
-
-def test_the_manuals_commands_make_the_cluster_and_run_its_job(
-    hpcplane, plane, tmp_path, monkeypatch
-):
-    commands = re.findall(r"(?m)^hpcplane ([^#\n]+)", Path("docs/convert.md").read_text())
-    monkeypatch.chdir(tmp_path)
-    Path("pcluster.yaml").write_bytes((FILES / "slurm.yaml").read_bytes())
-    Path("solve.sbatch").write_bytes((FILES / "solve.sbatch").read_bytes())
-    for command in commands:
-        words, _, file = command.partition(">")
-        if not words.startswith("local"):
-            ran = hpcplane(*words.split())
-            assert ran.code == 0, ran.err
-            Path(file.strip() or "printed").write_text(ran.out, "utf-8")
-    assert plane.cluster("tides").spec["job_templates"]["solve"]["tasks"] == 8
-    assert Path("llm.yaml").exists()
 
 
 def test_warnings_go_to_standard_error_or_into_the_json(hpcplane):

@@ -102,8 +102,12 @@ def sample_of_cases(points):
     """Every write with one fault picked by a seed, and each cloud write's answer lost as well."""
     pick = random.Random(0).choice
     picked = [(point, pick([f for f in FAULTS if applies(f, point)])) for point in points]
-    lost = [(point, response_lost) for point in points if point[1] not in CONTROL_PLANE]
-    return list(dict.fromkeys(picked + lost))
+    return list(dict.fromkeys(picked + lost_answers(points)))
+
+
+def lost_answers(points):
+    """The fault that tests a kind hardest: its write took effect, and nobody knows."""
+    return [(point, response_lost) for point in points if point[1] not in CONTROL_PLANE]
 
 
 def _submit(life, phase, at_write, keys=1):

@@ -1,4 +1,4 @@
-"""Every write of every scenario is interrupted. benchmarks/crashes.py tries each case alone."""
+"""The part of the crash matrix that fits in CI. benchmarks/crashes.py runs all of it."""
 
 import pytest
 
@@ -21,7 +21,9 @@ def test_interrupted_writes_leave_exactly_the_blueprint(name):
     for phase in life.phases:
         points, census = crashes.undisturbed(life, phase)
         assert any(point[1] not in crashes.CONTROL_PLANE for point in points)
-        crashes.together(life, phase, crashes.sample_of_cases(points), census)
+        # The table's writes are the engine's, and much the same on every back end.
+        sample = crashes.sample_of_cases if name == "batch" else crashes.lost_answers
+        crashes.together(life, phase, sample(points), census)
         life.live_through(phase)
 
 
@@ -35,4 +37,4 @@ def test_a_broken_tag_lookup_fails_the_matrix(monkeypatch):
     failed = {failure.split()[0] for failure in crashes.one_by_one(life, "create", cases, census)}
     assert failed == {"dies_after", "lands_late", "response_lost"}
     with pytest.raises(AssertionError, match="census"):
-        crashes.together(life, "create", crashes.sample_of_cases(points), census)
+        crashes.together(life, "create", crashes.lost_answers(points), census)

@@ -196,3 +196,10 @@ def test_waiting_job_says_why(bench):
     for key in ("c", "array"):
         assert "at its limit of 32 vCPUs" in bench.job(key).reason
     assert bench.job("array").counts == {"PENDING": 3}
+
+
+def test_a_job_for_a_queue_that_someone_disabled_names_the_repair(bench):
+    (queue,) = bench.cluster("demo").outputs["queues"].values()
+    bench.aws("batch").update_job_queue(jobQueue=queue["name"], state="DISABLED")
+    bench.now += 60
+    assert "repair_cluster" in bench.submit(bench.request()).error.message

@@ -15,7 +15,9 @@ ABSENT = "arn:aws:batch:us-east-1:123456789012:absent/absent"
 def test_deleting_what_the_cloud_denies_is_never_accepted():
     cloud = StrictCloud(lambda: 0, time_scale=0, throttling=False)
     aws = Aws(
-        Deployment("test", "123456789012", "us-east-1", "aws", cloud.client), "us-east-1", "123456789012"
+        Deployment("test", "123456789012", "us-east-1", "aws", cloud.client),
+        "us-east-1",
+        "123456789012",
     )
     bare = {"state": "DISABLED", "vpc": None, "role": None, "policies": {}, "attached": []}
     accepted = []

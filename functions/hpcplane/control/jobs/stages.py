@@ -96,7 +96,9 @@ class StageWork:
         except RefusedError as refusal:
             return self._refused(refusal.error)
         except DeniedError as denial:
-            return self._refused(Error(reason=denial.reason, message=str(denial)))
+            hint = " If the queue was changed by hand, send repair_cluster."
+            message = f"{denial}{hint * (denial.reason == Reason.CLOUD_ERROR)}"
+            return self._refused(Error(reason=denial.reason, message=message))
 
     def _send(self) -> None:
         stage, scheduler, services = self.stage, self.scheduler, self._services

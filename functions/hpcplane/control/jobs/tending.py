@@ -25,6 +25,8 @@ from hpcplane.store.views import job_item
 
 logger = logging.getLogger(__name__)
 
+_NOT_HANDED_OVER = "Not with the scheduler yet: "
+
 # Where the scheduler sends no events, this is how late the end of a long job is noticed.
 _SLOWEST_POLL_SECONDS = 300
 # While the runner cannot answer.
@@ -165,7 +167,7 @@ class _Tending:
         self._soon = not isinstance(fault, DeniedError | QueueClosedError)
         text = str(fault).rstrip(".")[: records.REASON_LENGTH]
         if stage.progress.job_id is None:
-            stage.progress.reason = f"Not with the scheduler yet: {text}."
+            stage.progress.reason = f"{_NOT_HANDED_OVER}{text}."
         elif isinstance(fault, DeniedError):
             stage.progress.reason = f"The scheduler cannot be asked about it: {text}."
             for key in self._asking if not stage.cancel_sent else ():
@@ -199,6 +201,7 @@ class _Tending:
         operation = self.store.operation(self.status.idempotency_key)
         if operation and not operation.operation.ended and self.status.reason:
             waiting_for = self.status.reason.removeprefix("Waiting for ").rstrip(".")
+            waiting_for = waiting_for.removeprefix(_NOT_HANDED_OVER)
             turns.note_waiting(services, operation, waiting_for)
         told = bool(item.stages) and records.current_stage(item).cancel_sent and not self._soon
         for key in self._asking if told or self.status.ended else ():

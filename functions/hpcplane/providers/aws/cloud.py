@@ -121,6 +121,8 @@ def _translate(error: ClientError, call: str, retry_on: Collection[str]) -> Clou
     code, text = details.get("Code", ""), details.get("Message", "").rstrip(".")
     status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 400)
     message = f"{call} answered {code}: {text}."
+    if "NotFound" in code and _matches(error, retry_on):
+        return NotYetError(f"{call} does not see a new resource yet: {code}", code=code)
     if code in _THROTTLED or status == 429 or _matches(error, retry_on):
         return NotYetError(message, code=code)
     if status >= 500:

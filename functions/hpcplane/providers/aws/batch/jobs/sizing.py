@@ -42,7 +42,8 @@ def check_fit(design: Design, job: Job) -> Iterator[Error]:
     if job.shared_memory and parse_mib(job.shared_memory) > memory:
         yield invalid("shared_memory", "Shared memory is part of `memory`. Raise that above it.")
     if shapes and job.gpus > (most := max(shape["gpus"] for shape in shapes)):
-        yield invalid("gpus", f"It needs {job.gpus} GPUs on a node; the most is {most}. {advice}")
+        needs = f"It needs {job.gpus} GPU{'s' * (job.gpus > 1)} on a node"
+        yield invalid("gpus", f"{needs}; the most is {most}. {advice}")
     elif shapes and not _with_processors(design, job):
         most = max(shape["vcpus"] for shape in shapes if shape["gpus"] >= job.gpus)
         field = "threads" if job.threads > 1 else "tasks"

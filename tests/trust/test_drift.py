@@ -57,7 +57,6 @@ def found_and_mended(life, address, incarnation, name, meddle):
 def test_each_change_is_found_and_repaired_or_refused(backend):
     kinds = load_provider(backend).kinds
     seen, tried, untried, failures = set(), set(), set(), []
-    answered_for = {kind for kind, _, _ in elsewhere(backend)}
     for scenario in of_backend(backend):
         life = Life(scenario)
         life.live_through("create")
@@ -69,8 +68,7 @@ def test_each_change_is_found_and_repaired_or_refused(backend):
             for name, meddle in sorted(ways.items()):
                 # Each resource is removed; each property is changed on one resource of its kind.
                 case = (address if name == REMOVE else held.kind, name)
-                repeated = name != REMOVE and held.kind in answered_for
-                if isinstance(meddle, str) or case in tried or repeated:
+                if isinstance(meddle, str) or case in tried:
                     continue
                 arguments = (life, address, held, name, meddle)
                 try:
@@ -84,7 +82,7 @@ def test_each_change_is_found_and_repaired_or_refused(backend):
                     untried.add((held.kind, name, "applied"))
     assert not failures, "\n".join(failures)
     assert untried - tried <= elsewhere(backend), "this meddling applied to no resource"
-    assert kinds.keys() - seen <= answered_for, "in no scenario"
+    assert kinds.keys() - seen <= {kind for kind, _, _ in elsewhere(backend)}, "in no scenario"
 
 
 def elsewhere(backend):

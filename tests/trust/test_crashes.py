@@ -38,3 +38,11 @@ def test_a_broken_tag_lookup_fails_the_matrix(monkeypatch):
     assert failed == {"dies_after", "lands_late", "response_lost"}
     with pytest.raises(AssertionError, match="census"):
         crashes.together(life, "create", crashes.lost_answers(points), census)
+
+
+def test_a_twin_step_that_starts_another_groups_task_only_makes_lingjun_wait():
+    life = Life(BY_NAME["lingjun"])
+    points, census = crashes.undisturbed(life, "create")
+    cases = [(point, crashes.runs_twice) for point in points if point[2][0] == "ExtendCluster"]
+    assert cases
+    assert crashes.one_by_one(life, "create", cases, census) == []

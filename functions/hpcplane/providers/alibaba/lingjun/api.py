@@ -96,7 +96,14 @@ def start_task(cloud: Alibaba, target: Target, action: str, **fields: Any) -> No
             "request again under a new key.",
             reason=Reason.RESOURCE_FAILED,
         )
-    started = cloud.call(CONTROLLER, action, **fields)
+    try:
+        started = cloud.call(CONTROLLER, action, **fields)
+    except DeniedError as denial:
+        # Another task may have begun since we looked. The code for that is not documented.
+        state = (cluster(cloud, fields["ClusterId"]) or {}).get("OperatingState")
+        if state in BUSY_STATES:
+            raise NotYetError(f"the cluster is {state}") from denial
+        raise
     target.attributes["task_id"] = started["TaskId"]
 
 

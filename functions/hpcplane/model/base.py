@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime
 from ipaddress import IPv4Network
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar, cast
 
 from pydantic import (
     AfterValidator,
@@ -41,7 +41,7 @@ class Input(BaseModel):
     @classmethod
     def with_defaults(cls) -> Self:
         """For a field's default. Calling the class would build its validator at import."""
-        return cls.model_construct()
+        return cast("Self", cls.model_construct())
 
     @model_validator(mode="before")
     @classmethod

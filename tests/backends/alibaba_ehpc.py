@@ -112,6 +112,16 @@ def cluster_with(**changes):
     return lambda plane, held: Console(plane).update_cluster(held.id, **changes)
 
 
+def add_node_template(plane, held):
+    cluster_id, _, name = held.id.partition(":")
+    console = Console(plane)
+    queue = console.cloud.call("ehpc", "GetQueue", ClusterId=cluster_id, QueueName=name)["Queue"]
+    nodes = queue["ComputeNodes"]
+    console.update_queue(
+        held.id, ComputeNodes=[*nodes, nodes[0] | {"SpotStrategy": "SpotAsPriceGo"}]
+    )
+
+
 def queue_with(**changes):
     return lambda plane, held: Console(plane).update_queue(held.id, **changes)
 
@@ -217,7 +227,7 @@ MEDDLING = {
             "scale_in": queue_with(EnableScaleIn=False),
             "interconnect": with_rdma,
             "vswitches": without_a_vswitch,
-            "nodes": queue_with(ComputeNodes=[]),
+            "nodes": add_node_template,
             "hostname_prefix": queue_with(HostnamePrefix="other"),
             "hostname_suffix": queue_with(HostnameSuffix="other"),
             "max_nodes_per_cycle": queue_with(MaxCountPerCycle=1),

@@ -12,7 +12,8 @@ from hpcplane.control.lane import advance, resume
 from hpcplane.control.outbox import publish_pending
 from hpcplane.control.services import Services
 from hpcplane.model.base import epoch_seconds, timestamp
-from hpcplane.store.items import DUE, Chore, Errand, JobWatch, OperationItem, PendingEvent, Upkeep
+from hpcplane.store.items import DUE, Chore, OperationItem, PendingEvent
+from hpcplane.store.job_items import Errand, JobWatch, Upkeep
 from hpcplane.store.store import decode
 from hpcplane.store.table import ConflictError, Key, Row
 

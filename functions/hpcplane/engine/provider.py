@@ -24,8 +24,9 @@ class Deployment:
     account: str
     region: str
     partition: str
-    # `aws_client(service, region, account)` gives a boto3 client that never retries.
-    aws_client: Callable[[str, str, str], Any]
+    # `home_client(service, region, account)`: a client, which never retries, of the cloud that
+    # we run in.
+    home_client: Callable[[str, str, str], Any]
     # The function's environment, for a provider's own template parameters.
     settings: Mapping[str, str] = field(default_factory=dict)
 

@@ -129,7 +129,7 @@ def _deployment() -> Deployment:
         account=given.account_id,
         region=given.aws_region,
         partition=given.partition,
-        aws_client=_cloud_client,
+        home_client=_cloud_client,
         settings=os.environ,
     )
 
@@ -142,7 +142,7 @@ def _services(context: LambdaContext) -> Services:
         executions=StepFunctions(_OnFirstUse("stepfunctions"), given.machine_arn_prefix),
         bus=EventBridge(_OnFirstUse("events"), given.event_bus_name),
         rules=EventRules(
-            replace(deployment, aws_client=lambda service, *_: control_client(service)),
+            replace(deployment, home_client=lambda service, *_: control_client(service)),
             context.invoked_function_arn,
         ),
         clock=time.time,

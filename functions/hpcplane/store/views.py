@@ -15,19 +15,16 @@ from hpcplane.model.status import (
 from hpcplane.store.items import (
     EVENTS,
     FLEET,
-    AutomationItem,
     ClusterItem,
     DriftItem,
-    JobAlias,
-    JobItem,
     Place,
     PublishedEvent,
     RejectionItem,
     RetainedItem,
-    Upkeep,
     cluster_partition,
     operation_partition,
 )
+from hpcplane.store.job_items import AutomationItem, JobAlias, JobItem, Upkeep
 from hpcplane.store.store import Store, decode
 
 _SETTLED = (ClusterState.READY, ClusterState.FAILED)

@@ -8,7 +8,8 @@ from hpcplane.control.turns import READ_TIMEOUT_SECONDS, gave_up
 from hpcplane.model.base import epoch_seconds
 from hpcplane.model.errors import Error, Reason
 from hpcplane.model.status import JobState, JobStatus
-from hpcplane.store.items import JobItem, JobWatch, OperationItem
+from hpcplane.store.items import OperationItem
+from hpcplane.store.job_items import JobItem, JobWatch
 from hpcplane.store.store import retry_conflicts
 from hpcplane.store.views import job_item
 

@@ -8,7 +8,8 @@ from hpcplane.control.routes import JOB, execution_name
 from hpcplane.control.services import Services
 from hpcplane.engine.work import CALL_LINGER_SECONDS
 from hpcplane.model.base import Json
-from hpcplane.store.items import ClusterItem, Errand, JobWatch, Upkeep, cluster_partition
+from hpcplane.store.items import ClusterItem, cluster_partition
+from hpcplane.store.job_items import Errand, JobWatch, Upkeep
 from hpcplane.store.store import Transaction
 from hpcplane.store.table import ConflictError
 

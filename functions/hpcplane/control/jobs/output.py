@@ -11,7 +11,7 @@ from hpcplane.model.errors import Reason, RefusedError, invalid
 from hpcplane.model.jobs import Job
 from hpcplane.model.parsing import validate
 from hpcplane.model.queries import JobLogs, JobLogsQuery
-from hpcplane.store.items import JobItem, JobStage
+from hpcplane.store.job_items import JobItem, JobStage
 from hpcplane.store.views import job_item
 
 # Lambda answers with 6 MB at most, and JSON may spell a character in twelve bytes.

@@ -10,7 +10,8 @@ from hpcplane.model.edits import entry_named
 from hpcplane.model.errors import Reason, RefusedError
 from hpcplane.model.parsing import load_request
 from hpcplane.model.spec import Spec
-from hpcplane.store.items import ClusterItem, JobItem, OperationItem, Place
+from hpcplane.store.items import ClusterItem, OperationItem, Place
+from hpcplane.store.job_items import JobItem
 
 
 def operation_ahead(

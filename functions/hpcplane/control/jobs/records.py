@@ -6,7 +6,7 @@ from hpcplane.model.base import timestamp
 from hpcplane.model.errors import Error, Reason
 from hpcplane.model.events import JOB_STATE_CHANGE
 from hpcplane.model.status import JobProgress, JobState, JobStatus, OperationState
-from hpcplane.store.items import JobItem, JobStage
+from hpcplane.store.job_items import JobItem, JobStage
 from hpcplane.store.store import Transaction
 
 REASON_LENGTH = 1000

@@ -18,7 +18,8 @@ from hpcplane.model.events import SOURCE
 from hpcplane.model.jobs import Trigger
 from hpcplane.model.requests import digest_of
 from hpcplane.model.trigger_rules import aws_sources, pattern_text
-from hpcplane.store.items import AutomationItem, ClusterItem, TriggerRule
+from hpcplane.store.items import ClusterItem
+from hpcplane.store.job_items import AutomationItem, TriggerRule
 from hpcplane.store.store import retry_conflicts
 
 logger = logging.getLogger(__name__)

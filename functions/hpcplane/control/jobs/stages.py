@@ -16,7 +16,8 @@ from hpcplane.engine.jobs import JobRunner, Submission
 from hpcplane.model.errors import Error, Reason, RefusedError
 from hpcplane.model.status import JobState
 from hpcplane.providers import load_provider
-from hpcplane.store.items import ClusterItem, JobItem, JobStage, Tombstone
+from hpcplane.store.items import ClusterItem, Tombstone
+from hpcplane.store.job_items import JobItem, JobStage
 
 
 class QueueClosedError(NotYetError):

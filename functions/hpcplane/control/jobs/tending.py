@@ -18,7 +18,7 @@ from hpcplane.model.errors import Error, RefusedError
 from hpcplane.model.parsing import validate
 from hpcplane.model.requests import SubmitJob
 from hpcplane.model.status import JobProgress, JobState, OperationState
-from hpcplane.store.items import ENDED_JOB_SECONDS, JobAlias, JobItem, JobStage, JobWatch
+from hpcplane.store.job_items import ENDED_JOB_SECONDS, JobAlias, JobItem, JobStage, JobWatch
 from hpcplane.store.store import retry_conflicts
 from hpcplane.store.table import ConflictError
 from hpcplane.store.views import job_item

@@ -10,7 +10,8 @@ from hpcplane.control.services import Services
 from hpcplane.engine.faults import CloudError
 from hpcplane.model.base import Json
 from hpcplane.model.status import ClusterState
-from hpcplane.store.items import AutomationItem, JobWatch, Tombstone, Upkeep, cluster_partition
+from hpcplane.store.items import Tombstone, cluster_partition
+from hpcplane.store.job_items import AutomationItem, JobWatch, Upkeep
 from hpcplane.store.store import retry_conflicts
 
 logger = logging.getLogger(__name__)

@@ -16,7 +16,8 @@ from hpcplane.model.parsing import load_request
 from hpcplane.model.requests import digest_of
 from hpcplane.model.spec import Spec
 from hpcplane.model.status import JobState, JobStatus
-from hpcplane.store.items import AutomationItem, ClusterItem, QueueTrial
+from hpcplane.store.items import ClusterItem
+from hpcplane.store.job_items import AutomationItem, QueueTrial
 from hpcplane.store.store import Transaction, retry_conflicts
 
 _KEY_PREFIX = "hpcplane/verify/"

@@ -58,7 +58,7 @@ class Aws:
         error gives `{}`; one to retry on raises NotYetError.
         """
         self._require_allowed_account()
-        client = self.deployment.aws_client(service, self.region, self.account)
+        client = self.deployment.home_client(service, self.region, self.account)
         try:
             response: Json = getattr(client, operation)(**parameters)
         except ClientError as error:

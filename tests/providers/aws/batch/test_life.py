@@ -33,7 +33,7 @@ class Cluster:
         self.now, self.design, self.operations = 1_800_000_000.0, None, count()
         self.cloud = StrictCloud(lambda: self.now)
         self.batch = self.cloud.client("batch")
-        self.aws = replace(aws, deployment=replace(aws.deployment, aws_client=self.cloud.client))
+        self.aws = replace(aws, deployment=replace(aws.deployment, home_client=self.cloud.client))
         self.holdings = Holdings(OWNER, PROVIDER.kinds, self.aws, {})
 
     def blank(self, address):

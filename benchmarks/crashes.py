@@ -14,7 +14,9 @@ def run(scenario, options):
     for phase in life.phases:
         points, census = crashes.undisturbed(life, phase)
         cases = crashes.every_case(points)
-        alone = [c for c in cases if options.all_alone or c[0][1] not in crashes.CONTROL_PLANE]
+        # A job gives up after several interruptions in a row, and is never sent again.
+        all_alone = options.all_alone or phase == "job"
+        alone = [case for case in cases if all_alone or case[0][1] not in crashes.CONTROL_PLANE]
         failures = crashes.one_by_one(life, phase, alone, census)
         try:
             crashes.together(life, phase, [case for case in cases if case not in alone], census)

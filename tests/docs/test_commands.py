@@ -21,6 +21,8 @@ NOT_RUN = {
     "sam ": "It needs an AWS account.",
     "aws cloudformation": "It needs an AWS account.",
     "python -m hpcplane.sandbox.cloud.server": "It starts a server. See tests/sandbox.",
+    "micromamba create": "It installs Terraform for a benchmark.",
+    "TERRAFORM_PREFIX=": "It is a benchmark of many minutes.",
     "python events/organisation/portal.py": "See tests/end_to_end/test_organisation.py.",
 }
 
@@ -70,7 +72,8 @@ def test_every_reason_for_not_running_is_still_needed():
 def test_commands_and_options_named_in_sentences_exist(page):
     known = {one.prog: one._option_string_actions for one in parsers_under(parser())}
     for words in (span.split() for span in code_spans(page) if span.startswith("hpcplane ")):
-        names = [" ".join(words[:length]) for length in (3, 2)]
+        lengths = (1,) if words[1].startswith("--") else (3, 2)
+        names = [" ".join(words[:length]) for length in lengths]
         options = next((known[name] for name in names if name in known), None)
         assert options, words
         assert {word for word in words if re.fullmatch(r"--[a-z-]+", word)} <= set(options), words

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from hpcplane.control.steps import step
 from hpcplane.engine.faults import DeniedError
 from hpcplane.sandbox.cloud.alibaba.ehpc import base as ehpc
 from hpcplane.store import views
@@ -194,6 +195,40 @@ def test_a_cancel_says_which_drain_it_has_stopped():
     assert "change to queues.cpu was waiting" in site.operation(key).result["warnings"][0]
     site.apply("c", site.cluster("c").spec, running_jobs="drain")
     site.finish(job)
+    site.assert_settled()
+
+
+@pytest.mark.parametrize("backend", [Batch, Pcs, Ehpc])
+def test_a_cancel_says_which_removal_it_has_stopped(backend):
+    site, job = draining(backend)
+    key = cancelled(site, "remove_queue", "c", name="cpu", running_jobs="drain")
+    assert "queues.cpu still has parts" in " ".join(site.operation(key).result["warnings"])
+    site.apply("c", site.spec | {"storage": {}}, running_jobs="drain")
+    site.finish(job)
+    site.assert_settled()
+    assert not site.serves_storage()
+
+
+@pytest.mark.parametrize("backend", [Batch, Pcs])
+@pytest.mark.parametrize("held_back", [False, True])
+def test_a_replacement_outlasts_a_new_queue_that_was_cancelled(backend, held_back):
+    site = backend(storage=lustre(2400))
+    job, old = site.running_job(), file_system(site, "d", "c")
+    spec = site.spec | {"storage": lustre(1200)}
+    site.succeed("apply_cluster", "c", spec=spec, running_jobs="drain", delete_data=True)
+    key = site.send(request("add_queue", "c", name="new", queue=QUEUE)).idempotency_key
+    site.run(until=lambda: site.operation(key).state == "RUNNING")
+    if held_back:
+        site.invoke("step", step, {"key": key, "stage": "queues", "group": 0, "step": {}})
+    site.succeed("cancel_operation", "c", target=key)
+    site.finish(job)
+    site.pass_time(3600)
+    assert file_system(site, "d", "c") != old
+    assert (site.cluster("c").state, job_error(site, queue="cpu")) == ("READY", None)
+    assert not any(
+        address.startswith("queues.new.") and id_ for address, id_ in site.ids("c").items()
+    )
+    site.succeed("repair_cluster", "c")
     site.assert_settled()
 
 

@@ -236,7 +236,11 @@ def _result(item: OperationItem, cluster: ClusterItem, records: Records) -> Json
     details = {
         "left_with": sorted(left.keys() - storage),
         "left_behind": list(left.values()),
-        "warnings": [*item.warnings, *_about_stopped_drains(cluster, records)],
+        "warnings": [
+            *item.warnings,
+            *_about_stopped_drains(cluster, records),
+            *_about_stopped_removals(item, cluster, records),
+        ],
     }
     return {
         "outputs": {} if cluster.deleting else cluster.outputs,
@@ -254,6 +258,20 @@ def _about_stopped_drains(cluster: ClusterItem, records: Records) -> list[str]:
         f"An earlier change to {entry} was waiting for jobs, and now waits for you. Apply the "
         "spec that you want, with running_jobs: drain."
         for entry in stopped
+    ]
+
+
+def _about_stopped_removals(
+    item: OperationItem, cluster: ClusterItem, records: Records
+) -> list[str]:
+    if item.operation.state != OperationState.CANCELLED or cluster.deleting:
+        return []
+    removed = (records[address] for address in records.keys() & item.unwanted)
+    stopped = {entry_of(each.address) for each in removed if each.current or rests(cluster, each)}
+    return [
+        f"{entry} still has parts that the spec does not. They stay, and so does what a drain "
+        "would remove after them, until you apply the spec that you want."
+        for entry in sorted(stopped)
     ]
 
 

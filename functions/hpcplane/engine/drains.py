@@ -42,12 +42,15 @@ def stalled(
         or not ((current := holdings.current(address)) and current.was_ready)
     }
     links = [
-        {address, needed}
+        (needed, address)
         for address, resource in resources.items()
         for needed in resource.dependencies
         if needed in unmade or {address, needed} <= waiting
     ]
-    while more := {a for link in links if link & stuck for a in link & waiting} - stuck:
+    # What exists would be left pointing at the old one. What was never made holds nothing up.
+    existing = {record.address for record, _ in holdings.live()}
+    links += [(address, needed) for needed, address in links if address in existing]
+    while more := {then for first, then in links if first in stuck} & waiting - stuck:
         stuck |= more
     return stuck & waiting
 

@@ -210,7 +210,7 @@ class Moves:
         if things:
             thing = draw.choice(things)
             self.watch.note(f"by hand: take our tags off {thing}")
-            self.watch.disturb()
+            self.watch.disturb(thing)
             self.site.untag(thing.resource)
             thing.untagged_by_hand = True
             self.tally["changes by hand"] += 1
@@ -221,7 +221,7 @@ class Moves:
 
     def delete(self, thing):
         watch = self.watch
-        watch.disturb()
+        watch.disturb(thing)
         with self._by_hand():
             self.site.deletions()[thing.resource.type](thing.resource)
             watch.note(f"by hand: delete {thing}")

@@ -112,10 +112,14 @@ class Watch(Plane):
         self.send(self.sent[key])
         return key
 
-    def disturb(self):
+    def disturb(self, thing):
+        """It excuses the plans of the clusters that list it, or name what their neighbours have."""
         self._news += 1
         for turn in self._open:
-            turn.disturbed = True
+            spec = turn.stored.spec if turn.stored else {}
+            named = [spec.get("network", {}).get(field) for field in ("existing", "from_cluster")]
+            named += [entry.get("existing_id") for entry in spec.get("storage", {}).values()]
+            turn.disturbed |= turn.uid in thing.addresses or any(named)
 
     @contextmanager
     def without_faults(self):
@@ -232,7 +236,7 @@ class Watch(Plane):
         self.past += gone
         for thing in gone:
             if thing.deleted_by_hand:  # That can take minutes, and end after a plan was made.
-                self.disturb()
+                self.disturb(thing)
             else:
                 self.tell("deleted", thing)
         self.tell("looked")

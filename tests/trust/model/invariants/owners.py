@@ -18,7 +18,7 @@ class Owners(Invariant):
         self.handed_over = set()
         # What had lost our tags by the last write that named it.
         self.disowned = set()
-        self.first_tags = {}
+        self.made_as = {}
 
     def writing(self, things):
         self.disowned -= set(things)
@@ -35,13 +35,15 @@ class Owners(Invariant):
         shared = [id_ for id_, clusters in queues.items() if id_ and clusters > 1]
         if shared:
             self.violated("two clusters own one queue", shared[0])
-        # As they were made: a rename may give one the address and number of a retained one.
-        things = self.watch.things.values()
-        tagged = (thing for thing in things if _IDENTITY[2] in thing.resource.tags)
-        tags = [self.first_tags.setdefault(thing, dict(thing.resource.tags)) for thing in tagged]
-        made = Counter(tuple(map(each.get, _IDENTITY)) for each in tags)
-        if twice := [identity for identity, number in made.items() if number > 1]:
-            self.violated("something was made twice", twice[0])
+        # Judged as each appears: a rename may give one the address and number of a retained one.
+        tagged = [t for t in self.watch.things.values() if _IDENTITY[2] in t.resource.tags]
+        known = [thing for thing in tagged if thing in self.made_as]
+        taken = {*map(_identity, known), *map(self.made_as.get, known)}
+        for thing in (each for each in tagged if each not in self.made_as):
+            self.made_as[thing] = _identity(thing)
+            if _identity(thing) in taken:
+                self.violated("something was made twice", _identity(thing))
+            taken.add(_identity(thing))
 
     def deleted(self, thing):
         if thing in self.disowned:
@@ -90,6 +92,10 @@ class Owners(Invariant):
         for kept in retained:
             if kept.id not in present:
                 self.violated("`retained` lists something that is gone", kept.id)
+
+
+def _identity(thing):
+    return tuple(map(thing.resource.tags.get, _IDENTITY))
 
 
 def _wanted(cluster, listed):

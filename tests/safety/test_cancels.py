@@ -82,6 +82,18 @@ def test_after_it_the_data_goes_only_if_that_is_asked_again(plane, delete_data):
     assert (data in str(warnings)) != delete_data
 
 
+@pytest.mark.parametrize(
+    ("action", "fields"), [("update_defaults", {}), ("put_job_template", {"name": "t", "job": {}})]
+)
+def test_delete_data_in_a_request_for_something_else_is_not_asking_again(plane, action, fields):
+    data = replacement_cancelled(plane, "ready")
+    plane.succeed(action, "lab", delete_data=True, **fields)
+    plane.pass_time(1800)
+    plane.succeed("repair_cluster", "lab")
+    plane.pass_time(1800)
+    assert data in in_cloud(plane) & listed(plane)
+
+
 def test_protection_holds_data_whose_removal_is_still_waiting(plane):
     plane.apply("lab", lustre(1200))
     data, job = file_system(plane, "d"), start_job(plane)

@@ -232,6 +232,19 @@ def test_a_replacement_outlasts_a_new_queue_that_was_cancelled(backend, held_bac
     site.assert_settled()
 
 
+@pytest.mark.parametrize("backend", [Batch, Pcs, Ehpc])
+@pytest.mark.parametrize(
+    "other", [{"action": "update_defaults"}, {"action": "add_queue", "name": "new", "queue": {}}]
+)
+def test_end_in_a_request_for_something_else_ends_no_job_of_a_drain(backend, other):
+    site = backend()
+    job = site.running_job()
+    site.succeed("remove_queue", "c", name="cpu", running_jobs="drain")
+    assert site.submit(other | {"cluster": "c", "running_jobs": "end"}).state == "SUCCEEDED"
+    site.pass_time(900)
+    assert site.state(job) == "running"
+
+
 def over_its_limit():
     """Its environment is disabled until it has shrunk, and a job waits for that."""
     site = Batch({"max_nodes": 5})

@@ -12,6 +12,8 @@ from hpcplane.control.ending import rests
 from hpcplane.engine.blueprint import Blueprint, entry_of, resolve
 from hpcplane.engine.diff import decide
 from hpcplane.engine.holdings import Holdings
+from hpcplane.model.edits import entry_named, is_partial
+from hpcplane.model.requests import CleanUp, Request
 from hpcplane.model.resources import Incarnation, ResourceRecord, holds_storage
 from hpcplane.model.status import OperationState, ResourceState
 from hpcplane.store.items import ClusterItem, OperationItem
@@ -48,7 +50,7 @@ def amend_records(
 
 
 def spare_data(
-    store: Store, cluster: ClusterItem, holdings: Holdings, *, delete_data: bool
+    store: Store, cluster: ClusterItem, holdings: Holdings, request: Request
 ) -> list[Amendment]:
     """Retain the data that is waiting to be deleted, where the leave for that no longer stands."""
     spared: list[Amendment] = []
@@ -56,7 +58,7 @@ def spare_data(
         for old in filter(_is_whole, () if rests(cluster, record) else record.retiring):
             if old.retain or not (old.owned and holdings.kinds[old.kind].holds_data):
                 continue
-            by = None if delete_data else store.operation(old.retired_by or "-")
+            by = None if _gives_leave(request, record) else store.operation(old.retired_by or "-")
             if cluster.spec.deletion_protection:
                 old.retain, old.left_because = True, _PROTECTED
             elif by and by.operation.state == OperationState.CANCELLED:
@@ -73,6 +75,11 @@ def spare_data(
                 held.retain, held.left_because = True, _PROTECTED
                 spared.append((record,))
     return spared
+
+
+def _gives_leave(request: Request, record: ResourceRecord) -> bool:
+    planned = not is_partial(request) or entry_named(request) == entry_of(record.address)
+    return request.delete_data and planned and not isinstance(request, CleanUp)
 
 
 def note_offers(cluster: ClusterItem, holdings: Holdings, blueprint: Blueprint) -> list[Amendment]:

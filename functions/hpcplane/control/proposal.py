@@ -7,7 +7,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from hpcplane.control import new_clusters, owners, passwords, retention
+from hpcplane.control import handovers, new_clusters, owners, retention
 from hpcplane.control.amendments import Amendment, amend_records, note_offers, spare_data
 from hpcplane.control.clusters import blueprint_of, holdings_of
 from hpcplane.control.jobs.buckets import about_s3_triggers
@@ -102,7 +102,7 @@ def propose(
     used, used_before = map(owners.ids_used_by, (blueprint, proposal.earlier))
     if errors := [
         *owners.used_without_right(services, sender, used, used_before),
-        *passwords.named_without_right(services, sender, cluster, before, holdings),
+        *handovers.named_without_right(services, sender, cluster, before, holdings),
         *about_s3_triggers(services, sender, cluster.spec, before.spec if before else None),
     ]:
         raise RefusedError(*errors)
@@ -206,8 +206,7 @@ def _of_change(
             if before.deleting or updated or not edits.same_spec(cluster.spec, before.spec):
                 cluster.generation += 1
             holdings.ignore = cluster.spec.drift.ignore
-    delete_data = request.delete_data and not cleaning
-    overdue += spare_data(services.store, cluster, holdings, delete_data=delete_data)
+    overdue += spare_data(services.store, cluster, holdings, request)
     busy = ClusterState.UPDATING if cluster.ready_time else ClusterState.CREATING
     cluster.state = ClusterState.DELETING if cluster.deleting else busy
     return Proposal(before, cluster, holdings, earlier, overdue=deepcopy(overdue))
@@ -288,7 +287,10 @@ def _check_state(request: requests.Request, before: ClusterItem) -> None:
         raise RefusedError.because(Reason.CLUSTER_DELETING, message, "cluster")
     creates = isinstance(request, requests.CreateCluster | requests.ImportCluster)
     if creates and not (failed and before.ready_time is None and _resumes(request, before)):
-        message = f"Cluster {before.cluster} exists. Use apply_cluster, or another name."
+        message = (
+            f"Cluster {before.cluster} exists. Use another name. To change that cluster, start "
+            f"from `hpcplane export {before.cluster}`."
+        )
         raise RefusedError.because(Reason.ALREADY_EXISTS, message, "cluster")
 
 

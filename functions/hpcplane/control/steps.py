@@ -22,7 +22,7 @@ from hpcplane.engine.survey import removable_strays, retire_stray
 from hpcplane.engine.work import Done, Failed, Outcome, Run, Wait
 from hpcplane.model import requests
 from hpcplane.model.base import Json
-from hpcplane.model.edits import entry_named
+from hpcplane.model.edits import is_partial
 from hpcplane.model.parsing import load_request
 from hpcplane.model.redaction import Redactor
 from hpcplane.store.items import ClusterItem, LaneHead, OperationItem
@@ -97,7 +97,7 @@ def _step(services: Services, event: Json) -> Json:
 def _is_to_be_pruned(
     run: Run, request: requests.Request, cluster: ClusterItem, by_us: bool, address: str
 ) -> bool:
-    if entry_named(request):
+    if is_partial(request):
         return address in run.scope
     record = run.holdings.records[address]
     timed = by_us and isinstance(request, requests.CleanUp)

@@ -122,6 +122,11 @@ class Provider(ABC, Generic[CloudT]):
         """Of one of those. Empty if there is no such secret."""
         return {}
 
+    def needs_administrator(self, design: Design, before: Design | None) -> Mapping[str, str]:
+        """The new fields that reach what is others', and that no tag can hand over. By path, what
+        each reaches and what a sender can do instead. Pure."""
+        return {}
+
     def machine_groups(self, design: Design) -> Iterable[MachineGroup]:
         """Every machine that the design may run, login nodes too. Pure."""
         return ()

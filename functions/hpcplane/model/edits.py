@@ -29,6 +29,11 @@ def entry_named(request: requests.Request) -> str | None:
     return None
 
 
+def is_partial(request: requests.Request) -> bool:
+    """Whether its plan, and so its `running_jobs` and `delete_data`, cover only a part."""
+    return isinstance(request, requests.UpdateDefaults) or entry_named(request) is not None
+
+
 def edit_entry(spec: Spec, request: requests.Request, *, resuming: bool) -> Spec:
     """The spec after a request that names one entry. `resuming` says that the entry failed."""
     if isinstance(request, requests.SubmitJob):

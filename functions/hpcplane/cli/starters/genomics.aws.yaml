@@ -7,7 +7,7 @@ spec:
     references:                   # An EFS file system. It is kept when the cluster is deleted.
       mounts: [{path: /references}]
   access:                         # What jobs may reach. Their role is outputs.roles.job.
-    submit_jobs: true             # A workflow's head job submits the others.
+    submit_jobs: false            # True lets a head job submit more. Only an administrator sets it.
     # s3: [{prefix: "s3://bucket/work/", mode: write}]
   queues:
     head:                         # On demand, so that a workflow outlives its tasks.

@@ -3,12 +3,22 @@
 from collections.abc import Iterable, Mapping
 
 from hpcplane.engine.kind import Kind
-from hpcplane.engine.provider import Deployment, Provider
+from hpcplane.engine.provider import Deployment, Design, Provider
 from hpcplane.model.headroom import Headroom
 from hpcplane.model.spec import Spec
 from hpcplane.providers.aws import network, nodes, storage
 from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.iam.sources import new_foreign_uses
 from hpcplane.providers.aws.quotas import headroom
+
+_FOREIGN_BUCKET = (
+    "This bucket is another account's, which may trust this account and not you. If it is public, "
+    "leave it out and read it unsigned or by https://"
+)
+_SUBMITTING = (
+    "IAM cannot keep such jobs from reading or ending other clusters' Batch jobs. Leave it out, "
+    "and run the workflow's head outside the cluster"
+)
 
 
 class AwsProvider(Provider[Aws]):
@@ -23,6 +33,13 @@ class AwsProvider(Provider[Aws]):
 
     def place(self, spec: Spec) -> tuple[str | None, ...]:
         return spec.account, spec.region
+
+    def needs_administrator(self, design: Design, before: Design | None) -> Mapping[str, str]:
+        found = dict.fromkeys(new_foreign_uses(design, before), _FOREIGN_BUCKET)
+        earlier, access = before and before.spec.access, design.spec.access
+        if access and access.submit_jobs and not (earlier and earlier.submit_jobs):
+            found["spec.access.submit_jobs"] = _SUBMITTING
+        return found
 
     def headroom(self, cloud: Aws, new: Mapping[str, str]) -> Iterable[Headroom]:
         return headroom(cloud, new)

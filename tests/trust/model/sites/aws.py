@@ -140,9 +140,10 @@ class Pcs(Aws):
             if job.id not in self._queues:
                 place = (job.data["cluster"], job.data["partition"])
                 queues = self.all("pcs_queue")
-                (self._queues[job.id],) = (
-                    each for each in queues if (each.data["clusterId"], each.data["name"]) == place
-                )
+                found = [q for q in queues if (q.data["clusterId"], q.data["name"]) == place]
+                if not found:  # Deleted by hand: before any write of ours, jobs are looked at.
+                    continue
+                (self._queues[job.id],) = found
             queue = self._queues[job.id]
             state = self._state(job, queue)
             mounts = (

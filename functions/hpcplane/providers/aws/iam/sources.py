@@ -70,6 +70,16 @@ def choose_buckets(aws: Aws, spec: Spec, before: Design | None) -> dict[str, str
     return chosen
 
 
+def new_foreign_uses(design: Design, before: Design | None) -> list[str]:
+    """The paths at which a spec adds a use of another account's bucket."""
+    used, buckets = _uses(before.spec).values() if before else (), design.choices.get("buckets", {})
+    return [
+        path
+        for path, use in _uses(design.spec).items()
+        if use not in used and buckets.get(bucket_of(use[0])) == Whose.FOREIGN
+    ]
+
+
 def _uses(spec: Spec) -> dict[str, tuple[str, str]]:
     """Each address that we grant something on, and how it is used, by path."""
     scripts = {} if spec.iam.instance_profile else s3_scripts(spec)

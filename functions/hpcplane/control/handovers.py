@@ -1,7 +1,8 @@
-"""Which secrets a sender may name. A cluster's nodes get them, and so its users can read them."""
+"""Which secrets and rights a sender may add to a spec. Its nodes, and so its users, get them."""
 
 from collections.abc import Iterator, Mapping
 
+from hpcplane.control.clusters import design_of
 from hpcplane.control.owners import identity_of, is_among, is_restricted, may_change
 from hpcplane.control.services import Services
 from hpcplane.engine.holdings import Holdings
@@ -20,6 +21,10 @@ def named_without_right(
     if not is_restricted(services, sender):
         return
     provider = load_provider(cluster.backend)
+    designs = design_of(services, cluster), design_of(services, before) if before else None
+    for path, why in provider.needs_administrator(*designs).items():
+        message = f"{why}; or ask one of the deployment's Administrators to add it."
+        yield Error(reason=Reason.NOT_ALLOWED, path=path, message=message)
     checked = set(provider.named_secrets(before.spec).values() if before else ())
     for path, name in provider.named_secrets(cluster.spec).items():
         if name in checked:

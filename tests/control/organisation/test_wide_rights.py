@@ -1,0 +1,50 @@
+"""Only an administrator adds a right that reaches beyond the cluster and that no tag hands over."""
+
+import pytest
+
+from tests.control.organisation.office import ADMIN, PHYSICS, office, outcome, paths, refused
+from tests.control.scene import CPU, request, spec
+from tests.support.plane import REGION
+
+THEIRS = {"prefix": "s3://partner/cohort"}
+RIGHTS = {
+    "access.submit_jobs": {"access": {"submit_jobs": True}},
+    "access.s3.0.prefix": {"access": {"s3": [THEIRS]}},
+    "post_install.0.url": {"post_install": [{"url": "s3://partner/a.sh"}]},
+}
+
+
+def apply(**fields):
+    return request("apply_cluster", spec=spec(**fields))
+
+
+def with_partner(**settings):
+    plane = office(ADMINISTRATORS=ADMIN, **settings)
+    plane.cloud.client("s3", REGION, "210987654321").create_bucket(Bucket="partner")
+    return plane
+
+
+@pytest.mark.parametrize(("path", "fields"), RIGHTS.items(), ids=RIGHTS)
+def test_a_sender_keeps_such_a_right_and_cannot_add_it(path, fields):
+    plane = with_partner()
+    operation = refused(plane, apply(**fields))
+    assert (outcome(operation), paths(operation)) == ("NOT_ALLOWED", [f"spec.{path}"])
+    assert outcome(plane.submit(apply(), PHYSICS)) == "SUCCEEDED"
+    assert outcome(refused(plane, apply(**fields))) == "NOT_ALLOWED"
+    assert outcome(plane.submit(apply(**fields), ADMIN)) == "SUCCEEDED"
+    assert outcome(plane.submit(apply(**fields, queues={"more": CPU}), PHYSICS)) == "SUCCEEDED"
+
+
+@pytest.mark.parametrize("wider", [{"mode": "write"}, {"prefix": "s3://partner"}])
+def test_a_sender_cannot_widen_what_an_administrator_gave(wider):
+    plane = with_partner()
+    plane.submit(apply(), PHYSICS)
+    plane.submit(apply(access={"s3": [THEIRS]}), ADMIN)
+    assert outcome(refused(plane, apply(access={"s3": [THEIRS | wider]}))) == "NOT_ALLOWED"
+
+
+def test_an_open_deployment_lets_every_sender_add_them():
+    fields = {"access": {"submit_jobs": True, "s3": [THEIRS]}}
+    assert (
+        outcome(with_partner(OWNERS_ONLY="false").submit(apply(**fields), PHYSICS)) == "SUCCEEDED"
+    )

@@ -7,7 +7,10 @@ them on login nodes that they share.
 import os
 import socket
 import struct
+from itertools import chain
 from typing import Any
+
+import psutil
 
 # From Linux's sock_diag(7): a request for one TCP socket, by its two ends, and the answer.
 _NETLINK_SOCK_DIAG, _BY_FAMILY, _REQUEST = 4, 20, 1
@@ -19,15 +22,32 @@ _ANY_STATE, _NO_COOKIE = 2**32 - 1, 2**64 - 1
 class PrivateListener(socket.socket):
     def __init__(self, port: int = 0) -> None:
         super().__init__(fileno=socket.create_server(("127.0.0.1", port), backlog=256).detach())
-        # Only Linux says whose a connection is.
-        self._checks = _user_at(self.getsockname(), ("0.0.0.0", 0)) is not None
+        # Only Linux says whose a connection is. Elsewhere it is sought among our processes.
+        self._asks_kernel = _user_at(self.getsockname(), ("0.0.0.0", 0)) is not None
+        self._callers: set[psutil.Process] = set()
 
     def accept(self) -> tuple[socket.socket, Any]:
         connection, peer = super().accept()
-        if self._checks and _user_at(peer, self.getsockname()) not in (0, os.geteuid()):
+        if not self._is_ours(peer):
             connection.close()
             raise ConnectionAbortedError("It is another user's")
         return connection, peer
+
+    def _is_ours(self, peer: tuple[str, int]) -> bool:
+        if self._asks_kernel:
+            return _user_at(peer, self.getsockname()) in (0, os.geteuid())
+        # Earlier callers come first, since a look at every process is slow.
+        for process in chain([*self._callers], psutil.process_iter()):
+            try:
+                mine = process.uids().effective == os.geteuid()
+                held = process.net_connections("tcp4") if mine else []
+            except psutil.Error:
+                self._callers.discard(process)
+                continue
+            if any((each.laddr, each.raddr) == (peer, self.getsockname()) for each in held):
+                self._callers.add(process)
+                return True
+        return False
 
 
 def _user_at(near: tuple[str, int], far: tuple[str, int]) -> int | None:

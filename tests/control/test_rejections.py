@@ -78,6 +78,22 @@ def test_a_forwarded_event_that_holds_no_request_is_rejected_under_its_id(plane)
     assert plane.operation(sent["id"]).context == CONTEXT
 
 
+@pytest.mark.parametrize(
+    ("detail", "key"),
+    [
+        ({"request": SENT}, "k"),
+        ({"requests": [SENT]}, "k"),
+        ({"Input": TEXT}, "k"),
+        (SENT | {"idempotency_key": "run 42"}, "envelope"),
+        (SENT | {"idempotency_key": ""}, "envelope"),
+    ],
+)
+def test_forwarding_loses_neither_key_nor_context(plane, detail, key):
+    sent = example("in-cluster-request") | {"detail": detail, "id": "envelope"}
+    plane.send(message_for(sent)["MessageBody"])
+    assert (plane.operation(key).state, plane.operation(key).context) == ("REJECTED", CONTEXT)
+
+
 def test_a_variable_of_a_job_is_not_taken_for_the_key():
     body = event({**KEYLESS, "job": {"environment": {"IDEMPOTENCY_KEY": "mine"}}})
     assert list(traces_in(body)) == ["envelope"]

@@ -12,14 +12,11 @@ from hpcplane.model.senders import EVENT_ORIGIN, event_origin
 
 def message_for(event: Json) -> Json:
     """A redelivered event has the same id and so the same key. Intake judges the rest."""
-    request = open_envelope(event)
-    # What is no request stays in its event, whose id is the key of the rejection.
-    body = request if isinstance(request, dict) else event
     # EventBridge names no principal. It sets the account itself, and IAM can pin the source.
     origin = event_origin(event["account"], event["source"])
     return {
-        "MessageBody": json.dumps(body, separators=(",", ":")),
-        "MessageGroupId": message_group(envelope_field(request, "cluster")),
+        "MessageBody": json.dumps(event, separators=(",", ":")),
+        "MessageGroupId": message_group(envelope_field(open_envelope(event), "cluster")),
         "MessageDeduplicationId": event["id"],
         "MessageAttributes": {EVENT_ORIGIN: {"DataType": "String", "StringValue": origin}},
     }

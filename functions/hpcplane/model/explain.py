@@ -78,7 +78,9 @@ def _message(detail: ErrorDetails, model: type[BaseModel], location: Sequence[An
     kind, context = detail["type"], detail.get("ctx", {})
     if kind == "extra_forbidden":
         advice = suggestion(snake_case(str(location[-1])), _fields_at(model, location[:-1]))
-        return f"Unknown field. {advice.replace('?', '? If not, remove it').removesuffix('.')}"
+        # Never "remove it": without a guard or a name, a request can destroy more than was meant.
+        otherwise = "? If not, `hpcplane schema` lists each action's fields"
+        return f"Unknown field. {advice.replace('?', otherwise).removesuffix('.')}"
     if kind == "missing":
         return "This field is required. Add it"
     if kind == "value_error":

@@ -5,6 +5,7 @@ import runpy
 from pathlib import Path
 
 from hpcplane.handlers.intake import take_in
+from hpcplane.model.parsing import open_envelope
 from tests.control.scene import request, spec
 from tests.support.plane import Plane
 
@@ -58,7 +59,7 @@ def through_sqs(plane, body, sender_id, attributes=None):
         },
     }
     plane.invoke("intake", take_in, {"Records": [record]})
-    return plane.wait(json.loads(record["body"])["idempotency_key"])
+    return plane.wait(open_envelope(json.loads(record["body"]))["idempotency_key"])
 
 
 def just_before_begin_commits(plane, rival):

@@ -100,7 +100,7 @@ class GoogleKind(Kind[Google]):
             if error.code not in (ALREADY_EXISTS, "conflict"):
                 raise
             if not self.find(cloud, target):
-                message = f"{id_} exists and is not ours. Remove it, or use another name."
+                message = f"{id_} exists and is not ours. Use another name."
                 raise DeniedError(message, reason=Reason.NAME_TAKEN) from error
             started = None
         return Created(id_, {"operation": started and ["create", started]})

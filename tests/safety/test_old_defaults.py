@@ -182,6 +182,16 @@ def test_on_ehpc_storage_in_an_existing_vpc_is_open_to_the_clusters_vswitches_al
     assert sources() == ["172.16.0.0/24"]
 
 
+def test_on_ehpc_a_borrowers_storage_is_open_to_the_shared_vswitches_alone():
+    plane = Plane(time_scale=0)
+    console = ehpc.Console(plane)
+    plane.apply("net", ehpc.spec(network={"existing": console.network()}))
+    plane.apply("lab", ehpc.spec(network={"from_cluster": "net"}))
+    group = plane.ids("lab")["cluster.access_group"]
+    rules = console.call("nas", "DescribeAccessRules", AccessGroupName=group)["AccessRules"]
+    assert [rule["SourceCidrIp"] for rule in rules["AccessRule"]] == ["172.16.0.0/24"]
+
+
 def web_rule(plane, port=8443):
     (rule,) = (name for name in by_hand.held(plane, "firewall") if f"tcp-{port}" in name)
     return rule

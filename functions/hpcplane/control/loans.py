@@ -9,6 +9,7 @@ from hpcplane.control.services import Services
 from hpcplane.engine.faults import NotYetError
 from hpcplane.model.base import epoch_seconds
 from hpcplane.model.errors import Error, Reason, RefusedError, invalid
+from hpcplane.model.old_defaults import ENDPOINT_RANGE, kept
 from hpcplane.model.spec import ExistingNetwork, Spec
 from hpcplane.model.status import ClusterState, Operation
 from hpcplane.store.items import (
@@ -77,14 +78,18 @@ def borrowed_from(lender: ClusterItem) -> BorrowedNetwork:
     if not (whole and outputs.get("vpc_id") and outputs.get("subnet_ids")):
         message = f"The network of cluster {lender.cluster} is not ready. Repair that one first."
         raise RefusedError.because(Reason.RESOURCE_FAILED, message, _PATH)
-    # Borrowers get groups of their own, and so cannot reach each other, unless the lender's
-    # groups are the way out: on AWS, a closed network's endpoints admit no others.
-    closed = network.internet == "none" and lender.spec.provider == "aws"
-    given = network.existing.security_group_ids if network.existing else []
+    if ENDPOINT_RANGE in kept(lender.spec, lender.choices):
+        message = (
+            f"The endpoints of cluster {lender.cluster} admit only its own nodes. Send "
+            "update_defaults for that cluster first."
+        )
+        raise RefusedError(invalid(_PATH, message))
+    # Borrowers get groups of their own, and so cannot reach each other, unless the lender names
+    # the groups that its network needs.
     existing = ExistingNetwork(
         vpc_id=outputs["vpc_id"],
         subnet_ids=outputs["subnet_ids"],
-        security_group_ids=outputs.get("security_group_ids", []) if closed else given,
+        security_group_ids=network.existing.security_group_ids if network.existing else [],
     )
     return BorrowedNetwork(lender_uid=lender.uid, existing=existing, internet=network.internet)
 

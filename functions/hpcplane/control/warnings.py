@@ -7,7 +7,6 @@ from hpcplane.control.expiry import changes_what_expiry_does, doomed_storage, ex
 from hpcplane.control.proposal import Proposal
 from hpcplane.control.services import Services
 from hpcplane.engine.blueprint import entry_of
-from hpcplane.model import old_defaults
 from hpcplane.model.base import epoch_seconds
 from hpcplane.model.resources import holds_storage
 from hpcplane.providers import load_provider
@@ -23,7 +22,7 @@ def warnings_of(services: Services, proposal: Proposal) -> list[str]:
     return [
         *about_empty_storage(services.store, proposal),
         *_about_expiry(services, proposal),
-        *map(" ".join, old_defaults.warnings(cluster.cluster, cluster.spec, cluster.choices)),
+        *map(" ".join, cluster.old_defaults()),
         *load_provider(cluster.backend).warnings(design_of(services, cluster), earlier),
     ]
 

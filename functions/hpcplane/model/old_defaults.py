@@ -16,13 +16,15 @@ from hpcplane.model.spec import Spec
 from hpcplane.model.trigger_buckets import LOOP_REMEDY, loops
 
 NAS_RANGE = "network.existing"
+ENDPOINT_RANGE = "network.internet"
 _KEY = "new_defaults"
 
 
 @dataclass(frozen=True)
 class _Use:
     field: str
-    harm: str
+    # None if the old way does no harm by itself.
+    harm: str | None
     # The request that mends it, where the new default cannot be had.
     instead: Json | None = None
 
@@ -40,8 +42,11 @@ def _uses(spec: Spec, choices: Json) -> Iterator[_Use]:
     if spec.provider == "google" and spec.login:
         for field in sorted({login_port(each.protocol, each.port) for each in spec.login.services}):
             yield _Use(field, "is open on every node, not only on the login nodes")
-    if spec.provider == "alibaba" and spec.network.existing and _makes_mount_targets(choices):
+    shares_vpc = spec.network.existing or spec.network.from_cluster
+    if spec.provider == "alibaba" and shares_vpc and _makes_mount_targets(choices):
         yield _Use(NAS_RANGE, "opens its storage to the whole VPC, not only to its own vSwitches")
+    if spec.provider == "aws" and spec.network.internet == "none" and not shares_vpc:
+        yield _Use(ENDPOINT_RANGE, None)  # Such a network is not lent until it is mended.
     for name, queue in spec.queues.items():
         if spec.scheduler_type == "batch" and queue.capacity.on_demand_fallback:
             harm = "lets the queue, and its bill, grow to twice its limit"
@@ -83,10 +88,19 @@ def expires_in_vain(spec: Spec) -> bool:
     return bool(waits) and spec.scheduler_type == "lingjun"
 
 
-def warnings(cluster: str, spec: Spec, choices: Json) -> Iterator[tuple[str, str]]:
+def warnings(
+    cluster: str, spec: Spec, choices: Json, *, in_lenders_group: bool
+) -> Iterator[tuple[str, str]]:
     """Each harm, with the one request that mends it."""
+    if in_lenders_group:
+        lender = spec.network.from_cluster
+        yield (
+            f"Cluster {cluster} has the security group of {lender}, so that cluster's nodes and "
+            "its other borrowers' can reach this one's nodes and storage.",
+            f"Send update_defaults for {lender}, then delete this cluster and create it again.",
+        )
     for use in _uses(spec, choices):
-        if not is_new(choices, use.field):
+        if use.harm and not is_new(choices, use.field):
             request = {"action": "update_defaults", "cluster": cluster} | (use.instead or {})
             yield (
                 f"In cluster {cluster}, {use.field} {use.harm}, as it did in release 0.1.0.",

@@ -6,6 +6,7 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import Field, ValidationError
 
+from hpcplane.model import old_defaults
 from hpcplane.model.base import Json, Revised, Stored, epoch_seconds, timestamp
 from hpcplane.model.later_fields import LaterFields, read_known, with_later
 from hpcplane.model.offers import Offer
@@ -226,6 +227,14 @@ class ClusterItem(OfCluster):
         """The fields of a later release in these sections of its spec, or in any."""
         paths = (path for path, _ in self.later_fields if not sections or path[1] in sections)
         return [".".join(map(str, path)) for path in paths]
+
+    def old_defaults(self) -> list[tuple[str, str]]:
+        """Each harm that it keeps from an earlier release, with the remedy."""
+        lent = self.borrowed
+        joined = bool(lent and lent.internet == "none" and lent.existing.security_group_ids)
+        return [
+            *old_defaults.warnings(self.cluster, self.spec, self.choices, in_lenders_group=joined)
+        ]
 
     @property
     def place(self) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from hpcplane.model import old_defaults
 from hpcplane.model.base import Json
 from hpcplane.model.later_fields import with_later
 from hpcplane.model.resources import holds_storage
@@ -103,7 +102,7 @@ def list_old_defaults(store: Store) -> list[tuple[str, str, str]]:
         (item.cluster, *warning)
         for item in (decode(ClusterItem, row) for row in store.table.listed(FLEET))
         if not item.deleting
-        for warning in old_defaults.warnings(item.cluster, item.spec, item.choices)
+        for warning in item.old_defaults()
     )
 
 

@@ -1,8 +1,13 @@
+from contextlib import nullcontext
+from unittest.mock import patch
+
 import pytest
 
 from hpcplane.control.begin import begin
+from hpcplane.control.loans import borrowed_from
 from hpcplane.model.parsing import load_request
-from hpcplane.store.views import list_retained
+from hpcplane.providers.aws.network.security_group import rules_of
+from hpcplane.store.views import list_old_defaults, list_retained
 from tests.control.organisation.office import (
     PHYSICS,
     SHARING,
@@ -148,11 +153,38 @@ def test_other_network_fields_are_refused_offline(other):
     assert [error.path for error in errors] == [f"spec.network.{next(iter(other))}"]
 
 
-def test_on_a_closed_network_borrowers_join_the_group_that_the_endpoints_admit():
+def admitted(plane, group):
+    (found,) = plane.aws("ec2").describe_security_groups(GroupIds=[group])["SecurityGroups"]
+    return {rule["peer"] for rule in rules_of(found, "ingress")}
+
+
+@pytest.mark.parametrize("old", [False, True], ids=["new", "released"])
+def test_on_a_closed_network_a_borrower_reaches_the_endpoints_and_no_other_cluster(old):
     plane = office()
-    lent = create(plane, "net", network=NETWORK | {"internet": "none"}).result["outputs"]["network"]
-    shared = plane.submit(borrowing()).result["outputs"]["network"]
-    assert shared["security_group_ids"] == lent["security_group_ids"]
+    with patch("hpcplane.model.old_defaults.noted", lambda _, c, *__: c) if old else nullcontext():
+        create(plane, "net", network=NETWORK | {"internet": "none"}, storage={"home": HOME})
+    lent = plane.ids("net")
+    endpoints, theirs = (lent[f"network.{n}_security_group"] for n in ("endpoint", "node"))
+    if old:
+        assert (admitted(plane, endpoints), plane.plan("net")) == ({theirs}, [])
+        assert "update_defaults" in refused(plane, borrowing()).error.message
+        plane.succeed("update_defaults", "net")
+    (own,) = plane.submit(borrowing()).result["outputs"]["network"]["security_group_ids"]
+    assert admitted(plane, endpoints) == {"10.0.0.0/16"}
+    assert (admitted(plane, own), admitted(plane, theirs)) == ({"self"}, {"self"})
+    assert admitted(plane, lent["storage.home.security_group"]) == {theirs} != {own}
+    assert list_old_defaults(plane.store) == []
+
+
+def test_a_released_borrower_of_a_closed_network_is_warned_of():
+    plane = office()
+    create(plane, "net", network=NETWORK | {"internet": "none"})
+    lent = borrowed_from(plane.store.cluster("net"))
+    lent.existing.security_group_ids.append(plane.ids("net")["network.node_security_group"])
+    with patch("hpcplane.control.loans.borrowed_from", return_value=lent):
+        plane.submit(borrowing())
+    ((cluster, harm, _),) = list_old_defaults(plane.store)
+    assert (cluster, "security group of net" in harm, plane.plan("lab")) == ("lab", True, [])
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from hpcplane.engine.blueprint import Ref, Resource, Stage
 from hpcplane.engine.kind import Kind
 from hpcplane.engine.provider import Design
+from hpcplane.model import old_defaults
 from hpcplane.model.base import Json
 from hpcplane.model.spec import ExistingNetwork
 from hpcplane.providers.aws.cloud import Aws
@@ -76,7 +77,7 @@ class Drafts:
         return Ref(address)
 
     def add_service_group(self, address: str, port: int, clients: Sequence[Ref | str]) -> Ref:
-        """A security group that admits the `clients` groups to one port, and starts nothing."""
+        """A security group that admits the `clients` to one port, and starts nothing."""
         ingress = [tcp(port, client) for client in clients]
         return self.add(address, SecurityGroup, vpc=VPC, ingress=ingress, egress=[])
 
@@ -190,12 +191,21 @@ def _nat_gateway(drafts: Drafts, internet_gateway: Ref) -> Ref:
     )
 
 
+def _clients(drafts: Drafts) -> list[Ref | str]:
+    """Endpoints serve the whole VPC, so that its borrowers need not join the nodes' group."""
+    design = drafts.design
+    whole = old_defaults.is_new(design.choices, old_defaults.ENDPOINT_RANGE)
+    return [design.spec.network.cidr if whole else NODE_GROUP]
+
+
 def _interface_endpoints(
     drafts: Drafts, subnets: list[Ref | str], services: Sequence[str]
 ) -> tuple[str, ...]:
     if not services:
         return ()
-    group = drafts.add_service_group("network.endpoint_security_group", _HTTPS_PORT, [NODE_GROUP])
+    group = drafts.add_service_group(
+        "network.endpoint_security_group", _HTTPS_PORT, _clients(drafts)
+    )
     shared = {"type": "Interface", "subnets": subnets, "security_groups": [group]}
     return tuple(_endpoint(drafts, service, private_dns=True, **shared) for service in services)
 
@@ -213,7 +223,7 @@ def _proxy_endpoint(drafts: Drafts, subnets: list[Ref | str]) -> tuple[str, ...]
         private_dns=True,
         subnets=subnets,
         security_groups=[
-            drafts.add_service_group("network.proxy_security_group", port, [NODE_GROUP])
+            drafts.add_service_group("network.proxy_security_group", port, _clients(drafts))
         ],
     )
     return (endpoint.address,)

@@ -1,10 +1,9 @@
 """Which buckets and objects a trigger hears of, as far as its pattern tells."""
 
-import glob
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from itertools import product
 from typing import Any
 
 from hpcplane.model.base import Json
@@ -16,8 +15,11 @@ LOOP_REMEDY = (
     'such as {"wildcard": "runs/*.fastq"}, or let access.s3 write only to another prefix.'
 )
 _BUCKET, _KEY, _CREATED = "detail.bucket.name", "detail.object.key", "Object Created"
-# They stand for any name that a job might give an object.
-_NAMES = ("~", "~/~")
+_REASONS = ("PutObject", "POST Object", "CopyObject", "CompleteMultipartUpload")
+# The other details of an Object Created event. A job's upload may well meet a condition on them.
+_OPEN = re.compile(
+    r"(?!detail\.)|detail\.(version|request-id|requester|source-ip-address|object\.[\w-]+)$"
+)
 
 
 @dataclass(frozen=True)
@@ -55,54 +57,69 @@ def loops(spec: Spec) -> Iterator[Loop]:
 def _hears_all(pattern: Json, address: str) -> bool:
     """Whether there is a place under this address at which any new object may match."""
     bucket, _, folder = address.removeprefix("s3://").rstrip("/").partition("/")
-    folder += "/" if folder else ""
-    keys = (key for field, keys in _conditions(pattern) if _plain(field) == _KEY for key in keys)
-    places = {folder, *(start for start in map(_start_of, keys) if start.startswith(folder))}
-    upload = {"source": S3, "detail-type": _CREATED, _BUCKET: bucket}
-    return any(
-        _may_match(pattern, upload | {_KEY: place + name, "resources": f"arn:{each}:s3:::{bucket}"})
-        for place, name, each in product(places, _NAMES, ("aws", "aws-cn", "aws-us-gov"))
-    )
-
-
-def _start_of(match: Any) -> str:
-    operator, value = next(iter(match.items())) if isinstance(match, dict) else ("", "")
-    value = value.get("equals-ignore-case") if isinstance(value, dict) else value
-    is_start = operator in ("prefix", "wildcard")
-    return str(value).partition("*")[0] if is_start else ""
-
-
-def _may_match(pattern: Json, known: dict[str, str], above: str = "") -> bool:
-    """A job's upload may well meet a condition on what is not known of it, such as its size."""
+    upload = {
+        "source": [S3],
+        "detail-type": [_CREATED],
+        "resources": [f"arn:{each}:s3:::{bucket}" for each in ("aws", "aws-cn", "aws-us-gov")],
+        "detail.reason": _REASONS,
+        _BUCKET: [bucket],
+    }
 
     def holds(field: str, wanted: Any) -> bool:
         if isinstance(wanted, dict):
-            return _may_match(wanted, known, f"{field}.")
-        if field == f"{above}$or":
-            return any(_may_match(each, known, above) for each in wanted if isinstance(each, dict))
-        return field not in known or any(_matches(each, known[field]) for each in wanted)
+            return all(holds(f"{field}.{name}".lstrip("."), each) for name, each in wanted.items())
+        above, _, name = field.rpartition(".")
+        if name == "$or":
+            return any(holds(above, each) for each in wanted if isinstance(each, dict))
+        if field == _KEY:
+            return any(_takes_any_name(each, f"{folder}/".lstrip("/")) for each in wanted)
+        if field in upload:
+            return any(_matches(each, text) for each in wanted for text in upload[field])
+        return bool(_OPEN.match(field)) or {"exists": False} in wanted
 
-    return all(holds(above + name, wanted) for name, wanted in pattern.items())
+    return holds("", pattern)
+
+
+def _takes_any_name(match: Any, folder: str) -> bool:
+    """Whether it matches whatever is in this folder, or in some place below it."""
+    match match:
+        case {"prefix": {"equals-ignore-case": str(start)}}:
+            start, folder = start.lower(), folder.lower()
+        case {"prefix": str(start)}:
+            pass
+        case {"wildcard": str(text)} if re.fullmatch(r"[^*]*\*|.*/\*", text):
+            start = text.partition("*")[0]
+        case _:
+            return _matches(match, f"{folder}~")
+    return start.startswith(folder) or folder.startswith(start)
 
 
 def _matches(match: Any, text: str) -> bool:
-    if not (isinstance(match, dict) and match):
-        return bool(match == text)
-    operator, value = next(iter(match.items()))
-    if operator == "anything-but":
-        return not any(_matches(e, text) for e in (value if isinstance(value, list) else [value]))
-    if isinstance(value, list):
-        return any(_matches({operator: each}, text) for each in value)
-    if isinstance(value, dict):  # Only `equals-ignore-case` goes inside a prefix or a suffix.
-        return _matches({operator: str(value.get("equals-ignore-case")).lower()}, text.lower())
-    value = str(value)
-    return {
-        "prefix": text.startswith(value),
-        "suffix": text.endswith(value),
-        "wildcard": fnmatchcase(text, "*".join(map(glob.escape, value.split("*")))),
-        "equals-ignore-case": text.lower() == value.lower(),
-        "exists": value == "True",
-    }.get(operator, False)
+    match match:
+        case list():
+            return any(_matches(each, text) for each in match)
+        case {"anything-but": excluded}:
+            return not _matches(excluded, text)
+        case {"exists": wanted}:
+            return wanted is True
+        case {"prefix": str(start)}:
+            return text.startswith(start)
+        case {"suffix": str(end)}:
+            return text.endswith(end)
+        case {"equals-ignore-case": str(whole)}:
+            return text.lower() == whole.lower()
+        case {"wildcard": str(whole)}:
+            start = whole.partition("*")[0]  # A quick no, before the pattern is compiled.
+            return text.startswith(start) and fnmatchcase(text, re.sub(r"[?[]", r"[\g<0>]", whole))
+        case {**operators} if len(operators) == 1:
+            ((operator, value),) = operators.items()
+            if isinstance(value, list):
+                return any(_matches({operator: each}, text) for each in value)
+            if isinstance(value, dict):  # `equals-ignore-case`, inside a prefix or a suffix.
+                return _matches(
+                    {operator: str(value.get("equals-ignore-case")).lower()}, text.lower()
+                )
+    return bool(match == text)
 
 
 def _plain(field: str) -> str:

@@ -85,6 +85,14 @@ def test_a_sender_hears_only_of_buckets_that_were_handed_over(plane):
         (of("open", keys=[{"anything-but": {"prefix": "tmp/"}}]), True),
         (of("open", keys=[{"anything-but": {"prefix": ["tmp/", "runs/"]}}]), False),
         (of("open", keys=["runs/start"]), False),
+        (of("open", keys=[{"wildcard": "runs/*/incoming/*"}]), True),
+        (of("open", keys=[{"wildcard": "*/raw/*"}]), True),
+        (of("open", keys=[{"wildcard": "other/*/raw/*"}, {"wildcard": "*.fastq*"}]), False),
+        (of("open", keys=[{"prefix": {"equals-ignore-case": "RUNS/IN/"}}]), True),
+        ({"detail": {"reason": ["PutObject"]}}, True),
+        ({"detail": {"reason": ["DeleteObject"]}}, False),
+        ({"detail": {"deletion-type": ["Permanently Deleted"]}}, False),
+        ({"detail": {"eventName": ["CreateBucket"]}}, False),
     ],
 )
 def test_which_patterns_loop(pattern, looping):

@@ -4,6 +4,7 @@ import pytest
 
 from hpcplane.control.begin import begin
 from hpcplane.control.steps import step
+from hpcplane.store import views
 from tests.control.scene import CPU, HOME, begun, build, failure, request, spec, start_job
 from tests.providers.aws.batch.hand_made import HandMade
 from tests.safety.clouds import (
@@ -92,6 +93,17 @@ def test_delete_data_in_a_request_for_something_else_is_not_asking_again(plane, 
     plane.succeed("repair_cluster", "lab")
     plane.pass_time(1800)
     assert data in in_cloud(plane) & listed(plane)
+
+
+def test_a_cancelled_replacement_says_so_and_rests_through_a_request_that_changes_nothing(plane):
+    data = replacement_cancelled(plane, "ready")
+    (last, *_) = views.read_history(plane.store, "lab")
+    assert "storage.d still has parts" in last.result["warnings"][0]
+    calls = len(plane.cloud.calls)
+    plane.succeed("update_defaults", "lab")
+    plane.pass_time(3600)
+    assert [call.operation for call in plane.cloud.calls[calls:] if call.writes] == []
+    assert data in in_cloud(plane) - listed(plane)
 
 
 def test_protection_holds_data_whose_removal_is_still_waiting(plane):

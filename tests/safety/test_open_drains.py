@@ -159,6 +159,31 @@ def test_leave_for_one_replacement_does_not_serve_another_that_was_cancelled(und
     assert repair.error.reason == "WOULD_DELETE_DATA"
 
 
+def test_leave_for_a_replacement_does_not_serve_an_unmount_that_was_cancelled():
+    site = Batch(storage=lustre(2400))
+    job, old = site.running_job(), file_system(site, "d", "c")
+    fields = {"running_jobs": "drain", "delete_data": True}
+    site.succeed("apply_cluster", "c", spec=site.spec | {"storage": lustre(1200)}, **fields)
+    cancelled(site, "unmount_nas", "c", name="d", **fields)
+    site.finish(job)
+    assert site.submit(request("repair_cluster", "c")).error.reason == "WOULD_DELETE_DATA"
+    assert old in in_cloud(site)
+
+
+def test_a_failure_says_which_drain_it_has_stopped_and_so_does_the_clean_up():
+    site = Batch(storage={"d": at("/d", retain=False)})
+    job, spec = site.running_job(), site.spec | {"storage": lustre(1200)}
+    site.succeed("apply_cluster", "c", spec=spec, running_jobs="drain", delete_data=True)
+    site.interceptors.append(raising(DeniedError("No."), "DescribeSecurityGroups"))
+    failed = site.submit(request("add_queue", "c", name="new", queue=QUEUE))
+    site.interceptors.pop()
+    site.finish(job)
+    (last, *_) = views.read_history(site.store, "c")
+    assert (failed.state, last.action) == ("FAILED", "clean_up")
+    for operation in (failed, last):
+        assert "storage.d was waiting for jobs" in " ".join(operation.result["warnings"])
+
+
 def test_a_replacement_outlasts_the_cancel_of_a_second_request_for_it():
     site = Batch(storage=lustre(2400))
     job, old = site.running_job(), file_system(site, "d", "c")

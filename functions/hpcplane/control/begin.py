@@ -5,7 +5,7 @@ from hpcplane.control.amendments import amend_records
 from hpcplane.control.clearance import Clearance, clear, quota_headroom
 from hpcplane.control.clusters import blueprint_of, holdings_of
 from hpcplane.control.data_guards import deletes_data, name_objects
-from hpcplane.control.ending import Ending, end_operation, what_the_cloud_said
+from hpcplane.control.ending import Ending, end_operation, stopped_drains, what_the_cloud_said
 from hpcplane.control.guards import objections
 from hpcplane.control.jobs.followed import FollowedJobs
 from hpcplane.control.loans import LenderBusyError
@@ -170,7 +170,10 @@ def _commit(
     item.queue_groups = _queue_groups(proposal, item.wanted)
     item.lesser_offers = {address: loss.after for address, loss in proposal.losses.items()}
     item.left_by_others = proposal.holdings.left_by_others
-    item.warnings = list(about_empty_storage(services.store, proposal))
+    item.warnings = [
+        *about_empty_storage(services.store, proposal),
+        *stopped_drains(proposal.given_up),
+    ]
     transaction = services.store.transaction().check(head)
     name_objects(services.store, transaction, proposal)
     if proposal.adopted:

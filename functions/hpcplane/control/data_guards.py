@@ -43,7 +43,8 @@ def _losses(proposal: Proposal) -> list[str]:
 def _was_given_up(proposal: Proposal, address: str) -> bool:
     """By an earlier request, whose replacement waits for jobs."""
     held, asked = proposal.holdings.current(address), proposal.earlier.resources.get(address)
-    return bool(held and held.given_up_by) and proposal.blueprint.resources.get(address) == asked
+    same = asked is not None and proposal.blueprint.resources.get(address) == asked
+    return bool(held and held.given_up_by) and same
 
 
 def about_data(request: requests.Request, proposal: Proposal) -> Iterator[Error]:

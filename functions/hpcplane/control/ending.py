@@ -4,7 +4,7 @@ This uses no provider, so that no fault in one can keep a lane from moving.
 """
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from hpcplane.control.expiry import schedule_expiry
@@ -233,14 +233,15 @@ def _result(item: OperationItem, cluster: ClusterItem, records: Records) -> Json
         if old.retain and old.id and (cluster.deleting or old.retired_by == item.name)
     }
     storage = sorted(id_ for id_, each in left.items() if holds_storage(each["address"] or ""))
+    warnings = [
+        *item.warnings,
+        *_about_stopped_drains(cluster, records),
+        *_about_stopped_removals(item, cluster, records),
+    ]
     details = {
         "left_with": sorted(left.keys() - storage),
         "left_behind": list(left.values()),
-        "warnings": [
-            *item.warnings,
-            *_about_stopped_drains(cluster, records),
-            *_about_stopped_removals(item, cluster, records),
-        ],
+        "warnings": list(dict.fromkeys(warnings)),
     }
     return {
         "outputs": {} if cluster.deleting else cluster.outputs,
@@ -251,13 +252,17 @@ def _result(item: OperationItem, cluster: ClusterItem, records: Records) -> Json
 
 
 def _about_stopped_drains(cluster: ClusterItem, records: Records) -> list[str]:
-    """A clean-up cannot finish a drain without what a cancelled request changed in its midst."""
-    abandoned = {*map(entry_of, cluster.abandoned)}
-    stopped = sorted({entry_of(a) for a, record in records.items() if record.deferred} & abandoned)
+    """A clean-up cannot finish a drain without what a later request failed to make."""
+    failed = (a for a, record in records.items() if record.failure and not record.retiring)
+    stopped = {*map(entry_of, (*cluster.abandoned, *failed))}
+    return stopped_drains(a for a, r in records.items() if r.deferred and entry_of(a) in stopped)
+
+
+def stopped_drains(addresses: Iterable[str]) -> list[str]:
     return [
         f"An earlier change to {entry} was waiting for jobs, and now waits for you. Apply the "
         "spec that you want, with running_jobs: drain."
-        for entry in stopped
+        for entry in sorted({*map(entry_of, addresses)})
     ]
 
 
@@ -266,11 +271,14 @@ def _about_stopped_removals(
 ) -> list[str]:
     if item.operation.state != OperationState.CANCELLED or cluster.deleting:
         return []
-    removed = (records[address] for address in records.keys() & item.unwanted)
-    stopped = {entry_of(each.address) for each in removed if each.current or rests(cluster, each)}
+    stopped = {
+        entry_of(address)
+        for address, record in records.items()
+        if rests(cluster, record) or (record.current and address in item.unwanted)
+    }
     return [
-        f"{entry} still has parts that the spec does not. They stay, and so does what a drain "
-        "would remove after them, until you apply the spec that you want."
+        f"{entry} still has parts that the spec does not. They, and whatever must go after them, "
+        "stay until a later change. Apply the spec that you want now."
         for entry in sorted(stopped)
     ]
 

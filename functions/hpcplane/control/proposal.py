@@ -43,6 +43,8 @@ class Proposal:
     scope: set[str] = field(default_factory=set)
     # See `Run.limits_only`.
     limits_only: set[str] = field(default_factory=set)
+    # For a clean-up: the held-back changes that it cannot make.
+    given_up: set[str] = field(default_factory=set)
     # The changes within the scope, going by the records.
     planned: dict[str, Planned] = field(default_factory=dict)
     # For an import, the object to adopt at each address.
@@ -184,8 +186,6 @@ def _of_change(
     cluster.new_mounts = {}
     if deleting or before.deleting:  # What is gone needs no network, and cannot be taken back.
         overdue += retention.forget_gone(holdings, services.clock())
-    if not (cleaning and owners.is_ourselves(sender)):
-        cluster.cancelled = None
     if deleting:
         cluster.generation += not before.deleting
         cluster.deleting = True
@@ -206,10 +206,21 @@ def _of_change(
             if before.deleting or updated or not edits.same_spec(cluster.spec, before.spec):
                 cluster.generation += 1
             holdings.ignore = cluster.spec.drift.ignore
+    idle = cluster.generation == before.generation and _leaves_alone(request, before, holdings)
+    if not (idle or (cleaning and owners.is_ourselves(sender))):
+        cluster.cancelled = None
     overdue += spare_data(services.store, cluster, holdings, request)
     busy = ClusterState.UPDATING if cluster.ready_time else ClusterState.CREATING
     cluster.state = ClusterState.DELETING if cluster.deleting else busy
     return Proposal(before, cluster, holdings, earlier, overdue=deepcopy(overdue))
+
+
+def _leaves_alone(request: requests.Request, before: ClusterItem, holdings: Holdings) -> bool:
+    """Whether it is about a part of the cluster where nothing is left half done."""
+    half_done = (*before.unfinished, *(a for a, r in holdings.records.items() if r.retiring))
+    return edits.is_partial(request) and edits.entry_named(request) not in {
+        *map(entry_of, half_done)
+    }
 
 
 def _require_known(request: requests.Request, cluster: ClusterItem, holdings: Holdings) -> None:
@@ -265,7 +276,7 @@ def _scope_of_mend(services: Services, proposal: Proposal, planned: dict[str, Pl
 
 def _scope_clean_up(proposal: Proposal, planned: dict[str, Planned]) -> None:
     cluster, blueprint, holdings = proposal.cluster, proposal.blueprint, proposal.holdings
-    given_up = stalled(holdings, blueprint, planned, cluster.abandoned)
+    proposal.given_up = given_up = stalled(holdings, blueprint, planned, cluster.abandoned)
     cluster.unfinished = sorted({*cluster.unfinished, *given_up})
     records = holdings.records
     # What failed only to be removed is finished once this has removed it.

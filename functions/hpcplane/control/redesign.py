@@ -11,7 +11,7 @@ from hpcplane.engine.provider import Design, Provider
 from hpcplane.model import edits
 from hpcplane.model.base import Json
 from hpcplane.model.checks import check_spec
-from hpcplane.model.errors import RefusedError
+from hpcplane.model.errors import Reason, RefusedError
 from hpcplane.model.resources import holds_storage
 from hpcplane.model.spec import Spec, Storage
 from hpcplane.providers import load_provider
@@ -42,6 +42,8 @@ def redesign(services: Services, before: ClusterItem, holdings: Holdings, spec: 
     try:
         return starting_from(first)
     except RefusedError as refusal:
+        if any(error.reason == Reason.NOT_ALLOWED for error in refusal.error.all()):
+            raise  # The other design knows less, and that grants nothing.
         try:
             return starting_from(second)
         except RefusedError:

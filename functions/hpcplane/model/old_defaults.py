@@ -97,7 +97,8 @@ def warnings(
         yield (
             f"Cluster {cluster} has the security group of {lender}, so that cluster's nodes and "
             "its other borrowers' can reach this one's nodes and storage.",
-            f"Send update_defaults for {lender}, then delete this cluster and create it again.",
+            f"Send update_defaults for {lender}, then delete this cluster and create it again. "
+            f"The storage of {lender} then admits it only if you add a rule to its security group.",
         )
     for use in _uses(spec, choices):
         if use.harm and not is_new(choices, use.field):

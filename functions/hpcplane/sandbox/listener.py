@@ -40,14 +40,20 @@ class PrivateListener(socket.socket):
         for process in chain([*self._callers], psutil.process_iter()):
             try:
                 mine = process.uids().effective == os.geteuid()
-                held = process.net_connections("tcp4") if mine else []
+                held = process.net_connections("tcp") if mine else []
             except psutil.Error:
                 self._callers.discard(process)
                 continue
-            if any((each.laddr, each.raddr) == (peer, self.getsockname()) for each in held):
+            if any(_ends(each) == [peer, self.getsockname()] for each in held):
                 self._callers.add(process)
                 return True
         return False
+
+
+def _ends(connection: Any) -> list[tuple[str, int]]:
+    """A dual-stack client has IPv4 addresses in IPv6's form."""
+    ends = filter(None, (connection.laddr, connection.raddr))
+    return [(host.removeprefix("::ffff:"), port) for host, port in ends]
 
 
 def _user_at(near: tuple[str, int], far: tuple[str, int]) -> int | None:

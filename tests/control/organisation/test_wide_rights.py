@@ -2,8 +2,9 @@
 
 import pytest
 
+from hpcplane.engine.faults import DeniedError
 from tests.control.organisation.office import ADMIN, PHYSICS, office, outcome, paths, refused
-from tests.control.scene import CPU, request, spec
+from tests.control.scene import CPU, raising, request, spec
 from tests.support.plane import REGION
 
 THEIRS = {"prefix": "s3://partner/cohort"}
@@ -41,6 +42,17 @@ def test_a_sender_cannot_widen_what_an_administrator_gave(wider):
     plane.submit(apply(), PHYSICS)
     plane.submit(apply(access={"s3": [THEIRS]}), ADMIN)
     assert outcome(refused(plane, apply(access={"s3": [THEIRS | wider]}))) == "NOT_ALLOWED"
+
+
+@pytest.mark.parametrize("sender", [PHYSICS, ADMIN])
+def test_a_bucket_that_a_stranger_makes_after_a_failed_request_named_it_is_refused(sender):
+    plane, body = office(ADMINISTRATORS=ADMIN), apply(access={"s3": [THEIRS]})
+    plane.submit(apply(), PHYSICS)
+    plane.interceptors.append(raising(DeniedError("No."), "CreateRole"))
+    assert outcome(plane.submit(body, sender)) == "CLOUD_ERROR"
+    plane.interceptors.pop()
+    plane.cloud.client("s3", REGION, "210987654321").create_bucket(Bucket="partner")
+    assert outcome(refused(plane, body, sender)) == "NOT_ALLOWED"
 
 
 def test_an_open_deployment_lets_every_sender_add_them():

@@ -30,18 +30,14 @@ class Lanes(Invariant):
         error = turn.action == "clean_up" and turn.operation.error
         if error and error.reason in _OF_THE_REQUEST and not self.meddled():
             self.violated("a clean-up cannot finish what was accepted", error.message)
-        if self._gave_up(turn) and not (self.meddled() or self._was_warned(turn)):
-            self.violated("a drain was given up, and no result said so", turn.key)
+        warned = "waits for you" in str((turn.operation.result or {}).get("warnings"))
+        if self._gave_up(turn) and not (warned or self.meddled()):
+            self.violated("a drain was given up, and its clean-up did not say so", turn.key)
 
     def _gave_up(self, turn):
         after = self.watch.clusters.get(turn.request["cluster"])
         states = [each and each.state for each in (turn.operation, turn.before, after)]
         return turn.action == "clean_up" and states == ["SUCCEEDED", "READY", "FAILED"]
-
-    def _was_warned(self, turn):
-        earlier = (t.operation for t in self.watch.turns.values() if t.uid == turn.uid)
-        cut_short = (each for each in earlier if each and each.state != "SUCCEEDED")
-        return any("drain" in str((each.result or {}).get("warnings")) for each in cut_short)
 
     def calm(self):
         for cluster in self.watch.clusters.values():

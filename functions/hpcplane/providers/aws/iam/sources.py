@@ -72,12 +72,13 @@ def choose_buckets(aws: Aws, spec: Spec, before: Design | None) -> dict[str, str
 
 def new_foreign_uses(design: Design, before: Design | None) -> list[str]:
     """The paths at which a spec adds a use of another account's bucket."""
-    used, buckets = _uses(before.spec).values() if before else (), design.choices.get("buckets", {})
-    return [
-        path
-        for path, use in _uses(design.spec).items()
-        if use not in used and buckets.get(bucket_of(use[0])) == Whose.FOREIGN
-    ]
+    had = _foreign_uses(before).values() if before else ()
+    return [path for path, use in _foreign_uses(design).items() if use not in had]
+
+
+def _foreign_uses(design: Design) -> dict[str, tuple[str, str]]:
+    buckets, uses = design.choices.get("buckets", {}), _uses(design.spec).items()
+    return {path: use for path, use in uses if buckets.get(bucket_of(use[0])) == Whose.FOREIGN}
 
 
 def _uses(spec: Spec) -> dict[str, tuple[str, str]]:

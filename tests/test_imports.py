@@ -43,9 +43,11 @@ def test_help_loads_no_library_and_no_model():
 
 def test_validate_loads_only_what_its_file_needs():
     modules, built = after(command("validate", "events/create-cluster.json"))
-    assert "hpcplane.model.backends.aws_batch" in modules
+    assert "hpcplane.model.backends.aws.batch.rules" in modules
     assert not among(modules, "boto", "yaml", "hpcplane.store", "hpcplane.engine")
-    assert not among(modules, "hpcplane.model.backends.alibaba", "hpcplane.model.backends.google")
+    assert not among(
+        modules, "hpcplane.model.backends.alibaba", "hpcplane.model.backends.google.rules"
+    )
     assert among(modules, "hpcplane.cli.commands.") == ["hpcplane.cli.commands.validate"]
     assert built == ["CreateCluster"]
 

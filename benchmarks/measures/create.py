@@ -9,11 +9,11 @@ from unittest.mock import patch
 from benchmarks import clusters
 from benchmarks.metering import Usage, add_cold_starts, metered
 from benchmarks.rows import Row
-from hpcplane.sandbox.cloud import efs, fsx
-from hpcplane.sandbox.cloud.batch import environments
-from hpcplane.sandbox.cloud.ec2 import gateways
-from hpcplane.sandbox.cloud.pcs import clusters as pcs_clusters
-from hpcplane.sandbox.cloud.pcs import node_groups, queues
+from hpcplane.sandbox.cloud.aws import efs, fsx
+from hpcplane.sandbox.cloud.aws.batch import environments
+from hpcplane.sandbox.cloud.aws.ec2 import gateways
+from hpcplane.sandbox.cloud.aws.pcs import clusters as pcs_clusters
+from hpcplane.sandbox.cloud.aws.pcs import node_groups, queues
 
 ORDER = 10
 SEEDS = range(40)

@@ -8,7 +8,7 @@ from benchmarks import clusters
 from benchmarks.cloning import clone_region
 from benchmarks.metering import CLOUD_CALL_SECONDS, Usage, add_cold_starts, metered
 from benchmarks.rows import Row
-from hpcplane.control.turns import DONE
+from hpcplane.control.polling import DONE
 from hpcplane.model.base import epoch_seconds
 from hpcplane.sandbox.cloud.calls import ApiError
 from hpcplane.sandbox.cloud.faults import Faults

@@ -1,14 +1,14 @@
 """What each back end brings to the crash matrix, the drift matrix and the permissions test.
 
-A module here defines `SCENARIOS` and `MEDDLING`. Tests fail if a registered back end has no
-scenario, or if one of its kinds is in none of them or lacks an entry in `MEDDLING`.
+A module here defines `SCENARIOS` and `DRIFT_INJECTIONS`. Tests fail if a registered back end has no
+scenario, or if one of its kinds is in none of them or lacks an entry in `DRIFT_INJECTIONS`.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
-from pkgutil import iter_modules
+from pkgutil import walk_packages
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Scenario:
 
 
 @dataclass(frozen=True)
-class Meddling:
+class DriftInjection:
     """How to tamper with one kind behind our back, through the cloud's plain SDK.
 
     Each function takes `(plane, incarnation)`: see `model.resources.Incarnation` for `.id`,
@@ -46,13 +46,15 @@ class Meddling:
 
 @cache
 def _modules():
-    return [import_module(f"{__name__}.{found.name}") for found in iter_modules(__path__)]
+    return [import_module(found.name) for found in walk_packages(__path__, f"{__name__}.")]
 
 
 def scenarios():
     return [scenario for module in _modules() for scenario in getattr(module, "SCENARIOS", ())]
 
 
-def meddling():
+def drift_injections():
     """By the kind's name."""
-    return {k: v for module in _modules() for k, v in getattr(module, "MEDDLING", {}).items()}
+    return {
+        k: v for module in _modules() for k, v in getattr(module, "DRIFT_INJECTIONS", {}).items()
+    }

@@ -135,7 +135,7 @@ def test_each_filter_narrows_the_results(hpcplane, subnets):
 
 
 def test_more_than_one_answer_holds_comes_in_pages(hpcplane, plane, subnets, monkeypatch, tmp_path):
-    monkeypatch.setattr("hpcplane.control.finding.PAGE_BYTES", 1000)
+    monkeypatch.setattr("hpcplane.control.queries.search.PAGE_BYTES", 1000)
     sizes, ask = [], plane.query
 
     def measured(question):

@@ -12,7 +12,7 @@ import pytest
 from hpcplane import __version__
 from hpcplane.cli.arguments import parsers_under
 from hpcplane.cli.main import build_parser
-from hpcplane.cli.output import Output
+from hpcplane.cli.views.output import Output
 from tests.support.programs import program
 
 PARSERS = {" ".join(p.prog.split()[1:]): p for p in parsers_under(build_parser())}

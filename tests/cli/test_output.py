@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from hpcplane.cli.output import Output, state
+from hpcplane.cli.views.output import Output, state
 
 
 class Terminal(io.StringIO):

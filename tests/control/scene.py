@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from hpcplane.control.begin import begin
+from hpcplane.control.operations.begin import begin
 from hpcplane.handlers.trigger import on_cloud_event
 
 # One zone and no NAT gateway, which makes it the quickest to build.

@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from hpcplane.control import inspections
-from hpcplane.control.drift_checks import MOST_REPAIRS
+from hpcplane.control.drift import tasks
+from hpcplane.control.drift.checks import MOST_REPAIRS
 from hpcplane.sandbox.cloud.calls import ApiError
 from hpcplane.store import views
 from tests.control.scene import (
@@ -164,10 +164,10 @@ def test_repair_is_an_operation_of_ours_and_stops_when_the_change_keeps_coming_b
 def test_a_tagged_orphan_is_reported_and_a_repair_removes_it(lab):
     (vpc,) = lab.aws("ec2").describe_vpcs(VpcIds=[lab.ids("lab")["network.vpc"]])["Vpcs"]
     tags = [{"ResourceType": "vpc", "Tags": vpc["Tags"]}]
-    twin = lab.aws("ec2").create_vpc(CidrBlock="10.0.0.0/16", TagSpecifications=tags)["Vpc"]
+    duplicate = lab.aws("ec2").create_vpc(CidrBlock="10.0.0.0/16", TagSpecifications=tags)["Vpc"]
     lab.pass_time(60)
     (finding,) = lab.drift("lab").findings
-    assert (finding.address, finding.actual) == ("network.vpc", twin["VpcId"])
+    assert (finding.address, finding.actual) == ("network.vpc", duplicate["VpcId"])
     lab.succeed("repair_cluster", "lab")
     assert (lab.drift("lab").findings, lab.ids("lab")["network.vpc"]) == ([], vpc["VpcId"])
 
@@ -228,6 +228,6 @@ def test_every_page_of_the_fleet_is_checked_and_a_batch_shares_its_reads(fleet, 
         return sum(call.operation == "DescribeSubnets" for call in fleet.cloud.calls[made:])
 
     together = reads()
-    monkeypatch.setattr(inspections, "BATCH_SIZE", 1)
-    monkeypatch.setattr(inspections, "BATCHES_PER_PAGE", 2)
+    monkeypatch.setattr(tasks, "BATCH_SIZE", 1)
+    monkeypatch.setattr(tasks, "BATCHES_PER_PAGE", 2)
     assert reads() == 3 * together > 0

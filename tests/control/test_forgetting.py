@@ -33,7 +33,7 @@ def test_a_deleted_clusters_spec_goes_and_what_it_left_is_still_watched(plane, b
     assert after_ninety_days(plane) == []
     plane.pass_time(3600, sweep_every=3600)
     assert listed(plane) >= set(retained) != set()
-    assert [chore for row in plane.table.rows() if '"failures":1' in (chore := row.body)] == []
+    assert [timer for row in plane.table.rows() if '"failures":1' in (timer := row.body)] == []
 
 
 def test_a_script_that_was_kept_to_find_a_duplicate_by_goes_too(plane):

@@ -4,10 +4,10 @@ from itertools import pairwise
 
 import pytest
 
-from hpcplane.control import turns
-from hpcplane.control.begin import MOST_QUEUE_GROUPS, begin
-from hpcplane.control.finish import finish
-from hpcplane.control.steps import step
+from hpcplane.control import polling
+from hpcplane.control.operations.begin import MOST_QUEUE_GROUPS, begin
+from hpcplane.control.operations.finish import finish
+from hpcplane.control.operations.steps import step
 from hpcplane.sandbox.cloud.calls import ApiError
 from hpcplane.store import views
 from tests.control.scene import (
@@ -178,7 +178,7 @@ def test_a_wait_that_never_ends_fails_by_its_deadline_and_says_for_what(plane, c
     error = failure(plane, "create_cluster", spec=spec(queues={}))
     assert error.reason == "TIMED_OUT"
     assert "RequestLimitExceeded" in error.message or "Slow down" in error.message
-    assert turns.READ_TIMEOUT_SECONDS < plane.now - started < 2 * turns.READ_TIMEOUT_SECONDS
+    assert polling.READ_TIMEOUT_SECONDS < plane.now - started < 2 * polling.READ_TIMEOUT_SECONDS
     assert ("OperationsFailed", 1) in plane.metrics
 
 
@@ -193,11 +193,11 @@ def test_a_running_operation_says_what_it_waits_for(plane):
 
 def test_a_step_runs_out_of_turns_before_the_history_is_full_but_not_before_five_hours():
     """tests/infra shows that the machines fit their history with this many turns."""
-    turn = turns.Turn.after({}, "queues", 0)
+    turn = polling.Turn.after({}, "queues", 0)
     while not turn.out_of_time(float("inf")):
         answer = turn.wait(0)
-        turn = turns.Turn.after(answer, "queues", turn.now + answer["wait_seconds"])
-    assert turn.number == turns.MOST_TURNS
+        turn = polling.Turn.after(answer, "queues", turn.now + answer["wait_seconds"])
+    assert turn.number == polling.MOST_TURNS
     assert turn.now > 5 * 3600
 
 

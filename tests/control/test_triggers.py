@@ -78,8 +78,8 @@ def test_our_own_calls_failed_calls_and_other_peoples_resources_start_nothing(la
 def test_each_service_names_its_objects_in_its_own_way(lab, field, address):
     name = "lab_cpu" if field == "jobQueue" else lab.ids("lab")[address]
     cloud_event(lab, api_call("", requestParameters={field: name}))
-    chore = lab.store.chore(lab.store.cluster("lab"), "check")
-    assert chore.data["principals"] == {address: PRINCIPAL}
+    timer = lab.store.timer(lab.store.cluster("lab"), "check")
+    assert timer.data["principals"] == {address: PRINCIPAL}
 
 
 def test_a_blocked_queue_starts_a_check_that_blames_nobody(lab):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from hpcplane.convert.parallelcluster.queues import has_local_nvme
-from hpcplane.sandbox.cloud.ec2.catalog import instance_types
+from hpcplane.sandbox.cloud.aws.ec2.catalog import instance_types
 from tests.convert.samples import converted, error_paths, paths, sample, to_fill
 from tests.support.plane import Plane
 

@@ -75,7 +75,7 @@ def terminal(capsys, monkeypatch, tmp_path):
         monkeypatch.setattr(local, name, getattr(terminal, name))
     monkeypatch.setattr("hpcplane.cli.main.build_parser", lambda *_: parser())
     monkeypatch.setattr(Context, "client", terminal.client)
-    monkeypatch.setattr("hpcplane.cli.meddling.cloud_clients", terminal.cloud_clients)
+    monkeypatch.setattr("hpcplane.cli.inject_drift.cloud_clients", terminal.cloud_clients)
     time = SimpleNamespace(sleep=terminal.sleep, monotonic=lambda: terminal.plane.now)
     monkeypatch.setattr("hpcplane.cli.commands.run.time", time)
     return terminal

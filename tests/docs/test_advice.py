@@ -49,6 +49,6 @@ def test_a_key_that_was_spent_too_early_leads_to_retry(terminal, monkeypatch):
         terminal.plane.run(latest=terminal.plane.now)
 
     monkeypatch.setattr(terminal, "sleep", run_a_little)
-    monkeypatch.setattr("hpcplane.cli.progress._RESOURCE_SECONDS", 0)
+    monkeypatch.setattr("hpcplane.cli.views.progress._RESOURCE_SECONDS", 0)
     progress = re.findall(r"genomics: (\w+)\.", terminal.enter(retry))
     assert set(progress) == {"queues"}

@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import pytest
 
-from hpcplane.control.turns import DONE
+from hpcplane.control.polling import DONE
 from tests.end_to_end.site import eventually, example
 from tests.infra.test_state_machines import MACHINES, scopes, successors
 from tests.support.plane import Plane

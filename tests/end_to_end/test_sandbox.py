@@ -202,7 +202,7 @@ def test_failures_in_a_branch_and_a_map_item_are_recorded_and_resumed(site):
 
 
 @pytest.mark.slow
-def test_killed_functions_and_stopped_executions_leave_no_twin_and_nothing_stuck(site):
+def test_killed_functions_and_stopped_executions_leave_no_duplicate_and_nothing_stuck(site):
     killed, stopped = example("create-cluster", "killed"), example("create-cluster", "stopped")
     site.send(stopped)
     eventually(lambda: site.inventory("stopped"), pause=0.02)

@@ -4,8 +4,8 @@ One call is several questions: one for each resource that it names, one for tags
 and those for roles that it passes and for calls that the service makes in the caller's name.
 """
 
-from hpcplane.sandbox.cloud.ec2.common import KINDS
-from hpcplane.sandbox.cloud.pcs.instances import template_data
+from hpcplane.sandbox.cloud.aws.ec2.common import KINDS
+from hpcplane.sandbox.cloud.aws.pcs.instances import template_data
 from tests.infra.policies import Question
 from tests.infra.stack import listed
 

@@ -4,20 +4,20 @@ from typing import get_args
 
 from hpcplane.model.backends import backends
 from hpcplane.model.search import Sought
-from tests.backends import meddling
+from tests.backends import drift_injections
 from tests.trust.life import CLUSTER
 
 
-def live(life, recording, meddled):
-    """`meddled` holds the changes that earlier lives have made."""
+def live(life, recording, changed_by_hand):
+    """`changed_by_hand` holds the changes that earlier lives have made."""
     plane, backend = life.plane, life.scenario.backend
     if "labels" in backends()[backend].fields:
         life.spec["labels"] = {"until": "the-update"}
     assert plane.plan(CLUSTER, life.spec)
     life.live_through("create")
     assert plane.drift(CLUSTER).findings == []
-    # On a copy, since a meddler may leave things that are in the way of a delete.
-    meddled |= recording.aside(lambda: meddle_and_repair(life, meddled))
+    # On a copy, since injected drift may leave things that are in the way of a delete.
+    changed_by_hand |= recording.aside(lambda: change_and_repair(life, changed_by_hand))
     life.spec.pop("labels", None)
     life.live_through("update")
     if life.scenario.job:
@@ -30,22 +30,22 @@ def live(life, recording, meddled):
     life.live_through("delete")
 
 
-def meddle_and_repair(life, meddled):
+def change_and_repair(life, changed_by_hand):
     """Every change at once. Removals are left out: their repair makes the calls of a create."""
-    plane, before = life.plane, len(meddled)
+    plane, before = life.plane, len(changed_by_hand)
     for _, record in sorted(life.records().items()):
         held = record.current
-        known = meddling()[held.kind]
+        known = drift_injections()[held.kind]
         for name in sorted(known.change.keys() & held.applied.keys() - known.refused.keys()):
-            meddle = known.change[name]
+            inject = known.change[name]
             case = (id(known), name)
-            due = held.owned and callable(meddle) and case not in meddled
-            if due and meddle(plane, held) is not False:
-                meddled.add(case)
+            due = held.owned and callable(inject) and case not in changed_by_hand
+            if due and inject(plane, held) is not False:
+                changed_by_hand.add(case)
                 plane.now += 900
-    assert bool(plane.drift(CLUSTER).findings) == (len(meddled) > before)
+    assert bool(plane.drift(CLUSTER).findings) == (len(changed_by_hand) > before)
     plane.succeed("repair_cluster", CLUSTER)
-    return meddled
+    return changed_by_hand
 
 
 def find_everything(plane, backend, spec):

@@ -2,10 +2,10 @@
 
 import json
 
-from hpcplane.control.triggers import note_change
+from hpcplane.control.drift.cloud_events import note_change
 from hpcplane.sandbox.cloud import ApiError
-from hpcplane.sandbox.cloud.ec2 import reservations
-from tests.backends.aws_batch import BUCKET, ONE_ZONE, SMALL, allowed_bucket
+from hpcplane.sandbox.cloud.aws.ec2 import reservations
+from tests.backends.aws.batch import BUCKET, ONE_ZONE, SMALL, allowed_bucket
 from tests.end_to_end.site import example
 from tests.infra.lives import ask, find_everything
 from tests.providers.alibaba.ehpc import console
@@ -66,7 +66,7 @@ def changes(plane):
     plane.pass_time(3600)
 
 
-def meddling(plane):
+def drift_injections(plane):
     plane.apply("demo", first_spec() | {"drift": {"mode": "repair"}})
     plane.now += 60
     ec2, iam, efs = (plane.aws(service) for service in ("ec2", "iam", "efs"))
@@ -83,7 +83,7 @@ def meddling(plane):
         if egress := group.data.get("IpPermissionsEgress"):
             ec2.revoke_security_group_egress(GroupId=group.id, IpPermissions=egress)
         ec2.authorize_security_group_egress(GroupId=group.id, IpPermissions=extra)
-    meddle_with_routes(plane, ec2)
+    change_routes(plane, ec2)
     for target in (item for item in plane.cloud.inventory() if item.type == "mount_target"):
         groups = [group.id for group in ours(plane, "security_group")]
         efs.modify_mount_target_security_groups(MountTargetId=target.id, SecurityGroups=groups)
@@ -105,7 +105,7 @@ def meddling(plane):
     plane.succeed("delete_cluster", "demo")
 
 
-def meddle_with_routes(plane, ec2):
+def change_routes(plane, ec2):
     gateway, tables = ours(plane, "internet_gateway")[0].id, ours(plane, "route_table")
     for table, other in zip(tables, tables[1:] + tables[:1], strict=True):
         route = {"RouteTableId": table.id, "GatewayId": gateway}
@@ -306,7 +306,7 @@ SCENARIOS = (
     jobs,
     expiry,
     changes,
-    meddling,
+    drift_injections,
     hand_made,
     interruptions,
     hand_made_slurm,

@@ -32,7 +32,7 @@ SHARED = [
     (
         ("begin", "drift", "sweep"),
         "CloudReadPolicy",
-        "imports, plans, job counts and searches for strays may observe any kind",
+        "imports, plans, job counts and searches for orphans may observe any kind",
     ),
     (("sweep",), "SlurmReadPolicy", "it collects an answer only if that is there by its next run"),
     (("job",), "ExecutionsPolicy", "it wakes the jobs whose end a delete could not wait to see"),
@@ -49,11 +49,11 @@ AUDIT = ("step", "CloudReadPolicy", "", "elasticfilesystem:DescribeFileSystemPol
 
 @pytest.fixture(scope="module")
 def recording():
-    recording, meddled = Recording(), set()
+    recording, changed_by_hand = Recording(), set()
     for scenario in scenarios():
         life = Life(scenario)
         recording.watch(life.plane)
-        live(life, recording, meddled)
+        live(life, recording, changed_by_hand)
     for scenario in SCENARIOS:
         scenario(recording.watch(Plane()))
     return recording

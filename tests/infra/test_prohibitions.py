@@ -1,4 +1,4 @@
-"""What the functions and the nodes may not do. Each case has a near twin that is allowed, so
+"""What the functions and the nodes may not do. Each case has a near duplicate that is allowed, so
 that none passes by a slip in its own wording."""
 
 import re
@@ -8,7 +8,7 @@ from fnmatch import fnmatch
 import pytest
 
 from hpcplane.deploy.template import shipped_template
-from hpcplane.model.backends.aws_pcs_people import SECRET_PREFIX
+from hpcplane.model.backends.aws.pcs.users import SECRET_PREFIX
 from tests.infra.iam_rules import tag_keys
 from tests.infra.policies import FUNCTIONS, Deployed, Question
 from tests.support.plane import ACCOUNT, REGION

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from hpcplane.control.turns import MOST_TURNS
+from hpcplane.control.polling import MOST_TURNS
 from hpcplane.deploy.template import shipped_template
 from tests.infra.stack import of_type, resolved
 

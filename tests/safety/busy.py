@@ -4,7 +4,7 @@ import copy
 from typing import ClassVar
 
 from hpcplane.sandbox.cloud.alibaba.ehpc import base as ehpc
-from hpcplane.sandbox.cloud.batch import scheduler
+from hpcplane.sandbox.cloud.aws.batch import scheduler
 from tests.support.plane import ACCOUNT, REGION, Plane
 
 _STATES = {

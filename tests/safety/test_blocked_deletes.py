@@ -4,7 +4,7 @@ import pytest
 
 from hpcplane.engine.faults import DeniedError
 from hpcplane.sandbox.cloud.alibaba import ecs
-from hpcplane.sandbox.cloud.ec2 import vpcs
+from hpcplane.sandbox.cloud.aws.ec2 import vpcs
 from hpcplane.sandbox.cloud.world import Resource
 from tests.control.scene import CPU, SCRATCH, build, existing, raising, request
 from tests.providers.alibaba.ehpc import console

@@ -2,8 +2,8 @@
 
 import pytest
 
-from hpcplane.control.begin import begin
-from hpcplane.control.steps import step
+from hpcplane.control.operations.begin import begin
+from hpcplane.control.operations.steps import step
 from hpcplane.store import views
 from tests.control.scene import CPU, HOME, begun, build, failure, request, spec, start_job
 from tests.providers.aws.batch.hand_made import HandMade
@@ -168,7 +168,7 @@ def test_what_a_step_retires_while_it_is_cancelled_is_cleaned_up(lab):
     cancel_before(lab, key, "intake", "LANE#HEAD", lambda: lab.invoke("step", step, event))
     lab.succeed("cancel_operation", "lab", target=key)
     assert len(in_cloud(lab, "compute_environment")) == 2
-    assert lab.store.chore(lab.store.cluster("lab"), "tidy").due_time
+    assert lab.store.timer(lab.store.cluster("lab"), "tidy").due_time
     lab.succeed("repair_cluster", "lab")
     assert len(in_cloud(lab, "compute_environment")) == 1
 

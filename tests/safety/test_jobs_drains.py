@@ -2,7 +2,7 @@
 
 import pytest
 
-from hpcplane.sandbox.cloud.pcs import instances
+from hpcplane.sandbox.cloud.aws.pcs import instances
 from hpcplane.store import views
 from tests.control.scene import request
 from tests.safety.busy import DATA, Batch, Ehpc, Pcs

@@ -2,8 +2,8 @@
 
 import pytest
 
-from hpcplane.sandbox.cloud.pcs import instances
-from hpcplane.sandbox.cloud.ssm.cluster import users_on
+from hpcplane.sandbox.cloud.aws.pcs import instances
+from hpcplane.sandbox.cloud.aws.ssm.cluster import users_on
 from tests.safety.busy import Pcs
 
 EITHER = pytest.mark.parametrize("start", ["running_job", "waiting_job"])

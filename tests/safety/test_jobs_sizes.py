@@ -2,8 +2,8 @@
 
 import pytest
 
+from hpcplane.sandbox.cloud.aws.pcs import instances
 from hpcplane.sandbox.cloud.faults import Faults
-from hpcplane.sandbox.cloud.pcs import instances
 from hpcplane.store.items import ResourceItem, cluster_partition
 from tests.safety.busy import Batch, Ehpc, Pcs
 

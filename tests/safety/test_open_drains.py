@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from hpcplane.control.steps import step
+from hpcplane.control.operations.steps import step
 from hpcplane.engine.faults import DeniedError
 from hpcplane.sandbox.cloud.alibaba.ehpc import base as ehpc
 from hpcplane.store import views

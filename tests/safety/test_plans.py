@@ -64,14 +64,14 @@ def test_lifting_the_protection_from_an_expired_cluster_says_what_follows(plane)
     assert "deletes_data" in planned["changes"][0]["effects"]
 
 
-def test_a_repair_lists_the_stray_that_it_would_delete(lab):
+def test_a_repair_lists_the_orphan_that_it_would_delete(lab):
     ec2 = lab.aws("ec2")
     tags = ec2.describe_vpcs(VpcIds=[lab.ids("lab")["network.vpc"]])["Vpcs"][0]["Tags"]
     tagged = [{"ResourceType": "vpc", "Tags": tags}]
-    twin = ec2.create_vpc(CidrBlock="10.0.0.0/16", TagSpecifications=tagged)["Vpc"]["VpcId"]
+    duplicate = ec2.create_vpc(CidrBlock="10.0.0.0/16", TagSpecifications=tagged)["Vpc"]["VpcId"]
     lab.now += 60
     (change,) = dry_run(lab, "repair_cluster")["changes"]
-    assert (change["action"], change["fields"][0]["before"]) == ("delete", twin)
+    assert (change["action"], change["fields"][0]["before"]) == ("delete", duplicate)
 
 
 def test_no_script_is_quoted_on_google(plane):

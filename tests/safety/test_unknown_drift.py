@@ -5,7 +5,7 @@ import logging
 
 import pytest
 
-from hpcplane.control.drift_checks import INCOMPLETE_MESSAGE, INCOMPLETE_METRIC
+from hpcplane.control.drift.checks import INCOMPLETE_MESSAGE, INCOMPLETE_METRIC
 from hpcplane.engine.faults import DeniedError
 from hpcplane.model.status import Drift
 from hpcplane.providers import load_provider
@@ -33,7 +33,7 @@ def lab():
 
 @pytest.fixture
 def logged(caplog):
-    logger = logging.getLogger("hpcplane.control.drift_checks")
+    logger = logging.getLogger("hpcplane.control.drift.checks")
     logger.addHandler(caplog.handler)
     yield lambda: list({id(r): r for r in caplog.records if r.msg == INCOMPLETE_MESSAGE}.values())
     logger.removeHandler(caplog.handler)

@@ -3,9 +3,9 @@
 import pytest
 
 from hpcplane.sandbox.cloud.alibaba.ehpc import base as ehpc
+from hpcplane.sandbox.cloud.aws.pcs import instances
 from hpcplane.sandbox.cloud.calls import ApiError
 from hpcplane.sandbox.cloud.google.api import error
-from hpcplane.sandbox.cloud.pcs import instances
 from tests.control.scene import refusal
 from tests.providers.alibaba.lingjun import by_hand as lingjun
 from tests.providers.google import by_hand as google

@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 import pytest
 
-from hpcplane.control.migration import migrate
+from hpcplane.control.ownership.migration import migrate
 from hpcplane.store.items import ObjectItem
 from hpcplane.store.objects import Objects
 from hpcplane.store.store import decode

@@ -9,7 +9,7 @@ import json
 import pytest
 from pydantic import BaseModel
 
-from hpcplane.control.clusters import blueprint_of, design_of, holdings_of
+from hpcplane.control.clusters import blueprint_of, design_of, inventory_of
 from hpcplane.engine.blueprint import resolve
 from hpcplane.engine.plan import plan
 from hpcplane.model.backends import backends
@@ -77,13 +77,13 @@ def test_stored_cluster_still_has_the_blueprint_that_was_applied(file):
         plane.table.commit([Write(row.key, None, row)])
     assert_opens_whole(ClusterItem, next(row for row in rows if row.key[1] == ClusterItem.sort))
     services, cluster = plane.services(), plane.store.cluster(CLUSTER)
-    blueprint, holdings = blueprint_of(services, cluster), holdings_of(services, cluster)
+    blueprint, inventory = blueprint_of(services, cluster), inventory_of(services, cluster)
 
-    assert plan(holdings, blueprint) == {}
-    assert blueprint.resources.keys() == holdings.records.keys()
+    assert plan(inventory, blueprint) == {}
+    assert blueprint.resources.keys() == inventory.records.keys()
     for address, resource in blueprint.resources.items():
-        applied = holdings.current(address).applied
-        assert resolve(resource.properties, holdings.look_up) == applied, address
+        applied = inventory.current(address).applied
+        assert resolve(resource.properties, inventory.look_up) == applied, address
 
 
 @each("clusters")
@@ -97,5 +97,5 @@ def test_stored_cluster_has_no_change_when_its_keys_come_in_another_order(file):
     cloud = provider.connect(services.deployment, cluster.spec)
     cluster.choices = provider.choose(cloud, before.owner, cluster.spec, before)
 
-    assert plan(holdings_of(services, cluster), blueprint_of(services, cluster)) == {}
+    assert plan(inventory_of(services, cluster), blueprint_of(services, cluster)) == {}
     assert list(provider.warnings(design_of(services, cluster), before)) == []

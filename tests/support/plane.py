@@ -13,9 +13,9 @@ import json
 from dataclasses import dataclass
 
 from hpcplane.control.intake import receive
-from hpcplane.control.queries import answer
+from hpcplane.control.queries.dispatch import answer
 from hpcplane.control.services import Services
-from hpcplane.control.sweep import sweep
+from hpcplane.control.sweep.run import sweep
 from hpcplane.engine.provider import Deployment
 from hpcplane.handlers.rules import EventRules
 from hpcplane.model.base import snake_case

@@ -5,11 +5,11 @@ Each notes the states that it passes in `plane.states`, under their shipped name
 tests/end_to_end/test_mirror.py holds that to the histories of the shipped machines.
 """
 
-from hpcplane.control.begin import begin
-from hpcplane.control.finish import finish
-from hpcplane.control.inspections import run_task
+from hpcplane.control.drift.tasks import run_task
 from hpcplane.control.jobs.tasks import run_job_task
-from hpcplane.control.steps import step
+from hpcplane.control.operations.begin import begin
+from hpcplane.control.operations.finish import finish
+from hpcplane.control.operations.steps import step
 
 ATTEMPTS = 4
 

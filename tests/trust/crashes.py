@@ -53,7 +53,7 @@ def throttled(plane, made, proceed):
 
 
 def runs_twice(plane, made, proceed):
-    """A twin of the invocation runs from start to end at this point."""
+    """A duplicate of the invocation runs from start to end at this point."""
     plane.invoke(*plane.invocation)
     return proceed()
 

@@ -90,12 +90,12 @@ class Life:
         kept = [old for record in records for old in record["former"] if old["retain"]]
         held = [record["current"] for record in records if record["current"]]
         named = json.dumps([(one["id"], one["attributes"], one["applied"]) for one in held + kept])
-        strays = [
+        orphans = [
             (item.type, item.id)
             for item in self.made()
             if not _is_job(item) and item.id.rpartition("/")[2] not in named
         ]
-        assert strays == []
+        assert orphans == []
         assert phase != "delete" or held == []
 
 

@@ -41,7 +41,7 @@ def test_a_broken_tag_lookup_fails_the_matrix(monkeypatch):
         crashes.together(life, "create", crashes.lost_answers(points), census)
 
 
-def test_a_twin_step_that_starts_another_groups_task_only_makes_lingjun_wait():
+def test_a_duplicate_step_that_starts_another_groups_task_only_makes_lingjun_wait():
     life = Life(BY_NAME["lingjun"])
     points, census = crashes.undisturbed(life, "create")
     cases = [(point, crashes.runs_twice) for point in points if point[2][0] == "ExtendCluster"]

@@ -4,7 +4,7 @@ import pytest
 
 from hpcplane.model.backends import backends
 from hpcplane.providers import load_provider
-from tests.backends import meddling, scenarios
+from tests.backends import drift_injections, scenarios
 from tests.trust.forking import in_child
 from tests.trust.life import CLUSTER, Life
 
@@ -19,19 +19,19 @@ def label(backend):
     return "+".join(dict.fromkeys([backend, *(scenario.name for scenario in of_backend(backend))]))
 
 
-def ways_to_meddle(kind, incarnation):
+def ways_to_drift(kind, incarnation):
     """By property, with REMOVE for the whole. Text where the cloud offers no way."""
-    known = meddling()[kind.name]
+    known = drift_injections()[kind.name]
     managed = incarnation.applied.keys() - kind.write_only
     unexplained = managed - known.change.keys() - kind.replace_on
-    assert not unexplained, f"{kind.name} has no meddling for {unexplained}"
+    assert not unexplained, f"{kind.name} has no injected drift for {unexplained}"
     return {REMOVE: known.remove} | {name: known.change[name] for name in managed & {*known.change}}
 
 
-def found_and_mended(life, address, incarnation, name, meddle):
-    """False if this meddling does not apply to this resource."""
+def found_and_mended(life, address, incarnation, name, inject):
+    """False if this injected drift does not apply to this resource."""
     plane = life.plane
-    if meddle(plane, incarnation) is False:
+    if inject(plane, incarnation) is False:
         return False
     plane.now += 900
     findings = plane.drift(CLUSTER).findings
@@ -45,7 +45,7 @@ def found_and_mended(life, address, incarnation, name, meddle):
     else:
         assert name in {(finding.field or "").partition(".")[0] for finding in here}, findings
     repair = plane.submit({"action": "repair_cluster", "cluster": CLUSTER})
-    if reason := meddling()[incarnation.kind].refused.get(name):
+    if reason := drift_injections()[incarnation.kind].refused.get(name):
         assert repair.state == "FAILED"
         assert reason in {error.reason for error in repair.error.all()}, repair.error
     else:
@@ -68,13 +68,13 @@ def test_each_change_is_found_and_repaired_or_refused(backend):
         for address, record in sorted(life.records().items()):
             held = record.current
             seen.add(held.kind)
-            ways = ways_to_meddle(kinds[held.kind], held) if held.owned else {}
-            for name, meddle in sorted(ways.items()):
+            ways = ways_to_drift(kinds[held.kind], held) if held.owned else {}
+            for name, inject in sorted(ways.items()):
                 # Each resource is removed; each property is changed on one resource of its kind.
                 case = (address if name == REMOVE else held.kind, name)
-                if isinstance(meddle, str) or case in tried:
+                if isinstance(inject, str) or case in tried:
                     continue
-                arguments = (life, address, held, name, meddle)
+                arguments = (life, address, held, name, inject)
                 try:
                     applied = in_child(lambda arguments=arguments: found_and_mended(*arguments))
                 except AssertionError as failure:
@@ -85,12 +85,16 @@ def test_each_change_is_found_and_repaired_or_refused(backend):
                 else:
                     untried.add((held.kind, name, "applied"))
     assert not failures, "\n".join(failures)
-    assert untried - tried <= elsewhere(backend), "this meddling applied to no resource"
+    assert untried - tried <= elsewhere(backend), "this injected drift applied to no resource"
     assert kinds.keys() - seen <= {kind for kind, _, _ in elsewhere(backend)}, "in no scenario"
 
 
 def elsewhere(backend):
-    """The meddling with kinds that a back end earlier in the list has too, and answers for."""
+    """The cases of kinds that a back end earlier in the list has too, and answers for."""
     earlier = list(backends())[: list(backends()).index(backend)]
-    shared = {kind for name in earlier for kind in load_provider(name).kinds} & meddling().keys()
-    return {(k, name, "applied") for k in shared for name in (REMOVE, *meddling()[k].change)}
+    shared = {
+        kind for name in earlier for kind in load_provider(name).kinds
+    } & drift_injections().keys()
+    return {
+        (k, name, "applied") for k in shared for name in (REMOVE, *drift_injections()[k].change)
+    }

@@ -11,7 +11,7 @@ from hpcplane.model.errors import RefusedError
 from hpcplane.model.parsing import parse_request
 from hpcplane.model.redaction import Redactor, without_credentials
 from hpcplane.store import views
-from tests.backends import meddling
+from tests.backends import drift_injections
 from tests.control.scene import HOME, request
 from tests.providers.alibaba.lingjun import by_hand
 from tests.safety.clouds import BATCH, EHPC, GOOGLE, PCS
@@ -117,10 +117,10 @@ def change_by_hand(plane):
     """Each property that has the mark, as far as the cloud lets anyone."""
     records = plane.store.records("lab", plane.cluster("lab").uid).values()
     return [
-        meddle(plane, held)
+        inject(plane, held)
         for held in (record.current for record in records if record.current)
-        for name, meddle in meddling()[held.kind].change.items()
-        if callable(meddle) and MARK in json.dumps(held.applied.get(name))
+        for name, inject in drift_injections()[held.kind].change.items()
+        if callable(inject) and MARK in json.dumps(held.applied.get(name))
     ]
 
 

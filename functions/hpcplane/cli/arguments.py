@@ -1,16 +1,19 @@
-"""argparse, set up so that every command has the shared options and an example."""
+"""argparse with shared options and examples, and advice for a wrong command or file."""
 
 import argparse
-from collections.abc import Callable, Iterator, Sequence
+import shlex
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import takewhile
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from hpcplane import __version__
-from hpcplane.cli.advice import FOR_GUESSES
 
 if TYPE_CHECKING:
     from hpcplane.cli.context import Context
+    from hpcplane.cli.views.output import Output
+    from hpcplane.model.errors import Error
 
 
 class UsageError(Exception):
@@ -153,3 +156,36 @@ def _stack_name(text: str) -> str:
     if not text.strip():
         raise argparse.ArgumentTypeError("the name is empty")
     return text
+
+
+_CHANGE = "Every change to a cluster is a request in a file. Send it with `hpcplane submit FILE`."
+
+
+# For these words, the command that is spelt most alike would mislead.
+FOR_GUESSES = {
+    **dict.fromkeys(("delete", "destroy", "delete-cluster", "rm"), _CHANGE),
+    **dict.fromkeys(("apply", "create", "create-cluster", "update", "add-queue"), _CHANGE),
+    **dict.fromkeys(("describe", "show"), "Use `hpcplane get CLUSTER`."),
+    "repair": "Use `hpcplane drift CLUSTER --repair`.",
+    "up": "Use `hpcplane local up`.",
+    "down": "See `hpcplane local --help`.",
+    "help": "Use `hpcplane --help`.",
+}
+
+
+def suggest_converting(out: "Output", errors: "Iterable[Error]") -> None:
+    for file in dict.fromkeys(getattr(error, "file", None) for error in errors):
+        if file and _converts(file):
+            out.note(f"This is another tool's file. Try `hpcplane convert {shlex.quote(file)}`.")
+
+
+def _converts(file: str) -> bool:
+    from hpcplane.client.files import content_of
+    from hpcplane.convert import convert
+    from hpcplane.model.errors import RefusedError
+
+    try:
+        # A pipe has been read already, and would block.
+        return Path(file).is_file() and bool(convert(content_of(file), file, cluster="any"))
+    except (OSError, RefusedError):
+        return False

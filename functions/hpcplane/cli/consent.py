@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from hpcplane.cli import show
 from hpcplane.cli.context import Context
+from hpcplane.cli.views import show
 from hpcplane.model.errors import Reason
 from hpcplane.model.requests import Request
 from hpcplane.model.status import Effect

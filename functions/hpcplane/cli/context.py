@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import TYPE_CHECKING
 
-from hpcplane.cli.output import Output
+from hpcplane.cli.views.output import Output
 
 if TYPE_CHECKING:
     from hpcplane.client import Client
@@ -46,7 +46,7 @@ class Context:
     @contextmanager
     def following(self, stack: "Stack | None" = None) -> "Iterator[Client]":
         """A client that shows progress on standard error while it waits."""
-        from hpcplane.cli.progress import showing_progress
+        from hpcplane.cli.views.progress import showing_progress
 
         client = self.client(stack)
         with showing_progress(client, self.out, goes_on=stack is None):

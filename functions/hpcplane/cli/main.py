@@ -12,7 +12,7 @@ from pkgutil import iter_modules
 from hpcplane.cli import commands as command_modules
 from hpcplane.cli.arguments import Commands, Parser, add_shared_options
 from hpcplane.cli.context import Context, Exit
-from hpcplane.cli.output import Output
+from hpcplane.cli.views.output import Output
 
 # The modules of `hpcplane.cli.commands` that --help lists first. Each module has
 # `register(commands)`, and imports pydantic, boto3 and rich only once a command runs.
@@ -66,6 +66,6 @@ def execute(arguments: Sequence[str]) -> int:
     except (Exception, KeyboardInterrupt) as failure:
         if os.environ.get("HPCPLANE_DEBUG"):
             raise
-        from hpcplane.cli.failures import report
+        from hpcplane.cli.errors import report
 
         return report(failure, out)

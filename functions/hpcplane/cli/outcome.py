@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from hpcplane.cli import show
 from hpcplane.cli.context import Context, Exit
+from hpcplane.cli.views import show
 
 if TYPE_CHECKING:
     from hpcplane.model.status import Operation

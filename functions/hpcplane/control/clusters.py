@@ -4,10 +4,12 @@ from typing import Any
 
 from hpcplane.control.services import Services
 from hpcplane.engine.blueprint import UNKNOWN, Blueprint, references, resolve
-from hpcplane.engine.holdings import Holdings
+from hpcplane.engine.inventory import Inventory
 from hpcplane.engine.kind import Owner
 from hpcplane.engine.provider import Design, MachineGroup
+from hpcplane.model import requests
 from hpcplane.model.base import Json
+from hpcplane.model.errors import Reason, RefusedError
 from hpcplane.model.spec import Spec
 from hpcplane.providers import load_provider
 from hpcplane.store.items import BorrowedNetwork, ClusterItem
@@ -40,9 +42,9 @@ def blueprint_of(services: Services, cluster: ClusterItem | None) -> Blueprint:
     return blueprint.with_offers(provider.offers(design, blueprint))
 
 
-def holdings_of(services: Services, cluster: ClusterItem, cloud: Any = None) -> Holdings:
+def inventory_of(services: Services, cluster: ClusterItem, cloud: Any = None) -> Inventory:
     provider = load_provider(cluster.backend)
-    return Holdings(
+    return Inventory(
         owner=design_of(services, cluster).owner,
         kinds=provider.kinds,
         cloud=cloud or provider.connect(services.deployment, cluster.spec),
@@ -51,17 +53,33 @@ def holdings_of(services: Services, cluster: ClusterItem, cloud: Any = None) -> 
     )
 
 
-def outputs_of(holdings: Holdings, outputs: Json, *, nested: bool = False) -> Json:
+def outputs_of(inventory: Inventory, outputs: Json, *, nested: bool = False) -> Json:
     """The outputs, without those that refer to something that is not ready.
 
     A section such as `queues` stays even if it is left empty, and an entry in it does not.
     """
     known: Json = {}
     for name, value in outputs.items():
-        if all(holdings.look_up(ref) is not UNKNOWN for ref in references(value)):
-            known[name] = resolve(value, holdings.look_up)
+        if all(inventory.look_up(ref) is not UNKNOWN for ref in references(value)):
+            known[name] = resolve(value, inventory.look_up)
         elif isinstance(value, dict):
-            part = outputs_of(holdings, value, nested=True)
+            part = outputs_of(inventory, value, nested=True)
             if part or not nested:
                 known[name] = part
     return known
+
+
+def not_found(cluster: str) -> RefusedError:
+    message = f"There is no cluster {cluster}. Check the name, or create it first."
+    return RefusedError.because(Reason.NOT_FOUND, message, "cluster")
+
+
+def check_expectations(request: requests.Request, cluster: ClusterItem | None) -> None:
+    uid, generation = (cluster.uid, cluster.generation) if cluster else (None, 0)
+    remedy = "Read the cluster again, and resend or `retry --force` if the change still fits."
+    if request.expected_uid not in (None, uid):
+        message = f"Its uid is {uid or 'none'}, not {request.expected_uid}. {remedy}"
+        raise RefusedError.because(Reason.UID_MISMATCH, message, "expected_uid")
+    if request.expected_generation not in (None, generation):
+        message = f"Its generation is {generation}, which is not the one expected. {remedy}"
+        raise RefusedError.because(Reason.GENERATION_MISMATCH, message, "expected_generation")

@@ -3,10 +3,10 @@
 import logging
 import re
 
-from hpcplane.control.lane import resume
+from hpcplane.control.access.authorization import OURSELVES, check_outside_lane, is_ourselves
+from hpcplane.control.access.policy import check_cancellation
+from hpcplane.control.lanes.lane import resume
 from hpcplane.control.outbox import publish_pending, put_operation
-from hpcplane.control.owners import OURSELVES, check_outside_lane, is_ourselves
-from hpcplane.control.policy import check_cancellation
 from hpcplane.control.routes import route
 from hpcplane.control.services import Services
 from hpcplane.model.base import NAME_PATTERN, snake_case, timestamp

@@ -1,7 +1,5 @@
 """Which state machine carries out a request, and whether it waits its turn in the lane."""
 
-import hashlib
-
 from hpcplane.model import requests
 
 PROVISION = "provision"
@@ -22,7 +20,3 @@ def route(request: requests.Request) -> tuple[str, bool]:
     if isinstance(request, requests.DeleteCluster):
         return TEARDOWN, True
     return PROVISION, True
-
-
-def execution_name(*identity: object) -> str:
-    return hashlib.sha256("\n".join(map(str, identity)).encode()).hexdigest()

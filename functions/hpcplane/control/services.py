@@ -1,5 +1,6 @@
 """What the control plane runs on, passed to everything that needs it."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -46,3 +47,21 @@ class Services:
     # How long cloud events are collected before they cause one check.
     debounce_seconds: float
     workers: int = 8
+
+
+def listed(services: Services, setting: str) -> list[str]:
+    entries = services.deployment.settings.get(setting, "").split(",")
+    return [entry.strip() for entry in entries if entry.strip()]
+
+
+def limit(services: Services, setting: str) -> float:
+    """0 where there is none."""
+    return float(services.deployment.settings.get(setting) or 0)
+
+
+def longest_life_seconds(services: Services) -> float:
+    return 3600 * limit(services, "MAX_LIFETIME_HOURS")
+
+
+def execution_name(*identity: object) -> str:
+    return hashlib.sha256("\n".join(map(str, identity)).encode()).hexdigest()

@@ -16,7 +16,7 @@ from hpcplane.convert.draft import (
 from hpcplane.convert.partitions import Group, as_queues, bounded
 from hpcplane.convert.report import Conversion, finish
 from hpcplane.convert.source import Carried, Field, bare
-from hpcplane.model.backends.google_storage import HOME, sizes_of
+from hpcplane.model.backends.google.storage import HOME, sizes_of
 from hpcplane.model.documents import unreadable
 from hpcplane.model.spec import Storage
 

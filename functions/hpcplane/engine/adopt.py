@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from hpcplane.engine.blueprint import Blueprint, resolve
 from hpcplane.engine.diff import decide
-from hpcplane.engine.holdings import Holdings
+from hpcplane.engine.inventory import Inventory
 from hpcplane.engine.kind import Phase
 from hpcplane.engine.ledger import Ledger
 from hpcplane.model.errors import Reason, RefusedError
@@ -13,15 +13,19 @@ from hpcplane.model.status import ResourceState
 
 
 def adopt(
-    holdings: Holdings, blueprint: Blueprint, ids: Mapping[str, str], ledger: Ledger, operation: str
+    inventory: Inventory,
+    blueprint: Blueprint,
+    ids: Mapping[str, str],
+    ledger: Ledger,
+    operation: str,
 ) -> None:
-    """Fill `holdings.records`, by reads alone. Refuses what converging would replace."""
+    """Fill `inventory.records`, by reads alone. Refuses what converging would replace."""
     for address, resource in blueprint.resources.items():
         id_ = resource.existing_id or ids.get(address)
-        if id_ is None or not resource.dependencies <= holdings.records.keys():
+        if id_ is None or not resource.dependencies <= inventory.records.keys():
             continue
-        needed = (holdings.records[dependency] for dependency in sorted(resource.dependencies))
-        desired = resolve(resource.properties, holdings.look_up)
+        needed = (inventory.records[dependency] for dependency in sorted(resource.dependencies))
+        desired = resolve(resource.properties, inventory.look_up)
         incarnation = Incarnation(
             number=1,
             kind=resource.kind,
@@ -35,19 +39,19 @@ def adopt(
             created_by=operation,
             was_ready=True,
         )
-        observed = holdings.observe(address, incarnation)
+        observed = inventory.observe(address, incarnation)
         if observed is None or observed.phase is not Phase.READY:
             raise _cannot(f"{id_} is absent, failed or in mid-change. Try again when it is ready.")
-        decision = decide(holdings.kinds[resource.kind], resource, desired, incarnation, observed)
+        decision = decide(inventory.kinds[resource.kind], resource, desired, incarnation, observed)
         if decision.action == "replace":
             fields = ", ".join(sorted(decision.changed))
             raise _cannot(
                 f"No spec gives {id_} as it is: it differs in {fields}. Change that first."
             )
         incarnation.attributes = observed.attributes
-        record = holdings.records[address] = ledger.blank(address)
+        record = inventory.records[address] = ledger.blank(address)
         record.current, record.last_number = incarnation, 1
-    if left_out := sorted(ids.keys() - holdings.records.keys()):
+    if left_out := sorted(ids.keys() - inventory.records.keys()):
         raise _cannot(f"{', '.join(left_out)} would need something that does not exist yet.")
 
 

@@ -69,7 +69,7 @@ def converge(
 
 def _sibling_seconds(run: Run, address: str, verdicts: Mapping[str, Outcome]) -> float:
     """There is no news of it before its own step next looks at the slowest thing that it needs."""
-    current = run.holdings.current(address)
+    current = run.inventory.current(address)
     if current and current.id and not current.was_ready:
         return run.poll_seconds(current)
     needed = run.blueprint.resources[address].dependencies - verdicts.keys()
@@ -85,17 +85,17 @@ def settle_jobs(run: Run, *, out_of_time: bool = False) -> Outcome:
 def prune(run: Run, addresses: Callable[[str], bool], *, out_of_time: bool = False) -> Outcome:
     """Retire what the blueprint no longer has of the operation's scope. Then remove what is
     retiring at the chosen `addresses`, users first."""
-    holdings = run.holdings
+    inventory = run.inventory
     resized = _side_by_side(run, dict.fromkeys(sorted(run.limits_only), _limit), out_of_time)
     outcomes = {address: result for address, result in resized.items() if result != Done()}
-    unwanted = [a for a in run.scope - run.blueprint.resources.keys() if holdings.current(a)]
+    unwanted = [a for a in run.scope - run.blueprint.resources.keys() if inventory.current(a)]
     for address in sorted(unwanted):
         if (marked := _attempt(run, address, _retire, out_of_time)) != Done():
             outcomes[address] = marked
     while True:
         ready = {
             address: _remove_unused
-            for address in sorted(holdings.unused_retiring() - outcomes.keys())
+            for address in sorted(inventory.unused_retiring() - outcomes.keys())
             if addresses(address)
         }
         if not ready:
@@ -108,10 +108,10 @@ def _verdicts(run: Run) -> dict[str, Outcome]:
     """How each address stands for this operation. Those still open are absent."""
     verdicts: dict[str, Outcome] = {}
     for address, resource in run.blueprint.resources.items():
-        record = run.holdings.records.get(address)
+        record = run.inventory.records.get(address)
         if address not in run.scope:
             # Nothing is built on what an open drain is going to replace.
-            goes = record and record.deferred and is_to_be_replaced(run.holdings, resource)
+            goes = record and record.deferred and is_to_be_replaced(run.inventory, resource)
             verdicts[address] = Deferred() if goes else Done()
         elif record and record.judged_by == run.operation:
             settled = Deferred() if record.deferred else Done()
@@ -135,7 +135,7 @@ def _ensure(work: Work, verdicts: Mapping[str, Outcome]) -> Outcome:
 
 
 def _has_all_it_needs(work: Work, resource: Resource) -> bool:
-    needed = map(work.holdings.current, resource.dependencies)
+    needed = map(work.inventory.current, resource.dependencies)
     return all(each and each.was_ready for each in needed)
 
 
@@ -146,15 +146,15 @@ def _limit(work: Work) -> Outcome:
 
 
 def _retire(work: Work) -> Outcome:
-    current, holdings = work.record.current, work.holdings
+    current, inventory = work.record.current, work.inventory
     kind = work.kind(current) if current and work.record.due_limits else None
     if (
         current
         and isinstance(kind, JobHolder)
-        and (seen := holdings.observe(work.address, current))
+        and (seen := inventory.observe(work.address, current))
     ):
         with work.claimed(current):
-            kind.reopen(holdings.cloud, holdings.target(work.address, current), seen)
+            kind.reopen(inventory.cloud, inventory.target(work.address, current), seen)
     mark_retiring(work)
     work.record.failure = None
     work.record.deferred, work.record.due_limits = False, {}
@@ -163,7 +163,7 @@ def _retire(work: Work) -> Outcome:
 
 
 def _remove_unused(work: Work) -> Outcome:
-    unused = [old for old in work.record.retiring if not work.holdings.users(work.record, old)]
+    unused = [old for old in work.record.retiring if not work.inventory.users(work.record, old)]
     step = keep_draining if work.run.awaits_jobs(work.address) else remove
     outcomes = [step(work, incarnation) for incarnation in unused]
     waiting = next((outcome for outcome in outcomes if isinstance(outcome, Wait)), None)
@@ -185,10 +185,10 @@ def _side_by_side(run: Run, actions: Mapping[str, Action], out_of_time: bool) ->
 
 
 def _one_at_a_time(run: Run, address: str) -> bool:
-    resource, record = run.blueprint.resources.get(address), run.holdings.records.get(address)
+    resource, record = run.blueprint.resources.get(address), run.inventory.records.get(address)
     kinds = [resource.kind] if resource else []
     kinds += [incarnation.kind for incarnation in record.live()] if record else []
-    return any(run.holdings.kinds[name].one_at_a_time for name in kinds)
+    return any(run.inventory.kinds[name].one_at_a_time for name in kinds)
 
 
 def _attempt(run: Run, address: str, action: Action, out_of_time: bool) -> Outcome:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from hpcplane.engine.blueprint import Blueprint, resolve
-from hpcplane.engine.holdings import Holdings
+from hpcplane.engine.inventory import Inventory
 from hpcplane.engine.kind import JobHolder, Phase
 from hpcplane.engine.limits import stays_for_jobs
 from hpcplane.engine.offers import brings_about, harmed_jobs, loss_at
@@ -23,15 +23,15 @@ def redrawn(before: Blueprint, after: Blueprint, planned: Collection[str]) -> se
 
 
 def stalled(
-    holdings: Holdings,
+    inventory: Inventory,
     blueprint: Blueprint,
     planned: Mapping[str, Planned],
     abandoned: Collection[str],
 ) -> set[str]:
     """The held-back changes that cannot be made without a part of a request that failed or was
     cancelled. A blueprint has only the newest design, so they wait for the next change."""
-    records, resources = holdings.records, blueprint.resources
-    waiting = {address for address in resources if _waits(holdings, address)}
+    records, resources = inventory.records, blueprint.resources
+    waiting = {address for address in resources if _waits(inventory, address)}
     # A queue whose old part has been closed for its successor has nothing left to keep.
     closed = {a for a in waiting if records[a].retiring and not records[a].current}
     stuck = (planned.keys() - waiting) | ({*abandoned} - closed)
@@ -39,7 +39,7 @@ def stalled(
         address
         for address, step in planned.items()
         if step.change.action != "update"
-        or not ((current := holdings.current(address)) and current.was_ready)
+        or not ((current := inventory.current(address)) and current.was_ready)
     }
     links = [
         (needed, address)
@@ -48,42 +48,42 @@ def stalled(
         if needed in unmade or {address, needed} <= waiting
     ]
     # What exists would be left pointing at the old one. What was never made holds nothing up.
-    existing = {record.address for record, _ in holdings.live()}
+    existing = {record.address for record, _ in inventory.live()}
     links += [(address, needed) for needed, address in links if address in existing]
     while more := {then for first, then in links if first in stuck} & waiting - stuck:
         stuck |= more
     return stuck & waiting
 
 
-def is_free_to_change(holdings: Holdings, blueprint: Blueprint, record: ResourceRecord) -> bool:
+def is_free_to_change(inventory: Inventory, blueprint: Blueprint, record: ResourceRecord) -> bool:
     """Whether the jobs that held up a change in place have ended, so that it would get further."""
     current, resource = record.current, blueprint.resources.get(record.address)
     if not record.deferred or (record.retiring and not current):
         return False
     if resource is None:  # Its removal was cancelled. Begin notes that it waits no more.
         return True
-    if any(_waits(holdings, needed) for needed in resource.dependencies):
+    if any(_waits(inventory, needed) for needed in resource.dependencies):
         return False
-    look_up = as_promised(holdings, blueprint)
+    look_up = as_promised(inventory, blueprint)
     for address, other in blueprint.resources.items():
-        loss = loss_at(holdings, address, other.resolved_offer(look_up))
-        bears = loss and brings_about(holdings, record.address, address, loss)
-        if loss and bears and harmed_jobs(holdings, address, loss):
+        loss = loss_at(inventory, address, other.resolved_offer(look_up))
+        bears = loss and brings_about(inventory, record.address, address, loss)
+        if loss and bears and harmed_jobs(inventory, address, loss):
             return False
-    kind = holdings.kinds[resource.kind]
+    kind = inventory.kinds[resource.kind]
     if not (current and current.id and current.kind == kind.name and isinstance(kind, JobHolder)):
         return True
-    target = holdings.target(record.address, current, resolve(resource.properties, look_up))
-    if stays_for_jobs(holdings, record.address, target.properties):
+    target = inventory.target(record.address, current, resolve(resource.properties, look_up))
+    if stays_for_jobs(inventory, record.address, target.properties):
         return False
-    seen = kind.observe(holdings.cloud, target)
+    seen = kind.observe(inventory.cloud, target)
     return not (
         seen
         and seen.phase is Phase.READY
         and kind.displaces_jobs(seen.properties, target.properties)
-        and count_jobs(holdings, record.address, current, target.properties)
+        and count_jobs(inventory, record.address, current, target.properties)
     )
 
 
-def _waits(holdings: Holdings, address: str) -> bool:
-    return address in holdings.records and holdings.records[address].deferred
+def _waits(inventory: Inventory, address: str) -> bool:
+    return address in inventory.records and inventory.records[address].deferred

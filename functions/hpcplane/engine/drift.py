@@ -8,7 +8,7 @@ from typing import Any
 from hpcplane.engine.blueprint import Blueprint
 from hpcplane.engine.diff import Difference, differences, is_ignored
 from hpcplane.engine.faults import CloudError, DeniedError
-from hpcplane.engine.holdings import Holdings
+from hpcplane.engine.inventory import Inventory
 from hpcplane.engine.kind import CloudT, Kind, Observed, Phase, Target
 from hpcplane.engine.plan import plan
 from hpcplane.engine.survey import find_tagged, targets_by_kind
@@ -41,9 +41,9 @@ class Inspection:
         return "*" in self.unread or any(map(_may_pass, self.unread.values()))
 
 
-def inspect(fleet: Sequence[Holdings], now: float) -> dict[str, Inspection]:
+def inspect(fleet: Sequence[Inventory], now: float) -> dict[str, Inspection]:
     """The findings of each cluster, by uid. The clusters share a cloud, and so share reads."""
-    by_uid = {holdings.owner.uid: holdings for holdings in fleet}
+    by_uid = {inventory.owner.uid: inventory for inventory in fleet}
     inspections = {uid: Inspection() for uid in by_uid}
     targets, cloud = targets_by_kind(fleet), fleet[0].cloud
     for name, kind in fleet[0].kinds.items():
@@ -64,30 +64,30 @@ def inspect(fleet: Sequence[Holdings], now: float) -> dict[str, Inspection]:
             except Exception as error:
                 inspection.unread[address] = error
         try:
-            for holdings, stray in find_tagged(fleet, name):
-                inspections[holdings.owner.uid].drifted.append(
-                    Finding(address=stray.address, kind="unexpected", field="id", actual=stray.id)
+            for inventory, orphan in find_tagged(fleet, name):
+                inspections[inventory.owner.uid].drifted.append(
+                    Finding(address=orphan.address, kind="unexpected", field="id", actual=orphan.id)
                 )
         except Exception as error:
             for inspection in inspections.values():
                 inspection.unread[f"({name})"] = error
     for uid, inspection in inspections.items():
-        holdings = by_uid[uid]
-        inspection.drifted = _not_ignored(holdings, inspection.drifted)
-        inspection.manual = _not_ignored(holdings, inspection.manual)
+        inventory = by_uid[uid]
+        inspection.drifted = _not_ignored(inventory, inspection.drifted)
+        inspection.manual = _not_ignored(inventory, inspection.manual)
         unread = inspection.unread.items()
-        inspection.unread = {a: e for a, e in unread if not is_ignored(holdings.ignore, a, None)}
+        inspection.unread = {a: e for a, e in unread if not is_ignored(inventory.ignore, a, None)}
     return inspections
 
 
 def add_unfinished(
-    inspection: Inspection, holdings: Holdings, unfinished: Collection[str], blueprint: Blueprint
+    inspection: Inspection, inventory: Inventory, unfinished: Collection[str], blueprint: Blueprint
 ) -> None:
     """Add what failed requests left undone."""
     explained = {finding.address for finding in inspection.drifted}
-    findings, planned = [], plan(holdings, blueprint)
+    findings, planned = [], plan(inventory, blueprint)
     for address in set(unfinished) - explained:
-        record, current = holdings.records.get(address), holdings.current(address)
+        record, current = inventory.records.get(address), inventory.current(address)
         cause = record.failure.message if record and record.failure else None
         if record and record.deferred:  # It only waits for jobs.
             continue
@@ -100,11 +100,11 @@ def add_unfinished(
             findings.append(_changed(address, "health", "ready", cause or "not finished"))
         elif address in planned:  # Its values stay out, since they may hold a secret.
             findings.append(_changed(address, "spec", "carried out", "not finished"))
-    inspection.manual += _not_ignored(holdings, findings)
+    inspection.manual += _not_ignored(inventory, findings)
 
 
-def _not_ignored(holdings: Holdings, findings: list[Finding]) -> list[Finding]:
-    return [f for f in findings if not is_ignored(holdings.ignore, f.address, f.field)]
+def _not_ignored(inventory: Inventory, findings: list[Finding]) -> list[Finding]:
+    return [f for f in findings if not is_ignored(inventory.ignore, f.address, f.field)]
 
 
 def _read(kind: Kind[Any], cloud: Any, targets: Sequence[Target]) -> list[Reading]:

@@ -6,7 +6,7 @@ from hpcplane.engine.blueprint import UNKNOWN, Resource, Stage, references, reso
 from hpcplane.engine.diff import Decision, decide, with_ignored_kept
 from hpcplane.engine.faults import DeniedError
 from hpcplane.engine.head_start import look_up_early
-from hpcplane.engine.holdings import Holdings
+from hpcplane.engine.inventory import Inventory
 from hpcplane.engine.kind import JobHolder, Observed, Phase, Target
 from hpcplane.engine.limits import (
     is_idle,
@@ -43,9 +43,9 @@ class Ensure:
         self.held = held
         self.resource = resource
         self.record = work.record
-        self.holdings = work.holdings
-        self.kind = work.holdings.kinds[resource.kind]
-        look_up = partial(look_up_early, work.run) if early else work.holdings.look_up
+        self.inventory = work.inventory
+        self.kind = work.inventory.kinds[resource.kind]
+        look_up = partial(look_up_early, work.run) if early else work.inventory.look_up
         for ref in references(resource.properties):
             if look_up(ref) is UNKNOWN:
                 raise DeniedError(
@@ -56,7 +56,7 @@ class Ensure:
         # As near to that as running jobs allow.
         self.desired = self.wanted
         self.offer = resource.resolved_offer(look_up)
-        needed = map(work.holdings.records.get, sorted(resource.dependencies))
+        needed = map(work.inventory.records.get, sorted(resource.dependencies))
         self.uses = [r.handle(r.current) for r in needed if r and r.current]
         if held and (current := self.record.current):
             self.offer, self.uses = current.offer, current.uses
@@ -77,11 +77,11 @@ class Ensure:
             return self._create(incarnation)
         if decide(self.kind, self.resource, self.desired, incarnation).action == "replace":
             if not self.work.run.end_jobs and stays_for_jobs(
-                self.holdings, self.resource.address, self.desired
+                self.inventory, self.resource.address, self.desired
             ):
                 return hold_back(self.work, self.resource)
             return self._held_up(incarnation) or self._replace(incarnation, spoiled=False)
-        observed = self.holdings.observe(self.resource.address, incarnation, self.desired)
+        observed = self.inventory.observe(self.resource.address, incarnation, self.desired)
         if observed is None:
             return self._missing(incarnation)
         if observed.phase in (Phase.PENDING, Phase.DELETING):
@@ -102,7 +102,7 @@ class Ensure:
         return self._update(incarnation, observed, decision)
 
     def _decide(self, incarnation: Incarnation, observed: Observed) -> Decision:
-        ignore = self.holdings.ignore
+        ignore = self.inventory.ignore
         return decide(self.kind, self.resource, self.desired, incarnation, observed, ignore)
 
     def _held_up(self, incarnation: Incarnation) -> Outcome | None:
@@ -111,7 +111,7 @@ class Ensure:
 
     def _ease_limits(self, incarnation: Incarnation, observed: Observed) -> bool:
         """Where a limit is lowered, make `desired` as low as it can be without ending a job."""
-        kind, cloud = self.kind, self.holdings.cloud
+        kind, cloud = self.kind, self.inventory.cloud
         if not (isinstance(kind, JobHolder) and incarnation.was_ready):
             return False
         target = self._target(incarnation, observed, self.wanted)
@@ -133,11 +133,11 @@ class Ensure:
         return True
 
     def _target(self, incarnation: Incarnation, observed: Observed, properties: Json) -> Target:
-        address, ignore = self.resource.address, self.holdings.ignore
+        address, ignore = self.resource.address, self.inventory.ignore
         kept = with_ignored_kept(
             ignore, address, properties, incarnation.applied, observed.properties
         )
-        return self.holdings.target(address, incarnation, kept)
+        return self.inventory.target(address, incarnation, kept)
 
     def _begin_incarnation(self) -> Outcome | None:
         record = self.record
@@ -190,9 +190,9 @@ class Ensure:
         incarnation.created_by, incarnation.uses = work.run.operation, self.uses
         incarnation.retain = self.resource.retain
         self.record.failure = None
-        target = self.holdings.target(self.resource.address, incarnation)
+        target = self.inventory.target(self.resource.address, incarnation)
         with work.claimed(incarnation, creating=True):
-            created = self.kind.create(self.holdings.cloud, target)
+            created = self.kind.create(self.inventory.cloud, target)
             incarnation.id, incarnation.attributes = created.id, created.attributes
         return None
 
@@ -215,7 +215,7 @@ class Ensure:
         self, incarnation: Incarnation, observed: Observed, decision: Decision
     ) -> None:
         """Raise where neither an update nor a replacement may put things right."""
-        ignore = self.holdings.ignore
+        ignore = self.inventory.ignore
         if denial := obstacle(
             self.kind, self.resource, self.desired, incarnation, observed, ignore
         ):
@@ -276,7 +276,7 @@ class Ensure:
         # Until the update is seen to hold, it may point at the old or at the new.
         incarnation.uses = sorted({*incarnation.uses, *self.uses})
         with self.work.claimed(incarnation):
-            kept = self.kind.update(self.holdings.cloud, target, observed, decision.changed)
+            kept = self.kind.update(self.inventory.cloud, target, observed, decision.changed)
             incarnation.attributes |= kept or {}
             written = {name: wanted[name] for name in decision.changed & self.kind.write_only}
             incarnation.applied = {**incarnation.applied, **written}
@@ -288,7 +288,7 @@ class Ensure:
         self, incarnation: Incarnation, target: Target, observed: Observed
     ) -> Outcome | None:
         """None once the update would take no machine from a job."""
-        kind, cloud = self.kind, self.holdings.cloud
+        kind, cloud = self.kind, self.inventory.cloud
         if not isinstance(kind, JobHolder):
             return None
         if not kind.displaces_jobs(observed.properties, target.properties):
@@ -306,7 +306,7 @@ class Ensure:
 
     def _shed_surplus(self, incarnation: Incarnation, observed: Observed) -> Wait | None:
         """The limits hold, and stay due for as long as machines are left beyond them."""
-        kind, cloud = self.kind, self.holdings.cloud
+        kind, cloud = self.kind, self.inventory.cloud
         if not (self.record.due_limits and isinstance(kind, JobHolder)):
             return None
         target = self._target(incarnation, observed, self.desired)
@@ -351,7 +351,7 @@ def hold_back(work: Work, resource: Resource) -> Outcome:
         return waiting
     if current := record.current:
         current.offer = resized_offer(run, resource, current)
-        if run.delete_data and _holds_data_to_replace(work.holdings, resource):
+        if run.delete_data and _holds_data_to_replace(work.inventory, resource):
             current.given_up_by = current.given_up_by or run.operation
     work.judge(deferred=True)
     return Deferred()
@@ -376,17 +376,17 @@ def _resize(work: Work, limits: Json) -> Outcome:
     return Done()
 
 
-def is_to_be_replaced(holdings: Holdings, resource: Resource) -> bool:
+def is_to_be_replaced(inventory: Inventory, resource: Resource) -> bool:
     """Going by the records."""
-    kind, current = holdings.kinds[resource.kind], holdings.current(resource.address)
-    desired = resolve(resource.properties, holdings.look_up)
+    kind, current = inventory.kinds[resource.kind], inventory.current(resource.address)
+    desired = resolve(resource.properties, inventory.look_up)
     return current is not None and decide(kind, resource, desired, current).action == "replace"
 
 
-def _holds_data_to_replace(holdings: Holdings, resource: Resource) -> bool:
-    current = holdings.current(resource.address)
-    holds_data = current is not None and holdings.kinds[current.kind].holds_data
-    return holds_data and is_to_be_replaced(holdings, resource)
+def _holds_data_to_replace(inventory: Inventory, resource: Resource) -> bool:
+    current = inventory.current(resource.address)
+    holds_data = current is not None and inventory.kinds[current.kind].holds_data
+    return holds_data and is_to_be_replaced(inventory, resource)
 
 
 def replacement_loses_data(holds_data: bool, resource: Resource, old: Incarnation) -> bool:

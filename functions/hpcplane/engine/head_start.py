@@ -51,14 +51,14 @@ def look_up_early(run: Run, ref: Ref) -> Any:
     """Also knows what the answers to this operation's creates have told."""
     if begun := _begun(run, ref.address):
         return begun.id if ref.attribute == "id" else begun.attributes.get(ref.attribute, UNKNOWN)
-    record = run.holdings.records.get(ref.address)
+    record = run.inventory.records.get(ref.address)
     settled = ref.address not in run.scope or (record and record.judged_by == run.operation)
-    return run.holdings.look_up(ref) if settled else UNKNOWN
+    return run.inventory.look_up(ref) if settled else UNKNOWN
 
 
 def _is_new(run: Run, address: str) -> bool:
     """Replacing and changing are left to the proper step."""
-    record = run.holdings.records.get(address)
+    record = run.inventory.records.get(address)
     if record is None:
         return True
     return not record.retiring and (
@@ -67,7 +67,7 @@ def _is_new(run: Run, address: str) -> bool:
 
 
 def _begun(run: Run, address: str) -> Incarnation | None:
-    current = run.holdings.current(address)
+    current = run.inventory.current(address)
     return current if current and current.id and current.created_by == run.operation else None
 
 

@@ -38,7 +38,7 @@ class Target:
     # What it should be, with references resolved.
     properties: Json
     # None in `create` and `find`. Where it is set, act on it and not on a derived name:
-    # an imported object or a twin has a name of its own.
+    # an imported object or a duplicate has a name of its own.
     id: str | None = None
     # Everything that `create`, `update` and `observe` have reported about it so far.
     # What `update` and `delete` put here is saved even if they raise.

@@ -3,7 +3,7 @@
 from typing import Any
 
 from hpcplane.engine.blueprint import Resource, entry_of
-from hpcplane.engine.holdings import Holdings
+from hpcplane.engine.inventory import Inventory
 from hpcplane.engine.kind import JobHolder, Observed, Target
 from hpcplane.engine.offers import harmed_jobs, loss_at
 from hpcplane.engine.survey import count_jobs
@@ -16,12 +16,12 @@ from hpcplane.model.resources import Incarnation, ResourceRecord
 
 def new_limits(run: Run, resource: Resource) -> Json:
     """The resource's limits, if they were worked out for the machines that its queue has now."""
-    current = run.holdings.current(resource.address)
+    current = run.inventory.current(resource.address)
     if not (current and current.was_ready and current.owned and current.kind == resource.kind):
         return {}
-    kind, wanted = run.holdings.kinds[current.kind], resource.properties
+    kind, wanted = run.inventory.kinds[current.kind], resource.properties
     if any(wanted[name] != current.applied[name] for name in kind.limits_depend_on) or any(
-        _regroups(run.holdings, each) for each in _of_entry(run, resource.address)
+        _regroups(run.inventory, each) for each in _of_entry(run, resource.address)
     ):
         return {}
     return kind.limits_for(current.applied, wanted)
@@ -31,36 +31,36 @@ def _of_entry(run: Run, address: str) -> list[Resource]:
     return [r for a, r in run.blueprint.resources.items() if entry_of(a) == entry_of(address)]
 
 
-def _regroups(holdings: Holdings, resource: Resource) -> bool:
+def _regroups(inventory: Inventory, resource: Resource) -> bool:
     """Whether the queue's limit is to be split among another number of groups."""
-    current = holdings.current(resource.address)
+    current = inventory.current(resource.address)
     offers = filter(None, (resource.offer, current.offer if current else None))
     return len({sum(size.count is not None for size in offer.sizes) for offer in offers}) > 1
 
 
-def stays_for_jobs(holdings: Holdings, address: str, wanted: Json) -> bool:
+def stays_for_jobs(inventory: Inventory, address: str, wanted: Json) -> bool:
     """Whether a queue is to be replaced, and its successor must wait for its jobs. One that has
     limits is not retired meanwhile, so that they can still change."""
-    current = holdings.current(address)
+    current = inventory.current(address)
     if not (current and current.was_ready):
         return False
-    kind, applied = holdings.kinds[current.kind], current.applied
+    kind, applied = inventory.kinds[current.kind], current.applied
     if not (kind.exclusive and kind.limits):
         return False
     changed = (name for name in wanted if applied.get(name, wanted[name]) != wanted[name])
     replaced = any(kind.needs_replacement(name, applied[name], wanted[name]) for name in changed)
     return (
-        replaced and kind.collides(applied, wanted) and count_jobs(holdings, address, current) > 0
+        replaced and kind.collides(applied, wanted) and count_jobs(inventory, address, current) > 0
     )
 
 
 def waits_for_more_nodes(run: Run, changed: str) -> bool:
     """Whether a job waits that a lower limit at this address would leave waiting for ever."""
     for address, offer in run.lesser_offers.items():
-        loss = loss_at(run.holdings, address, offer)
+        loss = loss_at(run.inventory, address, offer)
         if loss and entry_of(address) == entry_of(changed):
             in_size = Loss(before=_sizes_only(loss.before), after=_sizes_only(loss.after))
-            if in_size.shrinks and harmed_jobs(run.holdings, address, in_size):
+            if in_size.shrinks and harmed_jobs(run.inventory, address, in_size):
                 return True
     return False
 
@@ -71,20 +71,20 @@ def _sizes_only(offer: Offer) -> Offer:
 
 def resized_offer(run: Run, resource: Resource, held: Incarnation) -> Offer | None:
     """The offer of a queue that is held back, with the limits that the operation has given it."""
-    holdings, offer, wanted = run.holdings, held.offer, resource.offer
-    limited = [r for r in _of_entry(run, resource.address) if holdings.kinds[r.kind].limits]
+    inventory, offer, wanted = run.inventory, held.offer, resource.offer
+    limited = [r for r in _of_entry(run, resource.address) if inventory.kinds[r.kind].limits]
 
     def holds(part: Resource) -> bool:
-        limits, current = new_limits(run, part), holdings.current(part.address)
+        limits, current = new_limits(run, part), inventory.current(part.address)
         if not (limits and current):
             return False
-        record = holdings.records[part.address]
+        record = inventory.records[part.address]
         given = record.due_limits or current.applied
         in_use = part.address == resource.address or record.handle(current) in held.uses
         return in_use and all(given[name] == value for name, value in limits.items())
 
     if not (offer and wanted and all(map(holds, limited))) or not any(
-        holdings.records[part.address].written_by == run.operation for part in limited
+        inventory.records[part.address].written_by == run.operation for part in limited
     ):
         return offer
     counted = any(size.count is not None for size in wanted.sizes)
@@ -92,19 +92,19 @@ def resized_offer(run: Run, resource: Resource, held: Incarnation) -> Offer | No
     return offer.model_copy(update={"sizes": sizes, "nodes": wanted.nodes, "vcpus": wanted.vcpus})
 
 
-def limit_can_fall(holdings: Holdings, record: ResourceRecord) -> bool:
+def limit_can_fall(inventory: Inventory, record: ResourceRecord) -> bool:
     """Whether jobs have ended that kept a queue above its limit."""
     if not (record.due_limits and (current := record.current)):
         return False
-    kind, wanted = holdings.kinds[current.kind], current.applied | record.due_limits
-    observed = holdings.observe(record.address, current)
+    kind, wanted = inventory.kinds[current.kind], current.applied | record.due_limits
+    observed = inventory.observe(record.address, current)
     if not (observed and isinstance(kind, JobHolder)):
         return True
-    target = holdings.target(record.address, current, wanted)
+    target = inventory.target(record.address, current, wanted)
     if wanted == current.applied:  # Only machines are left beyond it, if any.
-        surplus = kind.surplus_nodes(holdings.cloud, target, observed)
-        return not surplus or is_idle(kind, holdings.cloud, target, observed)
-    return bool(wanted | kind.limits_in_use(holdings.cloud, target, observed) != current.applied)
+        surplus = kind.surplus_nodes(inventory.cloud, target, observed)
+        return not surplus or is_idle(kind, inventory.cloud, target, observed)
+    return bool(wanted | kind.limits_in_use(inventory.cloud, target, observed) != current.applied)
 
 
 def is_idle(kind: JobHolder[Any], cloud: Any, target: Target, observed: Observed) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 from hpcplane.engine.blueprint import Resource
 from hpcplane.engine.diff import decide
 from hpcplane.engine.faults import DeniedError
-from hpcplane.engine.holdings import Holdings
+from hpcplane.engine.inventory import Inventory
 from hpcplane.engine.kind import Kind, Observed, Ownership, Phase
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason
@@ -20,14 +20,14 @@ _NOT_OURS = {
 
 
 def disowned_by_tags(
-    holdings: Holdings, incarnation: Incarnation, seen: Observed, retagged: Collection[str] = ()
+    inventory: Inventory, incarnation: Incarnation, seen: Observed, retagged: Collection[str] = ()
 ) -> str | None:
     """Why it is not ours to delete. One that takes no tags goes by the cluster that it lies in,
     unless a plan has that at one of the `retagged` addresses."""
     if seen.owner:
         return _NOT_OURS.get(seen.owner)
-    for record, whole in holdings.wholes_of(incarnation):
-        observed = holdings.observe(record.address, whole)
+    for record, whole in inventory.wholes_of(incarnation):
+        observed = inventory.observe(record.address, whole)
         if observed and observed.owner in _NOT_OURS and record.address not in retagged:
             return f"it lies in {whole.id}, whose tags do not let us change it"
     return None

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from hpcplane.engine.blueprint import Ref, entry_of
-from hpcplane.engine.holdings import Holdings
+from hpcplane.engine.inventory import Inventory
 from hpcplane.engine.kind import JobHolder
 from hpcplane.engine.unseen import UnseenError, reading_jobs
 from hpcplane.engine.work import Deferred, Done, Outcome, Wait, Work
@@ -28,62 +28,62 @@ def mounts_given(spec: Spec, queue: str | None) -> dict[str, Provision]:
     return found
 
 
-def loss_at(holdings: Holdings, address: str, offer: Offer | None) -> Loss | None:
+def loss_at(inventory: Inventory, address: str, offer: Offer | None) -> Loss | None:
     """What the jobs at this address would lose by the new offer, if anything."""
-    current = holdings.current(address)
+    current = inventory.current(address)
     if not (offer and current and current.offer) or offer == current.offer:
         return None
     loss = Loss(before=current.offer, after=offer)
     return loss if loss.takes_away or loss.shrinks else None
 
 
-def harmed_jobs(holdings: Holdings, address: str, loss: Loss) -> list[ActiveJob]:
+def harmed_jobs(inventory: Inventory, address: str, loss: Loss) -> list[ActiveJob]:
     """Raises UnseenError."""
-    current = holdings.current(address)
-    kind = holdings.kinds[current.kind] if current else None
+    current = inventory.current(address)
+    kind = inventory.kinds[current.kind] if current else None
     if not (current and current.id and isinstance(kind, JobHolder)):
         return []
     with reading_jobs():
-        jobs = kind.list_jobs(holdings.cloud, holdings.target(address, current))
+        jobs = kind.list_jobs(inventory.cloud, inventory.target(address, current))
     return [job for job in jobs if loss.harm_to(job)]
 
 
-def brings_about(holdings: Holdings, changed: str, address: str, loss: Loss) -> bool:
+def brings_about(inventory: Inventory, changed: str, address: str, loss: Loss) -> bool:
     """Whether a change to one address is part of the loss at another."""
     givers = tuple(start for lost in loss.provisions.values() for start in lost.given_by)
     if changed == address or changed.startswith(givers):
         return True
-    current = holdings.current(changed)
+    current = inventory.current(changed)
     in_queue = address.startswith("queues.") and entry_of(changed) == entry_of(address)
-    return bool(in_queue and current and isinstance(holdings.kinds[current.kind], JobHolder))
+    return bool(in_queue and current and isinstance(inventory.kinds[current.kind], JobHolder))
 
 
 def protect_jobs(work: Work, incarnation: Incarnation) -> Outcome | None:
     """None once changing this address would harm no job. Begin has asked too, but jobs may have
     arrived since."""
-    run, holdings = work.run, work.holdings
+    run, inventory = work.run, work.inventory
     for address, offer in run.lesser_offers.items():
-        loss = loss_at(holdings, address, offer)
-        if not (loss and brings_about(holdings, work.address, address, loss)):
+        loss = loss_at(inventory, address, offer)
+        if not (loss and brings_about(inventory, work.address, address, loss)):
             continue
-        if holdings.records[address].held_by == run.operation:
+        if inventory.records[address].held_by == run.operation:
             return Deferred()
         try:
-            jobs = harmed_jobs(holdings, address, loss)
+            jobs = harmed_jobs(inventory, address, loss)
         except UnseenError:
             if not run.end_jobs:
                 raise
             continue
         if not jobs:
             continue
-        holder = holdings.current(address)
-        kind = holdings.kinds[holder.kind] if holder else None
+        holder = inventory.current(address)
+        kind = inventory.kinds[holder.kind] if holder else None
         if not (run.end_jobs and holder and isinstance(kind, JobHolder)):
             return Deferred()
         # Jobs that cannot be reached are given up, like those that cannot be seen.
         with suppress(UnseenError):
             with work.claimed(incarnation):
-                kind.cancel_jobs(holdings.cloud, holdings.target(address, holder), jobs)
+                kind.cancel_jobs(inventory.cloud, inventory.target(address, holder), jobs)
             return Wait(5, "jobs to end")
     return None
 

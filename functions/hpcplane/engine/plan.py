@@ -7,7 +7,7 @@ from typing import Any
 from hpcplane.engine.blueprint import UNKNOWN, Blueprint, Ref, Resource, entry_of, resolve
 from hpcplane.engine.diff import Difference, decide, differences
 from hpcplane.engine.ensure import is_to_be_replaced, replacement_loses_data
-from hpcplane.engine.holdings import Holdings
+from hpcplane.engine.inventory import Inventory
 from hpcplane.engine.kind import JobHolder, Kind, Observed, Phase
 from hpcplane.engine.obstacles import disowned_by_tags
 from hpcplane.model.base import Json
@@ -25,42 +25,42 @@ class Planned:
 
 
 def plan(
-    holdings: Holdings, blueprint: Blueprint, observations: Observations | None = None
+    inventory: Inventory, blueprint: Blueprint, observations: Observations | None = None
 ) -> dict[str, Planned]:
     """The change for each address that has one. Unobserved addresses go by their records."""
     planned: dict[str, Planned] = {}
-    observations, look_up = observations or {}, as_planned(holdings, blueprint, planned)
+    observations, look_up = observations or {}, as_planned(inventory, blueprint, planned)
     for address, resource in blueprint.resources.items():
         desired = resolve(resource.properties, look_up)
-        if change := _plan_wanted(holdings, blueprint, resource, desired, observations):
+        if change := _plan_wanted(inventory, blueprint, resource, desired, observations):
             planned[address] = change
     leaving = {
         address: current
-        for address in sorted(holdings.records.keys() - blueprint.resources.keys())
-        if (current := holdings.current(address))
+        for address in sorted(inventory.records.keys() - blueprint.resources.keys())
+        if (current := inventory.current(address))
     }
     disowned = [
-        holdings.records[address].handle(current)
+        inventory.records[address].handle(current)
         for address, current in leaving.items()
         if (seen := observations.get(address))
         and current.owned
-        and disowned_by_tags(holdings, current, seen, planned)
+        and disowned_by_tags(inventory, current, seen, planned)
     ]
     # What is gone already holds nothing in the cloud.
     gone = (address for address in leaving if not observations.get(address, True))
-    emptied = {a: holdings.records[a].model_copy(update={"current": None}) for a in gone}
-    there = replace(holdings, records=holdings.records | emptied)
+    emptied = {a: inventory.records[a].model_copy(update={"current": None}) for a in gone}
+    there = replace(inventory, records=inventory.records | emptied)
     staying = there.pinned(leaving) | there.with_what_they_use(disowned) if leaving else set()
     for address, current in leaving.items():
         stays = (
-            holdings.records[address].handle(current) in staying or current.id in holdings.shared
+            inventory.records[address].handle(current) in staying or current.id in inventory.shared
         )
-        planned[address] = Planned(_removal(holdings, address, current, stays))
+        planned[address] = Planned(_removal(inventory, address, current, stays))
     return planned
 
 
 def as_planned(
-    holdings: Holdings, blueprint: Blueprint, planned: Mapping[str, Planned]
+    inventory: Inventory, blueprint: Blueprint, planned: Mapping[str, Planned]
 ) -> Callable[[Ref], Any]:
     """What references stand for once the planned changes are made, as far as that is known."""
 
@@ -69,12 +69,12 @@ def as_planned(
         if existing_id and ref.attribute == "id":
             return existing_id
         remade = ref.address in planned and planned[ref.address].change.action != "update"
-        return UNKNOWN if remade else holdings.look_up(ref)
+        return UNKNOWN if remade else inventory.look_up(ref)
 
     return look_up
 
 
-def as_promised(holdings: Holdings, blueprint: Blueprint) -> Callable[[Ref], Any]:
+def as_promised(inventory: Inventory, blueprint: Blueprint) -> Callable[[Ref], Any]:
     """Like `as_planned`, where there is no plan. It sees only the replacements that a resource's
     own properties ask for."""
 
@@ -82,7 +82,7 @@ def as_promised(holdings: Holdings, blueprint: Blueprint) -> Callable[[Ref], Any
         resource = blueprint.resources[ref.address]
         if resource.existing_id and ref.attribute == "id":
             return resource.existing_id
-        return UNKNOWN if is_to_be_replaced(holdings, resource) else holdings.look_up(ref)
+        return UNKNOWN if is_to_be_replaced(inventory, resource) else inventory.look_up(ref)
 
     return look_up
 
@@ -96,39 +96,39 @@ def visible_changes(planned: Mapping[str, Planned], blueprint: Blueprint) -> lis
     ]
 
 
-def unfinished_removals(holdings: Holdings, addresses: Collection[str]) -> Iterator[Change]:
+def unfinished_removals(inventory: Inventory, addresses: Collection[str]) -> Iterator[Change]:
     """What earlier requests have retired at these addresses, and is not gone yet."""
-    pinned = holdings.pinned()
-    for record, old in holdings.live():
+    pinned = inventory.pinned()
+    for record, old in inventory.live():
         if record.address in addresses and old is not record.current and old.owned:
-            change = _removal(holdings, record.address, old, record.handle(old) in pinned)
+            change = _removal(inventory, record.address, old, record.handle(old) in pinned)
             change.fields = [FieldChange(name="id", before=old.id)]
             yield change
 
 
 def _plan_wanted(
-    holdings: Holdings,
+    inventory: Inventory,
     blueprint: Blueprint,
     resource: Resource,
     desired: Any,
     observations: Observations,
 ) -> Planned | None:
-    address, kind = resource.address, holdings.kinds[resource.kind]
-    incarnation, observed = holdings.current(address), observations.get(address)
+    address, kind = resource.address, inventory.kinds[resource.kind]
+    incarnation, observed = inventory.current(address), observations.get(address)
     gone = address in observations and (observed is None or observed.phase is Phase.DELETING)
     if incarnation is None or incarnation.id is None or gone:
         effects = set() if resource.existing_id else kind.effects(None, desired)
         fields = list(differences(kind, desired, {}))
-        return Planned(_change(holdings, address, kind, "create", fields, effects))
-    decision = decide(kind, resource, desired, incarnation, observed, holdings.ignore)
+        return Planned(_change(inventory, address, kind, "create", fields, effects))
+    decision = decide(kind, resource, desired, incarnation, observed, inventory.ignore)
     if decision.action == "replace":
-        old_kind = holdings.kinds[incarnation.kind]
+        old_kind = inventory.kinds[incarnation.kind]
         effects = _effects_of_delete(old_kind, incarnation)
         if not decision.spoiled and replacement_loses_data(
             old_kind.holds_data, resource, incarnation
         ):
             effects |= {Effect.DELETES_DATA, Effect.IRREVERSIBLE}
-        return Planned(_change(holdings, address, kind, "replace", decision.differences, effects))
+        return Planned(_change(inventory, address, kind, "replace", decision.differences, effects))
     fields = list(decision.differences)
     if incarnation.owned and kind.holds_data:
         retain = blueprint.retains(resource, incarnation.id)
@@ -141,17 +141,17 @@ def _plan_wanted(
     effects = kind.effects(actual, after)
     if isinstance(kind, JobHolder) and kind.displaces_jobs(actual, after):
         effects.add(Effect.ENDS_JOBS)
-    return Planned(_change(holdings, address, kind, "update", fields, effects), desired)
+    return Planned(_change(inventory, address, kind, "update", fields, effects), desired)
 
 
-def _removal(holdings: Holdings, address: str, incarnation: Incarnation, pinned: bool) -> Change:
-    kind = holdings.kinds[incarnation.kind]
+def _removal(inventory: Inventory, address: str, incarnation: Incarnation, pinned: bool) -> Change:
+    kind = inventory.kinds[incarnation.kind]
     if incarnation.retain or not incarnation.owned or pinned:
-        return _change(holdings, address, kind, "retain", [], set())
+        return _change(inventory, address, kind, "retain", [], set())
     effects = _effects_of_delete(kind, incarnation)
     if kind.holds_data and incarnation.was_ready:
         effects |= {Effect.DELETES_DATA, Effect.IRREVERSIBLE}
-    return _change(holdings, address, kind, "delete", [], effects)
+    return _change(inventory, address, kind, "delete", [], effects)
 
 
 def _effects_of_delete(kind: Kind[Any], incarnation: Incarnation) -> set[Effect]:
@@ -162,7 +162,7 @@ def _effects_of_delete(kind: Kind[Any], incarnation: Incarnation) -> set[Effect]
 
 
 def _change(
-    holdings: Holdings,
+    inventory: Inventory,
     address: str,
     kind: Kind[Any],
     action: Any,
@@ -170,14 +170,14 @@ def _change(
     effects: Collection[Effect],
 ) -> Change:
     fields = [FieldChange(name=d.field, before=d.actual, after=d.expected) for d in found]
-    cluster = holdings.owner.cluster
+    cluster = inventory.owner.cluster
     change = Change(cluster=cluster, address=address, kind=kind.name, action=action, fields=fields)
     change.add_effects(*effects)
     return change
 
 
 def scope_of_edit(
-    holdings: Holdings,
+    inventory: Inventory,
     before: Blueprint,
     after: Blueprint,
     planned: Mapping[str, Planned],
@@ -186,21 +186,21 @@ def scope_of_edit(
     """The addresses that an edit touches, so that it neither pays for nor trips on the rest."""
     scope = {
         address
-        for address in {*before.resources, *after.resources, *holdings.records}
+        for address in {*before.resources, *after.resources, *inventory.records}
         if entry_of(address) == entry
         or before.resources.get(address) != after.resources.get(address)
     }
 
     def moves(needed: str, user: Incarnation) -> bool:
         remade = needed in planned and planned[needed].change.action != "update"
-        record = holdings.records.get(needed)
+        record = inventory.records.get(needed)
         return remade or bool(
             record and any(record.handle(i) in user.uses for i in record.retiring)
         )
 
     # What points at something that gets a new id must follow it.
     for address, resource in after.resources.items():
-        current = holdings.current(address)
+        current = inventory.current(address)
         if current and any(moves(needed, current) for needed in resource.dependencies & scope):
             scope.add(address)
     # What it needs is trusted without a look, unless an earlier operation left it unfinished.
@@ -208,21 +208,21 @@ def scope_of_edit(
     for address, resource in reversed(after.resources.items()):
         if address in needed:
             needed |= resource.dependencies
-            if address not in scope and _is_held_back(holdings, address):
+            if address not in scope and _is_held_back(inventory, address):
                 continue
-            if address in planned or not is_settled(holdings, address):
+            if address in planned or not is_settled(inventory, address):
                 scope.add(address)
     return scope
 
 
-def _is_held_back(holdings: Holdings, address: str) -> bool:
+def _is_held_back(inventory: Inventory, address: str) -> bool:
     """It works as it is, and its change is another request's, which waits for jobs."""
-    current = holdings.current(address)
-    return bool(current and current.was_ready and holdings.records[address].deferred)
+    current = inventory.current(address)
+    return bool(current and current.was_ready and inventory.records[address].deferred)
 
 
-def is_settled(holdings: Holdings, address: str) -> bool:
-    record = holdings.records.get(address)
+def is_settled(inventory: Inventory, address: str) -> bool:
+    record = inventory.records.get(address)
     if record is None or record.current is None:
         return False
     return record.current.state == ResourceState.READY and not (record.failure or record.deferred)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any, Generic
 
 from hpcplane.engine.blueprint import Blueprint
+from hpcplane.engine.footprint import FootprintEstimator
 from hpcplane.engine.jobs import JobRunner
 from hpcplane.engine.kind import CloudT, Kinds, Owner
-from hpcplane.engine.meter import Meter
 from hpcplane.model.base import Json
 from hpcplane.model.headroom import Headroom
 from hpcplane.model.offers import Offer
@@ -66,7 +66,7 @@ class MachineGroup:
 
 class Provider(ABC, Generic[CloudT]):
     kinds: Kinds
-    meter: Meter[CloudT]
+    estimator: FootprintEstimator[CloudT]
     # Dotted spec paths that cannot change while the cluster lives, besides provider, region
     # and scheduler type.
     fixed_fields: tuple[str, ...] = ()

@@ -35,7 +35,7 @@ def remove(work: Work, incarnation: Incarnation) -> Outcome:
         return _gone(work, incarnation)
     earlier = None
     for _ in range(_STEPS_PER_TURN):
-        observed = work.holdings.observe(work.address, incarnation)
+        observed = work.inventory.observe(work.address, incarnation)
         if observed is None:
             work.believe_absent(incarnation)
             return _gone(work, incarnation)
@@ -66,31 +66,31 @@ def remove(work: Work, incarnation: Incarnation) -> Outcome:
 def _leave_if_it_must_stay(
     work: Work, incarnation: Incarnation, observed: Observed, *, first_look: bool
 ) -> Done | None:
-    holdings, kind = work.holdings, work.kind(incarnation)
+    inventory, kind = work.inventory, work.kind(incarnation)
     never_usable = observed.phase is Phase.FAILED and not incarnation.was_ready
     if incarnation.retain and not never_usable:
         return _leave(work, incarnation, incarnation.left_because)
     if incarnation.retain:
         incarnation.retain = False
         work.save()
-    if work.record.handle(incarnation) in holdings.pinned():
+    if work.record.handle(incarnation) in inventory.pinned():
         return _leave(work, incarnation, PINNED)
     if not first_look and observed.owner is None:
         return None
-    if why := disowned_by_tags(holdings, incarnation, observed):
+    if why := disowned_by_tags(inventory, incarnation, observed):
         work.believe_absent(incarnation)  # A new object's tags may lag too.
         return _leave(work, incarnation, why, disowned=True)
-    target = holdings.target(work.address, incarnation)
+    target = inventory.target(work.address, incarnation)
     # What stands in its successor's way goes, whatever it serves.
     unwanted = work.address not in work.run.blueprint.resources
-    if unwanted and (why := kind.must_stay(holdings.cloud, target, observed)):
+    if unwanted and (why := kind.must_stay(inventory.cloud, target, observed)):
         return _leave(work, incarnation, why)
     return None
 
 
 def _next_step(work: Work, incarnation: Incarnation, observed: Observed) -> Outcome | None:
-    kind, cloud = work.kind(incarnation), work.holdings.cloud
-    target = work.holdings.target(work.address, incarnation)
+    kind, cloud = work.kind(incarnation), work.inventory.cloud
+    target = work.inventory.target(work.address, incarnation)
     if isinstance(kind, JobHolder) and not incarnation.delete_accepted:
         # Closed before its jobs are counted, so that none can slip in between.
         if not kind.is_draining(observed):
@@ -124,7 +124,7 @@ def _next_step(work: Work, incarnation: Incarnation, observed: Observed) -> Outc
 
 
 def _whole_is_going(work: Work, part: Incarnation) -> bool:
-    wholes = [whole for _, whole in work.holdings.wholes_of(part)]
+    wholes = [whole for _, whole in work.inventory.wholes_of(part)]
     return not work.run.blueprint.resources and bool(wholes) and all(w.owned for w in wholes)
 
 
@@ -135,7 +135,7 @@ def _may_end_jobs(work: Work, kind: JobHolder[object]) -> bool:
 
 
 def keep_draining(work: Work, incarnation: Incarnation) -> Deferred:
-    stored = work.holdings.records[work.address].incarnation(incarnation.number)
+    stored = work.inventory.records[work.address].incarnation(incarnation.number)
     incarnation.state = ResourceState.DRAINING
     if stored is None or stored.state != incarnation.state:
         work.save()

@@ -8,7 +8,7 @@ from typing import Any
 
 from hpcplane.engine.blueprint import Blueprint
 from hpcplane.engine.faults import DeniedError, InDoubtError, NotYetError
-from hpcplane.engine.holdings import Holdings
+from hpcplane.engine.inventory import Inventory
 from hpcplane.engine.kind import Kind, Observed
 from hpcplane.engine.ledger import Ledger, ObjectError
 from hpcplane.model.errors import Error, Reason
@@ -58,7 +58,7 @@ class UnsettledError(NotYetError):
 class Run:
     """One invocation of a step."""
 
-    holdings: Holdings
+    inventory: Inventory
     blueprint: Blueprint
     ledger: Ledger
     operation: str
@@ -89,7 +89,7 @@ class Run:
         The leaps grow fivefold, so that an early end or failure is not slept through.
         """
         age = self.clock() - incarnation.write_time if incarnation.write_time else 0
-        usual = self.holdings.kinds[incarnation.kind].typical_seconds
+        usual = self.inventory.kinds[incarnation.kind].typical_seconds
         creating = not (incarnation.was_ready or incarnation.retired_by)
         leap = min(0.7 * usual - age, 4 * age + 4) if creating else 0
         steady = 0.06 * age if creating else 0.06 * max(age, usual)
@@ -101,9 +101,9 @@ class Work:
 
     def __init__(self, run: Run, address: str) -> None:
         self.run = run
-        self.holdings = run.holdings
+        self.inventory = run.inventory
         self.address = address
-        stored = run.holdings.records.get(address)
+        stored = run.inventory.records.get(address)
         self.record = stored.copied() if stored else run.ledger.blank(address)
 
     def save(self, *, fenced: bool = True) -> None:
@@ -121,7 +121,7 @@ class Work:
     def _store(self, *, fenced: bool = True, deleting: Incarnation | None = None) -> None:
         self.record.note_progress(self.run.operation, self.run.clock())
         self.run.ledger.save(self.record, fenced=fenced, deleting=deleting)
-        self.holdings.records[self.address] = self.record.copied()
+        self.inventory.records[self.address] = self.record.copied()
 
     def judge(self, failure: Error | None = None, *, deferred: bool = False) -> None:
         self.record.judged_by = self.run.operation
@@ -192,7 +192,7 @@ class Work:
         """Look for what an unanswered create made, and record it if it is there."""
         if not incarnation.unanswered_creates:
             return False
-        found = self.holdings.find(self.address, incarnation)
+        found = self.inventory.find(self.address, incarnation)
         if found:
             incarnation.id = min(found)
             incarnation.unanswered_creates -= 1
@@ -217,7 +217,7 @@ class Work:
             record.former.append(incarnation)
 
     def kind(self, incarnation: Incarnation) -> Kind[Any]:
-        return self.holdings.kinds[incarnation.kind]
+        return self.inventory.kinds[incarnation.kind]
 
     def pending(self, incarnation: Incarnation, observed: Observed, doing: str) -> Wait:
         seconds = self.run.poll_seconds(incarnation)

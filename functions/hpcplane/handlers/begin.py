@@ -1,6 +1,6 @@
 """The Begin state."""
 
-from hpcplane.control.begin import begin
+from hpcplane.control.operations.begin import begin
 from hpcplane.handlers.runtime import entry_point
 
 handler = entry_point(begin)

@@ -1,6 +1,6 @@
 """Every task of the drift machine."""
 
-from hpcplane.control.inspections import run_task
+from hpcplane.control.drift.tasks import run_task
 from hpcplane.handlers.runtime import entry_point
 
 handler = entry_point(run_task)

@@ -3,8 +3,8 @@
 from aws_lambda_powertools.utilities.batch import SqsFifoPartialProcessor, process_partial_response
 from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
 
+from hpcplane.control.access.authorization import first_sender, sender_of_message
 from hpcplane.control.intake import receive
-from hpcplane.control.owners import first_sender, sender_of_message
 from hpcplane.control.services import Services
 from hpcplane.handlers.runtime import entry_point, logger
 from hpcplane.model.base import Json

@@ -29,7 +29,7 @@ from hpcplane.store.store import Store
 logger = Logger(service="hpcplane-functions")
 metrics = Metrics(namespace="hpcplane", service="hpcplane")
 
-# The SDK never retries a call to a provisioned cloud: a retry could make a twin, and the engine
+# The SDK never retries a call to a provisioned cloud: that could make a duplicate, and the engine
 # retries in its own way. The timeouts let a call that starts at half time end before the deadline.
 _CLOUD_CALLS = Config(
     retries={"total_max_attempts": 1, "mode": "standard"},

@@ -3,7 +3,7 @@
 import json
 
 from hpcplane.control.services import Services
-from hpcplane.control.sweep import resume_operation, sweep
+from hpcplane.control.sweep.run import resume_operation, sweep
 from hpcplane.handlers.runtime import entry_point
 from hpcplane.model.base import Json
 

@@ -1,7 +1,7 @@
 """CloudTrail and Batch events about resources that may be ours."""
 
+from hpcplane.control.drift.cloud_events import note_change
 from hpcplane.control.services import Services
-from hpcplane.control.triggers import note_change
 from hpcplane.handlers.runtime import entry_point, logger
 from hpcplane.model.base import Json
 from hpcplane.providers.aws.cloud_events import read_change

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from hpcplane.model import workloads
-from hpcplane.model.backends.alibaba_lingjun import block_of_queue
+from hpcplane.model.backends.alibaba.lingjun.rules import block_of_queue
 from hpcplane.model.base import Json
 from hpcplane.model.fallback import shared_limit
 from hpcplane.model.spec import Spec

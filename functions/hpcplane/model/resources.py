@@ -48,7 +48,7 @@ class Incarnation(Stored):
     write_time: float = 0
     # Reads may deny a new object, so "not found" is not believed before this.
     settle_time: float = 0
-    # Creates that were sent and never answered. Each may have made a twin.
+    # Creates that were sent and never answered. Each may have made a duplicate.
     unanswered_creates: int = 0
     delete_accepted: bool = False
     # The last operation whose own delete the cloud accepted.
@@ -62,7 +62,7 @@ class Incarnation(Stored):
     left_because: str | None = None
     # It was left as someone else's.
     disowned: bool = False
-    # Broken, changed behind our back, or a twin: never made current again.
+    # Broken, changed behind our back, or a duplicate: never made current again.
     spoiled: bool = False
 
     def want_again(self) -> None:
@@ -104,7 +104,7 @@ class ResourceRecord(Revised):
     last_number: int = 0
     current: Incarnation | None = None
     retiring: list[Incarnation] = Field(default_factory=list)
-    # Off the books, but remembered: what was left in the cloud, and what may have a late twin.
+    # Off the books, but remembered: what was left in the cloud, and what may have a late duplicate.
     former: list[Incarnation] = Field(default_factory=list)
     refusal: Refusal | None = None
     claim: Claim | None = None

@@ -210,7 +210,7 @@ def _start(
         "RedeliverySeconds": 15,
     }
     arguments = [f"{name}={value}" for name, value in parameters.items()]
-    control.start("hpcplane.sandbox.control_server", arguments, environment)
+    control.start("hpcplane.sandbox.control_plane.server", arguments, environment)
 
     deadline = time.monotonic() + _START_SECONDS
     while not (sandbox := _found_in(directory)):

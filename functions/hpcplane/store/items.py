@@ -101,7 +101,7 @@ class OperationItem(Item):
     limits_only: list[str] = Field(default_factory=list)
     # Set by Begin: each new offer that lacks something of the one that jobs have now.
     lesser_offers: dict[str, Offer] = Field(default_factory=dict)
-    # Set by Begin: `Holdings.left_by_others`, and what the result warns of.
+    # Set by Begin: `Inventory.left_by_others`, and what the result warns of.
     left_by_others: list[tuple[str, list[str]]] = Field(default_factory=list)
     warnings: list[str] = Field(default_factory=list)
     # Set when it ends, if it began.
@@ -308,7 +308,7 @@ class LastDesign(OfCluster):
         return self.expire_time
 
 
-class Loan(OfCluster):
+class NetworkShare(OfCluster):
     """Kept with the lender for as long as the borrower exists."""
 
     sort = "LOAN#"
@@ -320,8 +320,8 @@ class Loan(OfCluster):
         return f"{self.uid}#{self.borrower}"
 
 
-class LoanFence(OfCluster):
-    """Written with each new loan, so that whoever counted the loans can tell that one was added."""
+class NetworkShareFence(OfCluster):
+    """Written with each new share, so that a transaction that counted them fails if one is added."""
 
     sort = "LOANS"
 
@@ -470,15 +470,15 @@ class DriftItem(OfCluster):
     repairs: dict[str, RepairTally] = Field(default_factory=dict)
 
 
-ChoreName = Literal["tidy", "check", "expire", "retained"]
+TimerName = Literal["tidy", "check", "expire", "retained"]
 
 
-class Chore(OfCluster):
+class Timer(OfCluster):
     """Something for the sweep to do about a cluster, from `due_time` on."""
 
     sort = "CHORE#"
 
-    name: ChoreName
+    name: TimerName
     uid: str
     due_time: float
     data: Json = Field(default_factory=dict)

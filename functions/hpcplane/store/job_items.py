@@ -82,7 +82,7 @@ class JobAlias(Item):
         return self.expire_time
 
 
-class Errand(OfCluster):
+class LeasedTimer(OfCluster):
     """Work for the job machine from `due_time` on, done by one function at a time."""
 
     task: ClassVar[str]
@@ -103,7 +103,7 @@ class Errand(OfCluster):
         return None if self.due_time is None else (DUE, timestamp(self.due_time))
 
 
-class JobWatch(Errand):
+class JobWatch(LeasedTimer):
     """Exists from a job's arrival until it has ended and left nothing behind. Named by its key."""
 
     sort = "WATCH#"
@@ -123,7 +123,7 @@ class JobWatch(Errand):
     unanswered_since: float | None = None
 
 
-class Upkeep(Errand):
+class AutomationSync(LeasedTimer):
     """Brings a cluster's triggers and verifications in line with its spec. Named by its uid."""
 
     sort = "UPKEEP#"
@@ -146,7 +146,7 @@ class QueueTrial(Verification):
 
 
 class AutomationItem(OfCluster):
-    """What upkeep has made for a cluster. Each rule is recorded here before it is put."""
+    """What automation sync has made for a cluster. Each rule is recorded here before it is put."""
 
     sort = "AUTOMATION#"
 

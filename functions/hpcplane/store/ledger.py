@@ -4,7 +4,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from hpcplane.engine.ledger import ContestedError, SupersededError
 from hpcplane.model.resources import Incarnation, ResourceRecord
-from hpcplane.store.items import Alias, ClusterItem, LaneHead, ResourceItem, left_item
+from hpcplane.store.items import (
+    Alias,
+    ClusterItem,
+    LaneHead,
+    ResourceItem,
+    left_item,
+)
 from hpcplane.store.objects import Objects
 from hpcplane.store.store import Store, Transaction, retry_conflicts
 from hpcplane.store.table import ConflictError
@@ -145,3 +151,7 @@ def _owned(records: Sequence[ResourceRecord]) -> _Held:
 
 def _used(records: Sequence[ResourceRecord]) -> _Held:
     return _by_id(held for record in records for held in record.live() if not held.owned)
+
+
+# Records that must be stored in one transaction.
+Amendment = tuple[ResourceRecord, ...]

@@ -9,8 +9,6 @@ from hpcplane.model.base import Json, timestamp
 from hpcplane.model.resources import ResourceRecord
 from hpcplane.store.items import (
     FORMAT,
-    Chore,
-    ChoreName,
     ClusterItem,
     EventCounter,
     Item,
@@ -21,6 +19,8 @@ from hpcplane.store.items import (
     PendingEvent,
     RequestItem,
     ResourceItem,
+    Timer,
+    TimerName,
     Tombstone,
     cluster_partition,
     operation_partition,
@@ -111,10 +111,10 @@ class Store:
             tombstone.later_fields = last.later_fields
         return tombstone
 
-    def chore(self, cluster: ClusterItem, name: ChoreName) -> Chore:
-        """The stored chore, or a new one whose revision is None."""
-        blank = Chore(cluster=cluster.cluster, uid=cluster.uid, name=name, due_time=0)
-        return self.get(Chore, blank.key) or blank
+    def timer(self, cluster: ClusterItem, name: TimerName) -> Timer:
+        """The stored timer, or a new one whose revision is None."""
+        blank = Timer(cluster=cluster.cluster, uid=cluster.uid, name=name, due_time=0)
+        return self.get(Timer, blank.key) or blank
 
     def head(self, cluster: str) -> LaneHead:
         return self.of_cluster(LaneHead, cluster) or LaneHead(cluster=cluster)

@@ -29,7 +29,7 @@ from hpcplane.store.items import (
     cluster_partition,
     operation_partition,
 )
-from hpcplane.store.job_items import AutomationItem, JobAlias, JobItem, Upkeep
+from hpcplane.store.job_items import AutomationItem, AutomationSync, JobAlias, JobItem
 from hpcplane.store.store import Store, decode
 
 _SETTLED = (ClusterState.READY, ClusterState.FAILED)
@@ -53,11 +53,11 @@ def read_cluster(store: Store, name: str) -> Cluster | None:
         return None
     drift = store.of_cluster(DriftItem, name)
     records = store.records(name, item.uid).values()
-    made, upkeep = AutomationItem(cluster=name, uid=item.uid), None
+    made, sync = AutomationItem(cluster=name, uid=item.uid), None
     if item.spec.triggers or item.spec.verify:
-        upkeep = store.of_cluster(Upkeep, name, item.uid)
+        sync = store.of_cluster(AutomationSync, name, item.uid)
         made = store.get(AutomationItem, made.key) or made
-    catching_up = upkeep is not None and upkeep.due_time is not None
+    catching_up = sync is not None and sync.due_time is not None
     known = item.spec.model_dump(mode="json", exclude_none=True)
     return Cluster(
         name=name,

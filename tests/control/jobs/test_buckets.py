@@ -105,7 +105,7 @@ def test_a_new_loop_is_refused_and_a_stored_one_is_warned_of(plane):
     error = plane.submit(looping, ADMIN).error
     assert (error.reason, error.path, "suffix" in error.message) == ("INVALID_REQUEST", PATH, True)
 
-    with patch("hpcplane.control.jobs.buckets.loops", return_value=()):
+    with patch("hpcplane.control.access.s3_triggers.loops", return_value=()):
         plane.submit(looping, ADMIN)
     (warning,) = plane.submit(looping | {"dry_run": True}, ADMIN).result["warnings"]
     assert "starts trigger t" in warning

@@ -7,8 +7,8 @@ from hpcplane.client import read_files
 from hpcplane.engine.faults import DeniedError, NotYetError
 from hpcplane.handlers.accounts import AccountKeys
 from hpcplane.providers.aws.cloud import Aws
+from hpcplane.sandbox.cloud.aws.sts import account_of
 from hpcplane.sandbox.cloud.calls import ApiError
-from hpcplane.sandbox.cloud.sts import account_of
 from tests.control.organisation.office import EXAMPLES, create, office, outcome, paths, refused
 from tests.control.scene import existing, request, spec
 from tests.providers.aws.batch.hand_made import HandMade

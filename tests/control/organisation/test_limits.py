@@ -1,6 +1,6 @@
 import pytest
 
-from hpcplane.control.begin import begin
+from hpcplane.control.operations.begin import begin
 from hpcplane.model.backends import backends
 from hpcplane.model.base import timestamp
 from hpcplane.sandbox.cloud.calls import ApiError

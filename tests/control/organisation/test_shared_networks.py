@@ -3,8 +3,8 @@ from unittest.mock import patch
 
 import pytest
 
-from hpcplane.control.begin import begin
-from hpcplane.control.loans import borrowed_from
+from hpcplane.control.access.shared_networks import borrowed_from
+from hpcplane.control.operations.begin import begin
 from hpcplane.model.parsing import load_request
 from hpcplane.providers.aws.network.security_group import rules_of
 from hpcplane.store.views import list_old_defaults, list_retained
@@ -181,7 +181,7 @@ def test_a_released_borrower_of_a_closed_network_is_warned_of():
     create(plane, "net", network=NETWORK | {"internet": "none"})
     lent = borrowed_from(plane.store.cluster("net"))
     lent.existing.security_group_ids.append(plane.ids("net")["network.node_security_group"])
-    with patch("hpcplane.control.loans.borrowed_from", return_value=lent):
+    with patch("hpcplane.control.access.shared_networks.borrowed_from", return_value=lent):
         plane.submit(borrowing())
     ((cluster, harm, _),) = list_old_defaults(plane.store)
     assert (cluster, "security group of net" in harm, plane.plan("lab")) == ("lab", True, [])

@@ -1,6 +1,6 @@
 import pytest
 
-from hpcplane.model.backends import aws_common
+from hpcplane.model.backends.aws import common
 from hpcplane.model.spec import Spec
 
 CLOSED = {"internet": "none"}
@@ -8,7 +8,7 @@ EXISTING = {"existing_id": "fs-0123abcd"}
 
 
 def paths(fields):
-    return [error.path for error in aws_common.check(Spec.model_validate(fields))]
+    return [error.path for error in common.check(Spec.model_validate(fields))]
 
 
 @pytest.mark.parametrize(

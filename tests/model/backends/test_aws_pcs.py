@@ -1,6 +1,7 @@
 import pytest
 
-from hpcplane.model.backends import aws_pcs, aws_pcs_shares
+from hpcplane.model.backends.aws.pcs import rules
+from hpcplane.model.backends.aws.pcs import shares as aws_pcs_shares
 from hpcplane.model.checks import check_spec
 from hpcplane.model.spec import Spec
 
@@ -89,6 +90,6 @@ def test_shares_become_whole_weights_in_the_same_ratios():
 
 
 def test_every_queue_gets_a_partition_name_that_pcs_takes():
-    names = [aws_pcs.partition_name(q) for q in ("a", "default", "cpu", "x" * 62, "x" * 63)]
+    names = [rules.partition_name(q) for q in ("a", "default", "cpu", "x" * 62, "x" * 63)]
     assert names[:3] == ["a-queue", "default-queue", "cpu"]
     assert (len(set(names)), max(map(len, names))) == (5, 25)

@@ -1,6 +1,6 @@
 import pytest
 
-from hpcplane.model.backends.google_network import subnet_range
+from hpcplane.model.backends.google.network import subnet_range
 from hpcplane.model.checks import check_spec
 from hpcplane.model.spec import Spec
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from hpcplane.engine.blueprint import Blueprint
 from hpcplane.engine.converge import converge, prune
 from hpcplane.engine.drift import inspect
-from hpcplane.engine.holdings import Holdings
+from hpcplane.engine.inventory import Inventory
 from hpcplane.engine.kind import Owner
 from hpcplane.engine.provider import Deployment, Design
 from hpcplane.engine.work import Done, Run, Wait
@@ -31,7 +31,7 @@ class Bench:
             Deployment("test", ACCOUNT, REGION, "aws", self.cloud.client), REGION, ACCOUNT
         )
         kinds = {kind.name: kind for kind in network.KINDS + storage.KINDS}
-        self.holdings = Holdings(OWNER, kinds, self.aws, {})
+        self.inventory = Inventory(OWNER, kinds, self.aws, {})
         self.choices = {}
 
     def blank(self, address):
@@ -58,8 +58,10 @@ class Bench:
         self._carry_out(Blueprint(), pruning=True)
 
     def _carry_out(self, blueprint, pruning):
-        scope = frozenset({*blueprint.resources, *self.holdings.records})
-        run = Run(self.holdings, blueprint, self, str(self.now), scope, lambda: self.now, 0, 0, 300)
+        scope = frozenset({*blueprint.resources, *self.inventory.records})
+        run = Run(
+            self.inventory, blueprint, self, str(self.now), scope, lambda: self.now, 0, 0, 300
+        )
         self._until_done(run, lambda turn: converge(turn, blueprint.resources))
         if pruning:
             self._until_done(run, lambda turn: prune(turn, lambda address: True))
@@ -76,13 +78,13 @@ class Bench:
         assert outcome == Done()
 
     def drift(self):
-        found = inspect([self.holdings], self.now)[OWNER.uid]
+        found = inspect([self.inventory], self.now)[OWNER.uid]
         assert not found.unread
         findings = found.drifted + found.manual
         return {(finding.address, finding.field) for finding in findings}
 
     def id(self, address):
-        return self.holdings.current(address).id
+        return self.inventory.current(address).id
 
     def ids(self):
         return {item.id for item in self.cloud.inventory()}

@@ -2,9 +2,9 @@
 
 from urllib.parse import quote
 
-from hpcplane.control.triggers import note_change
+from hpcplane.control.drift.cloud_events import note_change
 from hpcplane.providers.aws.cloud_events import read_change
-from tests.backends.aws_batch import BUCKET, allowed_bucket
+from tests.backends.aws.batch import BUCKET, allowed_bucket
 from tests.providers.aws.pcs.site import slurm
 from tests.support.plane import STEP_ROLE_ARN, Plane
 
@@ -37,7 +37,7 @@ def test_events_of_fsx_pcs_and_ssm_name_the_resource_that_changed():
     ]:
         change = read_change(record(parameters), STEP_ROLE_ARN)
         assert note_change(plane.services(), change.names, change.principal) == ["demo"]
-        chore = plane.store.chore(plane.store.cluster("demo"), "check")
-        assert [records[address].current for address in chore.data["principals"]] == [changed]
+        timer = plane.store.timer(plane.store.cluster("demo"), "check")
+        assert [records[address].current for address in timer.data["principals"]] == [changed]
         plane.run()
         assert read_change(record(parameters, STEP_ROLE_ARN), STEP_ROLE_ARN) is None

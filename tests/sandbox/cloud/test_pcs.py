@@ -2,7 +2,7 @@
 
 import pytest
 
-from hpcplane.sandbox.cloud.pcs import instances
+from hpcplane.sandbox.cloud.aws.pcs import instances
 from tests.providers.aws.pcs.hand_made import HandMade, custom
 from tests.sandbox.cloud.helpers import refused
 

@@ -68,7 +68,7 @@ class Thing:
         return f"{self.resource.type} {self.name}"
 
     @property
-    def meddled(self):
+    def changed_by_hand(self):
         return self.deleted_by_hand or self.untagged_by_hand
 
     @property

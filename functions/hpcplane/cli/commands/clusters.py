@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from hpcplane.cli import output, show, show_drift
 from hpcplane.cli.arguments import Commands, add_cluster
 from hpcplane.cli.context import Context, Exit
-from hpcplane.cli.output import Part, state
+from hpcplane.cli.views import output, show, show_drift
+from hpcplane.cli.views.output import Part, state
 
 if TYPE_CHECKING:
     from hpcplane.model.status import Cluster

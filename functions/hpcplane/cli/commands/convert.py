@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from hpcplane.cli.arguments import Commands, UsageError
 from hpcplane.cli.context import Context, Exit
-from hpcplane.cli.output import Output
+from hpcplane.cli.views.output import Output
 
 if TYPE_CHECKING:
     from hpcplane.convert import Remark

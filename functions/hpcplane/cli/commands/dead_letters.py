@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from hpcplane.cli import output, show
 from hpcplane.cli.arguments import Commands
 from hpcplane.cli.context import Context, Exit
-from hpcplane.cli.output import Output
+from hpcplane.cli.views import output, show
+from hpcplane.cli.views.output import Output
 
 if TYPE_CHECKING:
     from hpcplane.client.dead_letters import DeadLetter

@@ -12,9 +12,9 @@ from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hpcplane.cli import show
 from hpcplane.cli.arguments import Commands, Parser, UsageError
 from hpcplane.cli.context import Context, Exit
+from hpcplane.cli.views import show
 from hpcplane.deploy.errors import DeployError
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ def _explained(command: Callable[[Context], Exit]) -> Callable[[Context], Exit]:
 
 @_explained
 def deploy(context: Context) -> Exit:
-    from hpcplane.cli.deploying import Conversation
+    from hpcplane.cli.views.deploy import Conversation
     from hpcplane.client.errors import NO_STACK
     from hpcplane.client.stack import Stack
     from hpcplane.deploy.bundle import Bundle, build, target_of
@@ -131,7 +131,7 @@ def deploy(context: Context) -> Exit:
 
 @_explained
 def bundle(context: Context) -> Exit:
-    from hpcplane.cli.deploying import described
+    from hpcplane.cli.views.deploy import described
     from hpcplane.deploy.bundle import build, target_of
     from hpcplane.deploy.libraries import Target
     from hpcplane.deploy.template import shipped_template

@@ -1,8 +1,8 @@
 """`hpcplane drift`: compare a cluster with the cloud now."""
 
-from hpcplane.cli import show, show_drift
 from hpcplane.cli.arguments import Commands, add_cluster
 from hpcplane.cli.context import Context, Exit
+from hpcplane.cli.views import show, show_drift
 
 
 def register(commands: Commands) -> None:

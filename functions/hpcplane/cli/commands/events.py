@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from hpcplane.cli import output, show_drift
 from hpcplane.cli.arguments import Commands, seconds
 from hpcplane.cli.context import Context, Exit
-from hpcplane.cli.output import Part, state
+from hpcplane.cli.views import output, show_drift
+from hpcplane.cli.views.output import Part, state
 
 
 def register(commands: Commands) -> None:

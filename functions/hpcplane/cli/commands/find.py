@@ -6,10 +6,10 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hpcplane.cli import show
 from hpcplane.cli.arguments import Commands, UsageError
 from hpcplane.cli.context import Context, Exit
-from hpcplane.cli.output import Output
+from hpcplane.cli.views import show
+from hpcplane.cli.views.output import Output
 
 if TYPE_CHECKING:
     from hpcplane.model.search import Findings, Found

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from hpcplane.cli import output, show_jobs
 from hpcplane.cli.arguments import Commands, Parser, UsageError, add_cluster, add_no_wait, positive
 from hpcplane.cli.context import Context, Exit
 from hpcplane.cli.outcome import conclude
-from hpcplane.cli.output import state
+from hpcplane.cli.views import output, show_jobs
+from hpcplane.cli.views.output import state
 
 if TYPE_CHECKING:
     from hpcplane.client import Client

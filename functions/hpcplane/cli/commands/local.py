@@ -6,9 +6,9 @@ import os
 from argparse import ArgumentTypeError
 from typing import TYPE_CHECKING
 
-from hpcplane.cli import show
 from hpcplane.cli.arguments import Commands, Parser, UsageError, add_cluster, positive
 from hpcplane.cli.context import Context, Exit
+from hpcplane.cli.views import show
 
 if TYPE_CHECKING:
     from hpcplane.sandbox.local import Sandbox
@@ -104,7 +104,7 @@ def faults(context: Context) -> Exit:
 
 
 def meddle(context: Context) -> Exit:
-    from hpcplane.cli.meddling import break_queue
+    from hpcplane.cli.inject_drift import break_queue
     from hpcplane.client.stack import Stack
 
     out, options = context.out, context.options

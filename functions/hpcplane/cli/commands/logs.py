@@ -1,8 +1,8 @@
 """`hpcplane logs`: what the functions logged about one operation."""
 
-from hpcplane.cli import output
 from hpcplane.cli.arguments import Commands, add_key
 from hpcplane.cli.context import Context, Exit
+from hpcplane.cli.views import output
 
 # The same on every line, or shown in their own place. --json has them all.
 _ROUTINE = ("time", "level", "message", "exception", "location", "service", "cold_start")

@@ -1,10 +1,10 @@
 """`hpcplane status`, `history`, `cancel` and `retry`: operations that were already sent."""
 
-from hpcplane.cli import output
 from hpcplane.cli.arguments import Commands, add_cluster, add_key, add_no_wait, positive
 from hpcplane.cli.context import Context, Exit
 from hpcplane.cli.outcome import conclude
-from hpcplane.cli.output import state
+from hpcplane.cli.views import output
+from hpcplane.cli.views.output import state
 
 
 def register(commands: Commands) -> None:

@@ -1,8 +1,8 @@
 """`hpcplane plan`: what requests would change."""
 
-from hpcplane.cli import show
 from hpcplane.cli.arguments import Commands, add_files
 from hpcplane.cli.context import Context, Exit
+from hpcplane.cli.views import show
 
 
 def register(commands: Commands) -> None:

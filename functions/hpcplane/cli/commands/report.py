@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from hpcplane.cli import show
 from hpcplane.cli.arguments import Commands, UsageError, positive
 from hpcplane.cli.context import Context, Exit
+from hpcplane.cli.views import show
 
 
 def register(commands: Commands) -> None:

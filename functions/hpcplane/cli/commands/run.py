@@ -7,11 +7,11 @@ import time
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
-from hpcplane.cli import show, show_jobs
 from hpcplane.cli.arguments import Commands, UsageError, add_files
 from hpcplane.cli.commands.local import add_faults, add_slurm
 from hpcplane.cli.context import Context, Exit
 from hpcplane.cli.outcome import exit_code
+from hpcplane.cli.views import show, show_jobs
 
 if TYPE_CHECKING:
     from hpcplane.client import Client

@@ -5,10 +5,10 @@ from __future__ import annotations
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
-from hpcplane.cli import show
 from hpcplane.cli.arguments import Commands, UsageError
 from hpcplane.cli.context import Context, Exit
-from hpcplane.cli.output import Output
+from hpcplane.cli.views import show
+from hpcplane.cli.views.output import Output
 
 if TYPE_CHECKING:
     from hpcplane.model.shares import ShareRow, Shares

@@ -2,10 +2,9 @@
 
 import json
 
-from hpcplane.cli import show
-from hpcplane.cli.advice import suggest_converting
-from hpcplane.cli.arguments import Commands, add_files
+from hpcplane.cli.arguments import Commands, add_files, suggest_converting
 from hpcplane.cli.context import Context, Exit
+from hpcplane.cli.views import show
 
 
 def register(commands: Commands) -> None:

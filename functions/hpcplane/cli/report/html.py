@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from xml.etree.ElementTree import Element
 
-from hpcplane.cli.output import visible
+from hpcplane.cli.views.output import visible
 
 # None and False are left out, so that a part can be written as `condition and part`.
 Child = Element | str | bool | None

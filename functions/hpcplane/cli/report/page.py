@@ -6,11 +6,11 @@ from importlib.resources import files
 from xml.etree.ElementTree import Element, tostring
 
 from hpcplane import __version__
-from hpcplane.cli import output, show, show_drift
 from hpcplane.cli.report.diagram import diagram
 from hpcplane.cli.report.html import Child, badge, table, tag
 from hpcplane.cli.report.queues import queue_table
 from hpcplane.cli.report.timelines import operation_panel
+from hpcplane.cli.views import output, show, show_drift
 from hpcplane.client.fleet import ClusterHistory, Fleet
 from hpcplane.model.later_fields import read_known
 from hpcplane.model.spec import Spec

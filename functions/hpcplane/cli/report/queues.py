@@ -3,8 +3,8 @@
 from xml.etree.ElementTree import Element
 
 from hpcplane.cli.report.html import Child, table, tag
-from hpcplane.cli.show import count
-from hpcplane.model.backends.alibaba_lingjun import block_of_queue
+from hpcplane.cli.views.show import count
+from hpcplane.model.backends.alibaba.lingjun.rules import block_of_queue
 from hpcplane.model.shares import shares_of
 from hpcplane.model.spec import Queue, Spec
 

@@ -2,8 +2,8 @@
 
 from xml.etree.ElementTree import Element
 
-from hpcplane.cli import output, show
 from hpcplane.cli.report.html import badge, tag
+from hpcplane.cli.views import output, show
 from hpcplane.client.fleet import TimedOperation
 from hpcplane.model.base import epoch_seconds
 from hpcplane.model.timeline import Span

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from hpcplane.control import turns
+from hpcplane.control import polling
 from hpcplane.control.clusters import design_of
-from hpcplane.control.jobs import readiness, records
-from hpcplane.control.jobs.fit import refitted, require_mounts, runner_of
-from hpcplane.control.jobs.mounts import Promises
+from hpcplane.control.lanes import job_records
 from hpcplane.control.services import Services
+from hpcplane.control.workloads import readiness
+from hpcplane.control.workloads.mounts import Promises
+from hpcplane.control.workloads.validation import refitted, require_mounts, runner_of
 from hpcplane.engine.faults import CloudError, DeniedError, InDoubtError, NotYetError
 from hpcplane.engine.jobs import JobRunner, Submission
 from hpcplane.model.errors import Error, Reason, RefusedError
@@ -90,14 +91,14 @@ class StageWork:
         """Killed at any point, it leaves a record that says whether the job may be out."""
         stage, now = self.stage, self._services.clock()
         stage.first_try_time = stage.first_try_time or now
-        overdue = now - stage.first_try_time > turns.READ_TIMEOUT_SECONDS
+        overdue = now - stage.first_try_time > polling.READ_TIMEOUT_SECONDS
         may_repeat = self.scheduler.runner.repeatable_submit and not stage.error
         if stage.doubt_until and (self.cancellation or overdue or not may_repeat):
             return self._search(stage.doubt_until)
         if self.cancellation:
             return self._end(JobState.CANCELLED, self.cancellation)
         if overdue:
-            return self._fail(turns.gave_up(stage.progress.reason))
+            return self._fail(polling.gave_up(stage.progress.reason))
         try:
             return self._send()
         except RefusedError as refusal:
@@ -173,7 +174,7 @@ class StageWork:
         try:
             job_id = scheduler.runner.find(scheduler.cloud, scheduler.submission(self.stage))
         except CloudError:
-            if now < doubt_until + turns.READ_TIMEOUT_SECONDS:
+            if now < doubt_until + polling.READ_TIMEOUT_SECONDS:
                 raise
             job_id = None
         if job_id:
@@ -219,7 +220,7 @@ class StageWork:
         if state != progress.state:
             stage.change_time = now
         stage.missing_since = None
-        progress.state, progress.reason = state, report.reason[: records.REASON_LENGTH] or None
+        progress.state, progress.reason = state, report.reason[: job_records.REASON_LENGTH] or None
         progress.exit_code = report.exit_code
         progress.counts = {phase: count for phase, count in report.counts.items() if count}
         if progress.ended:
@@ -231,4 +232,4 @@ class StageWork:
         self._end(JobState.FAILED, error.message)
 
     def _end(self, state: JobState, reason: str | None) -> None:
-        records.end(self.stage.progress, state, reason, self._services.clock())
+        job_records.end(self.stage.progress, state, reason, self._services.clock())

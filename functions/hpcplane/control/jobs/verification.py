@@ -4,13 +4,13 @@ import hashlib
 import shlex
 from collections.abc import Iterator
 
+from hpcplane.control.access.authorization import OURSELVES
 from hpcplane.control.clusters import design_of
 from hpcplane.control.intake import admit
-from hpcplane.control.jobs.fit import runner_of
-from hpcplane.control.jobs.mounts import Promises
-from hpcplane.control.jobs.readiness import shortfall
-from hpcplane.control.owners import OURSELVES
 from hpcplane.control.services import Services
+from hpcplane.control.workloads.mounts import Promises
+from hpcplane.control.workloads.readiness import shortfall
+from hpcplane.control.workloads.validation import runner_of
 from hpcplane.engine.blueprint import entry_of
 from hpcplane.model.base import Json, epoch_seconds
 from hpcplane.model.jobs import Job

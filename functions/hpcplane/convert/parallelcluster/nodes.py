@@ -5,7 +5,7 @@ from dataclasses import replace
 from hpcplane.convert.draft import Draft, IfAllowed, distinct, named_value
 from hpcplane.convert.placeholders import is_shell_text, placeholders_in
 from hpcplane.convert.source import Carried, Field
-from hpcplane.model.backends.aws_nodes import S3_PREFIX
+from hpcplane.model.backends.aws.nodes import S3_PREFIX
 
 _SSH_PORT = 22
 _DISKS = ("gp2", "gp3", "io1", "io2")

@@ -7,7 +7,7 @@ from hpcplane.convert.draft import Choices, Draft, IfAllowed, distinct, name_fro
 from hpcplane.convert.parallelcluster import nodes
 from hpcplane.convert.partitions import Group, as_queues, bounded
 from hpcplane.convert.source import MOST_ENTRIES, Carried, Field, bare
-from hpcplane.model.backends.aws_pcs import SIZES, partition_name
+from hpcplane.model.backends.aws.pcs.rules import SIZES, partition_name
 
 # ParallelCluster's own defaults.
 _MAX_COUNT = _MAX_VCPUS = 10

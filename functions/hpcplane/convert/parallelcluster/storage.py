@@ -2,7 +2,7 @@
 
 from hpcplane.convert.draft import Choices, Draft, IfAllowed, as_name, name_from, plain
 from hpcplane.convert.source import Carried, Field, bare
-from hpcplane.model.backends.aws_common import SMALLEST_LUSTRE_GIB
+from hpcplane.model.backends.aws.common import SMALLEST_LUSTRE_GIB
 
 _HOME = "/home"
 _LUSTRE_STEP_GIB = 2 * SMALLEST_LUSTRE_GIB

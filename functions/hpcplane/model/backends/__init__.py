@@ -1,26 +1,30 @@
-"""The back ends, and the rules of each that need no cloud.
-
-A back end is registered by adding a module here that defines `BACKEND`. The module's name
-starts with its provider's, so that a spec loads no other provider's rules.
-"""
+"""The back ends, and the rules of each that need no cloud."""
 
 from functools import cache
 from importlib import import_module
 from itertools import islice
-from pkgutil import iter_modules
 
 from hpcplane.model import limits
 from hpcplane.model.backends.backend import Backend
 from hpcplane.model.errors import Error, RefusedError, invalid
 from hpcplane.model.spec import Spec
 
+# The modules that define a `BACKEND`. A spec loads only those of its own provider.
+_MODULES = (
+    "alibaba.ehpc",
+    "alibaba.lingjun.rules",
+    "aws.batch.rules",
+    "aws.pcs.rules",
+    "google.rules",
+)
+
 
 @cache
 def backends(provider: str = "") -> dict[str, Backend]:
     """All of them, or those of one provider."""
-    names = (found.name for found in iter_modules(__path__) if found.name.startswith(provider))
-    modules = (import_module(f"{__name__}.{name}") for name in names)
-    return {m.BACKEND.name: m.BACKEND for m in modules if hasattr(m, "BACKEND")}
+    names = (name for name in _MODULES if name.startswith(provider))
+    found = (import_module(f"{__name__}.{name}").BACKEND for name in names)
+    return {backend.name: backend for backend in found}
 
 
 def backend_of(spec: Spec) -> Backend:

@@ -1,6 +1,6 @@
 """What both of Alibaba Cloud's back ends are billed for while no job runs."""
 
-from hpcplane.engine.meter import Charges
+from hpcplane.engine.footprint import Charges
 
 CHARGES: Charges = {
     "alibaba_nat_gateway": "NAT gateway",

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from hpcplane.engine import meter
+from hpcplane.engine import footprint
 from hpcplane.engine.blueprint import Blueprint, Computed, Ref, Resource, Stage
 from hpcplane.engine.provider import Design
 from hpcplane.model import old_defaults
-from hpcplane.model.backends.google_storage import DEFAULT_LUSTRE_THROUGHPUT, sizes_of
+from hpcplane.model.backends.google.storage import DEFAULT_LUSTRE_THROUGHPUT, sizes_of
 from hpcplane.model.base import Json
 from hpcplane.model.nodes import Login
 from hpcplane.model.spec import Storage
@@ -99,7 +99,7 @@ def _login_ports(design: Design) -> Iterator[Resource]:
         stage, rule = Stage.GATEWAYS, _rule(sorted(cidrs), [f"{protocol}:{port}"])
         if old_defaults.is_new(design.choices, old_defaults.login_port(protocol, port)):
             # Whatever may give them other addresses is in here, so that the plan shows it.
-            which = meter.nodes(login.count, "login", [design.choices["login"]["machine_type"]])
+            which = footprint.nodes(login.count, "login", [design.choices["login"]["machine_type"]])
             stage, rule = Stage.CLUSTER, rule | {"cluster": Ref(CLUSTER), "destinations": which}
         address = f"login.firewalls.{protocol}-{port}"
         yield Resource(address, Firewall.name, stage, rule, goes_ahead=True)

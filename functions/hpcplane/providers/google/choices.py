@@ -17,7 +17,7 @@ from ipaddress import IPv4Network
 
 from hpcplane.engine.kind import Owner
 from hpcplane.engine.provider import Design
-from hpcplane.model.backends.google_network import RESERVED_RANGES, subnet_range
+from hpcplane.model.backends.google.network import RESERVED_RANGES, subnet_range
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Reason, RefusedError, invalid
 from hpcplane.model.key_order import with_sorted_keys

@@ -6,7 +6,7 @@ it, and we step in only when it is removed.
 
 from hpcplane.engine.kind import Owner
 from hpcplane.engine.provider import Design
-from hpcplane.model.backends.google import named_default
+from hpcplane.model.backends.google.rules import named_default
 from hpcplane.model.base import Json
 from hpcplane.model.spec import Spec
 from hpcplane.providers.default_queue import smallest_queue

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from hpcplane.engine.kind import Owner
 from hpcplane.engine.provider import Discovery
-from hpcplane.model.backends.google_network import NAME
+from hpcplane.model.backends.google.network import NAME
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Reason, RefusedError, invalid
 from hpcplane.model.parsing import validate
@@ -35,7 +35,7 @@ def discover(google: Google, owner: Owner, ids: list[str]) -> Discovery | None:
     layout = Layout(cluster)
     whole = not all(colon for _, colon, _ in named)
     queues = layout.partitions if whole else list(dict.fromkeys(queue for _, _, queue in named))
-    if errors := list(_objections(layout, owner, queues, whole)):
+    if errors := list(_violations(layout, owner, queues, whole)):
         raise RefusedError(*errors)
     spec = validate(Spec, _spec(google, layout, queues, whole), "spec")
     adopted = {address_of(queue): f"{cluster['name']}:{queue}" for queue in queues}
@@ -44,7 +44,7 @@ def discover(google: Google, owner: Owner, ids: list[str]) -> Discovery | None:
     return Discovery(spec, _choices(google, layout, spec, whole), adopted)
 
 
-def _objections(layout: Layout, owner: Owner, queues: list[str], whole: bool) -> Iterator[Error]:
+def _violations(layout: Layout, owner: Owner, queues: list[str], whole: bool) -> Iterator[Error]:
     name, marks = layout.cluster["name"], layout.cluster.get("labels", {})
     if marks.get(labels.ALLOW) != "true":
         message = f"Ask the owner of {name} to label it {labels.ALLOW}=true."

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from typing import Any, ClassVar
 
 from hpcplane.engine.kind import Observed, Phase, Target
-from hpcplane.model.backends.google_storage import FILESTORE_BANDS
+from hpcplane.model.backends.google.storage import FILESTORE_BANDS
 from hpcplane.model.base import Json
 from hpcplane.providers.google import labels
 from hpcplane.providers.google.cloud import FILESTORE, LUSTRE, NOT_FOUND, Google, last_part

@@ -8,7 +8,7 @@ import json
 from copy import deepcopy
 from typing import Any
 
-from hpcplane.model.backends.google_storage import HOME
+from hpcplane.model.backends.google.storage import HOME
 from hpcplane.model.base import Json
 from hpcplane.providers.google import labels
 from hpcplane.providers.google.cloud import last_part

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from hpcplane.engine.blueprint import Blueprint
 from hpcplane.engine.kind import Kind, Owner
 from hpcplane.engine.provider import Deployment, Design, Discovery, MachineGroup, Provider
-from hpcplane.model.backends.google import named_default
+from hpcplane.model.backends.google.rules import named_default
 from hpcplane.model.base import Json
 from hpcplane.model.requests import ImportSource
 from hpcplane.model.search import Found, Search
@@ -18,9 +18,8 @@ from hpcplane.providers.google.cluster import Cluster
 from hpcplane.providers.google.default_partition import default_of
 from hpcplane.providers.google.discovery import discover
 from hpcplane.providers.google.firewall import Firewall
+from hpcplane.providers.google.footprint import ClusterDirectorEstimator, machine_groups
 from hpcplane.providers.google.limits import minimum_warnings
-from hpcplane.providers.google.machine_groups import machine_groups
-from hpcplane.providers.google.meter import ClusterDirectorMeter
 from hpcplane.providers.google.network import Network, Router, Subnet
 from hpcplane.providers.google.partition import Partition
 from hpcplane.providers.google.search import search as search_google
@@ -41,7 +40,7 @@ _KINDS: list[Kind[Google]] = [
 
 
 class ClusterDirectorProvider(Provider[Google]):
-    meter = ClusterDirectorMeter()
+    estimator = ClusterDirectorEstimator()
     attaches_storage_once = True
     fixed_fields = ("network.cidr", "network.existing")
 

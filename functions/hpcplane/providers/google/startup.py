@@ -11,7 +11,7 @@ from functools import cache
 from importlib.resources import files
 from pathlib import PurePosixPath
 
-from hpcplane.model.backends.google_storage import HOME
+from hpcplane.model.backends.google.storage import HOME
 from hpcplane.model.nodes import Script
 from hpcplane.model.spec import Mount, Spec
 

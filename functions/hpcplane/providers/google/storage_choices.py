@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from hpcplane.engine.kind import Owner
 from hpcplane.engine.provider import Design
-from hpcplane.model.backends.google_storage import HOME, home_entry
+from hpcplane.model.backends.google.storage import HOME, home_entry
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Reason, invalid
 from hpcplane.model.spec import Mount, Spec, Storage

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from hpcplane.sandbox.cloud import clients, registry
-from hpcplane.sandbox.cloud.batch import scheduler
+from hpcplane.sandbox.cloud.aws.batch import scheduler
 from hpcplane.sandbox.cloud.calls import ApiError, Call, Interceptor, clone
 from hpcplane.sandbox.cloud.faults import DEFAULT_QUOTAS, Faults
 from hpcplane.sandbox.cloud.throttling import RateLimits, throttling_error

@@ -14,9 +14,9 @@ from moto.core.serialize import get_serializer_class
 from moto.core.utils import get_service_model
 from werkzeug import Request, Response
 
+from hpcplane.sandbox.cloud.aws.sts import account_of
 from hpcplane.sandbox.cloud.calls import ApiError, Call, Json
 from hpcplane.sandbox.cloud.cloud import DEFAULT_ACCOUNT
-from hpcplane.sandbox.cloud.sts import account_of
 
 _SCOPE = re.compile(r"Credential=([^/]*)/\d+/([\w-]+)/([\w-]+)/aws4_request")
 _SIGNING_NAMES = {

@@ -1,6 +1,6 @@
 """Slurm's files for a cluster of the PCS stand-in."""
 
-from hpcplane.sandbox.cloud.ssm.cluster import Cluster, Nodes
+from hpcplane.sandbox.cloud.aws.ssm.cluster import Cluster, Nodes
 
 # Each node is a process of the one machine.
 NODES_PER_GROUP = 4

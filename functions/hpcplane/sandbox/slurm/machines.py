@@ -13,9 +13,15 @@ from contextlib import suppress
 from importlib.resources import files
 from tempfile import TemporaryFile
 
-from hpcplane.sandbox.cloud.ssm import commands
-from hpcplane.sandbox.cloud.ssm.cluster import IMAGE_USER, Cluster, cluster_of, mounts_on, users_on
-from hpcplane.sandbox.cloud.ssm.commands import Result
+from hpcplane.sandbox.cloud.aws.ssm import commands
+from hpcplane.sandbox.cloud.aws.ssm.cluster import (
+    IMAGE_USER,
+    Cluster,
+    cluster_of,
+    mounts_on,
+    users_on,
+)
+from hpcplane.sandbox.cloud.aws.ssm.commands import Result
 from hpcplane.sandbox.cloud.world import Region, Resource, World
 from hpcplane.sandbox.slurm import PATH, UNSHARE, config
 

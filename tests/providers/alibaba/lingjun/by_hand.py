@@ -7,7 +7,7 @@ from hpcplane.providers.alibaba.lingjun import api
 from hpcplane.sandbox.local import IDENTITIES
 
 ACCOUNT = IDENTITIES["AlibabaRoleArn"].split(":")[3]
-# That of the meddling with the network kinds, which E-HPC has too.
+# That of the injected drift with the network kinds, which E-HPC has too.
 REGION = "cn-hangzhou"
 ZONE, OTHER_ZONE = f"{REGION}-b", f"{REGION}-a"
 TYPE, BIG_TYPE = "efg1.nvga1n", "efg2.C48cA3sen"

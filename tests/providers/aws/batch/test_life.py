@@ -9,7 +9,7 @@ from hpcplane.engine.adopt import adopt
 from hpcplane.engine.blueprint import Blueprint
 from hpcplane.engine.converge import converge, prune
 from hpcplane.engine.drift import inspect
-from hpcplane.engine.holdings import Holdings
+from hpcplane.engine.inventory import Inventory
 from hpcplane.engine.kind import Owner
 from hpcplane.engine.provider import Design
 from hpcplane.engine.work import Done, Run, Wait
@@ -34,13 +34,13 @@ class Cluster:
         self.cloud = StrictCloud(lambda: self.now)
         self.batch = self.cloud.client("batch")
         self.aws = replace(aws, deployment=replace(aws.deployment, home_client=self.cloud.client))
-        self.holdings = Holdings(OWNER, PROVIDER.kinds, self.aws, {})
+        self.inventory = Inventory(OWNER, PROVIDER.kinds, self.aws, {})
 
     def blank(self, address):
         return ResourceRecord(region=self.aws.region, address=address)
 
     def save(self, record, **_):
-        """The holdings keep the records."""
+        """The inventory keep the records."""
 
     def wait(self, seconds=300):
         self.now += seconds
@@ -52,9 +52,9 @@ class Cluster:
         return self.run(PROVIDER.blueprint(self.design), only)
 
     def run(self, blueprint, only="", end_jobs=False):
-        addresses = {*blueprint.resources, *self.holdings.records}
+        addresses = {*blueprint.resources, *self.inventory.records}
         scope = frozenset(address for address in addresses if address.startswith(only))
-        fixed = (self.holdings, blueprint, self, f"operation-{next(self.operations)}", scope)
+        fixed = (self.inventory, blueprint, self, f"operation-{next(self.operations)}", scope)
 
         def finish(step):
             for _ in range(200):
@@ -70,7 +70,7 @@ class Cluster:
 
     def drift(self):
         self.wait()
-        found = inspect([self.holdings], self.now)[OWNER.uid]
+        found = inspect([self.inventory], self.now)[OWNER.uid]
         assert not found.unread
         findings = found.drifted + found.manual
         return {(finding.address, finding.field) for finding in findings}
@@ -106,7 +106,7 @@ def test_a_cluster_is_made_without_drift_and_leaves_only_its_storage(cluster, in
     shares = cluster.all("scheduling_policy")[0]["fairsharePolicy"]["shareDistribution"]
     weights = {share["shareIdentifier"]: share["weightFactor"] for share in shares}
     assert weights == {"physics": pytest.approx(1 / 3, abs=1e-4), "biology": 1}
-    user_data = cluster.holdings.current("queues.gpu.launch_template").applied["user_data"]
+    user_data = cluster.inventory.current("queues.gpu.launch_template").applied["user_data"]
     assert f"{cluster.all('file_system')[0]['FileSystemId']}.efs.us-east-1." in user_data
     assert cluster.drift() == set()
     assert cluster.run(Blueprint()) == Done()
@@ -116,10 +116,10 @@ def test_a_cluster_is_made_without_drift_and_leaves_only_its_storage(cluster, in
 def test_a_second_create_and_a_search_both_give_the_first_object(cluster):
     cluster.apply({"cpu": SHARED})
     cluster.wait()
-    for record, incarnation in cluster.holdings.live():
+    for record, incarnation in cluster.inventory.live():
         if record.address.startswith(("queues.", "cluster.")):
             kind = PROVIDER.kinds[incarnation.kind]
-            target = replace(cluster.holdings.target(record.address, incarnation), id=None)
+            target = replace(cluster.inventory.target(record.address, incarnation), id=None)
             assert kind.create(cluster.aws, target).id == incarnation.id
             assert kind.find(cluster.aws, target) == [incarnation.id]
 
@@ -172,12 +172,12 @@ def test_an_invalid_environment_fails_with_its_cause_and_is_replaced_next_time(c
 def test_changes_by_hand_are_found_and_mended(cluster):
     cluster.apply({"cpu": CPU})
     cluster.wait()
-    iam, role = cluster.cloud.client("iam"), cluster.holdings.current("cluster.node_role").id
+    iam, role = cluster.cloud.client("iam"), cluster.inventory.current("cluster.node_role").id
     iam.delete_role_policy(RoleName=role, PolicyName="node")
     iam.delete_role_permissions_boundary(RoleName=role)
     cluster.batch.update_job_queue(jobQueue="lab_cpu", state="DISABLED")
     cluster.batch.update_compute_environment(
-        computeEnvironment=cluster.holdings.current("queues.cpu.compute_environment").id,
+        computeEnvironment=cluster.inventory.current("queues.cpu.compute_environment").id,
         computeResources={"ec2KeyPair": "theirs"},
     )
     assert cluster.drift() == {
@@ -221,7 +221,7 @@ def test_an_import_only_tags_and_keeps_its_own_parts_through_change_and_delete(c
     made.queue("Old", made.environment("e", launchTemplate=template), weights={"a": 0.3333})
     found = discover(cluster.aws, OWNER, ["Old"])
     cluster.design = Design(OWNER, found.spec, found.choices)
-    adopt(cluster.holdings, PROVIDER.blueprint(cluster.design), found.ids, cluster, "import")
+    adopt(cluster.inventory, PROVIDER.blueprint(cluster.design), found.ids, cluster, "import")
     cluster.cloud.calls.clear()
     old = found.spec.queues["old"].model_dump()
     assert cluster.apply({"old": old}) == Done()

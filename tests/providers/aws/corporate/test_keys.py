@@ -5,8 +5,8 @@ import pytest
 from hpcplane.providers.aws import keys
 from hpcplane.providers.aws.keys.policy import KeyUser, verdict
 from hpcplane.sandbox.cloud import ApiError
-from hpcplane.sandbox.cloud.kms import SAMPLE_ALIAS
-from tests.backends.aws_meddling import items
+from hpcplane.sandbox.cloud.aws.kms import SAMPLE_ALIAS
+from tests.backends.aws.drift import items
 from tests.support.plane import ACCOUNT, STEP_ROLE_ARN, Plane
 
 ROOT = f"arn:aws:iam::{ACCOUNT}:root"

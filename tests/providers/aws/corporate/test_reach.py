@@ -8,9 +8,9 @@ from hpcplane.model.jobs import Job
 from hpcplane.model.request_files import read_requests
 from hpcplane.providers.aws import nodes
 from hpcplane.providers.aws.batch.jobs.definition import definition
-from hpcplane.sandbox.cloud.kms import SAMPLE_ALIAS
-from tests.backends.aws_batch import PROXY
-from tests.backends.aws_meddling import items
+from hpcplane.sandbox.cloud.aws.kms import SAMPLE_ALIAS
+from tests.backends.aws.batch import PROXY
+from tests.backends.aws.drift import items
 from tests.providers.aws.batch.hand_made import HandMade
 from tests.providers.aws.nodes.test_early import CERTIFICATE, EXAMPLE
 from tests.support.plane import Plane

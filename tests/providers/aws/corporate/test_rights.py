@@ -7,8 +7,8 @@ import pytest
 
 from hpcplane.providers.aws import nodes
 from hpcplane.providers.aws.cloud import Aws
-from tests.backends.aws_batch import allowed_bucket
-from tests.backends.aws_meddling import items
+from tests.backends.aws.batch import allowed_bucket
+from tests.backends.aws.drift import items
 from tests.providers.aws.batch.hand_made import HandMade
 from tests.providers.aws.batch.test_roles import allows
 from tests.providers.aws.pcs.hand_made import TRUST

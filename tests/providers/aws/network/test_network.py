@@ -91,10 +91,10 @@ def test_unknown_zone_is_refused_with_those_on_offer():
 
 
 @pytest.mark.parametrize("internet", ["nat", "none"])
-def test_lost_answers_and_throttling_make_no_twin(internet):
+def test_lost_answers_and_throttling_make_no_duplicate(internet):
     bench = Bench(time_scale=1)
     bench.cloud.set_faults(Faults(lose_response_share=0.5, throttle_share=0.1))
     bench.apply(network={"internet": internet}, storage={"s": {"retain": False}})
-    assert bench.ids() == {incarnation.id for _, incarnation in bench.holdings.live()}
+    assert bench.ids() == {incarnation.id for _, incarnation in bench.inventory.live()}
     bench.delete()
     assert bench.ids() == set()

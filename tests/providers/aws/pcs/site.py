@@ -1,7 +1,7 @@
 """A Slurm cluster called demo on the in-process control plane."""
 
-from hpcplane.sandbox.cloud.ssm.cluster import boot_files
-from tests.backends.aws_meddling import items
+from hpcplane.sandbox.cloud.aws.ssm.cluster import boot_files
+from tests.backends.aws.drift import items
 from tests.support.plane import ACCOUNT, REGION, Plane
 
 SMALL = {"instance_types": ["c5.large"], "max_nodes": 2}

@@ -7,9 +7,9 @@ import pytest
 
 from hpcplane.client import read_files
 from hpcplane.sandbox.cloud import ApiError
-from hpcplane.sandbox.cloud.ec2 import reservations
-from hpcplane.sandbox.cloud.ssm.cluster import mounts_on
-from tests.backends.aws_meddling import items
+from hpcplane.sandbox.cloud.aws.ec2 import reservations
+from hpcplane.sandbox.cloud.aws.ssm.cluster import mounts_on
+from tests.backends.aws.drift import items
 from tests.control.scene import begun
 from tests.providers.aws.pcs.site import HOME, KEY, SMALL, Site, settings, slurm
 

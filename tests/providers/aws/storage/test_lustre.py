@@ -4,8 +4,8 @@ import pytest
 
 from hpcplane.sandbox.cloud import ApiError
 from hpcplane.store.views import list_retained
-from tests.backends.aws_batch import BUCKET, allowed_bucket
-from tests.backends.aws_meddling import items
+from tests.backends.aws.batch import BUCKET, allowed_bucket
+from tests.backends.aws.drift import items
 from tests.support.plane import ACCOUNT
 
 A, B = "us-east-1a", "us-east-1b"

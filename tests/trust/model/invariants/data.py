@@ -67,7 +67,7 @@ class Data(Invariant):
         if not deletes:
             return
         before = deletes[-1].before
-        present = {t.id for t in self.watch.things.values() if not t.meddled}
+        present = {t.id for t in self.watch.things.values() if not t.changed_by_hand}
         then, now = _foundations(before), _foundations(after)
         for name, (entry, id_) in then.items():
             same_entry = name in now and now[name][0] == entry

@@ -9,8 +9,10 @@ class Invariant(Listener):
     def __init__(self, watch, site, violated):
         self.watch, self.site, self.violated = watch, site, violated
 
-    def meddled(self):
-        return any(thing.meddled for thing in (*self.watch.things.values(), *self.watch.past))
+    def changed_by_hand(self):
+        return any(
+            thing.changed_by_hand for thing in (*self.watch.things.values(), *self.watch.past)
+        )
 
     def removals_of(self, thing):
         """Each turn whose plan would remove it, with those changes."""

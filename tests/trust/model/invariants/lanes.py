@@ -28,10 +28,10 @@ class Lanes(Invariant):
     def ended(self, turn):
         """Whatever a clean-up finishes was accepted, so only the cloud can stop it."""
         error = turn.action == "clean_up" and turn.operation.error
-        if error and error.reason in _OF_THE_REQUEST and not self.meddled():
+        if error and error.reason in _OF_THE_REQUEST and not self.changed_by_hand():
             self.violated("a clean-up cannot finish what was accepted", error.message)
         warned = "waits for you" in str((turn.operation.result or {}).get("warnings"))
-        if self._gave_up(turn) and not (warned or self.meddled()):
+        if self._gave_up(turn) and not (warned or self.changed_by_hand()):
             self.violated("a drain was given up, and its clean-up did not say so", turn.key)
 
     def _gave_up(self, turn):
@@ -41,14 +41,14 @@ class Lanes(Invariant):
 
     def calm(self):
         for cluster in self.watch.clusters.values():
-            if cluster.reconciling and not self.meddled():
+            if cluster.reconciling and not self.changed_by_hand():
                 self.violated("a cluster never comes to rest", f"{cluster.name} is {cluster.state}")
 
     def converged(self, key):
         operation = self.watch.operation(key)
         # A spec is stored although the cloud may never have room for it.
         excused = operation.error and operation.error.reason == "QUOTA_EXCEEDED"
-        if operation.state != "SUCCEEDED" and not (excused or self.meddled()):
+        if operation.state != "SUCCEEDED" and not (excused or self.changed_by_hand()):
             self.violated("a stored spec cannot be applied", f"{key}: {operation.error.reason}")
 
     def emptied(self):

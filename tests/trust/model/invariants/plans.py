@@ -28,7 +28,7 @@ class Plans(Invariant):
                     return True
                 if "spec" in turn.request:
                     break
-        return self.meddled()
+        return self.changed_by_hand()
 
     def wrote(self, function, call):
         # A question to Slurm falls back on a shell command, which IAM denies to these functions.

@@ -2,8 +2,8 @@ import base64
 from functools import cache
 from typing import ClassVar
 
-from hpcplane.sandbox.cloud.pcs import instances
-from hpcplane.sandbox.cloud.ssm.cluster import IMAGE_USER, users_on
+from hpcplane.sandbox.cloud.aws.pcs import instances
+from hpcplane.sandbox.cloud.aws.ssm.cluster import IMAGE_USER, users_on
 from tests.providers.aws.batch import hand_made as batch
 from tests.providers.aws.pcs import hand_made as pcs
 from tests.trust.model.sites.site import FINISHED, KILLED, RUNNING, WAITING, Job, Site

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from hpcplane.engine.kind import Phase
 from hpcplane.engine.provider import Design
-from hpcplane.model.backends import alibaba_ehpc as rules
+from hpcplane.model.backends.alibaba import ehpc as rules
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Reason, invalid
 from hpcplane.model.vendors.ehpc import Ehpc

@@ -7,7 +7,7 @@ from functools import partial
 from hpcplane.engine.kind import Owner
 from hpcplane.engine.provider import Design
 from hpcplane.model import limits
-from hpcplane.model.backends import alibaba_ehpc as rules
+from hpcplane.model.backends.alibaba import ehpc as rules
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, RefusedError, invalid
 from hpcplane.model.key_order import with_sorted_keys

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from hpcplane.engine.faults import DeniedError
 from hpcplane.engine.kind import Created, JobHolder, Observed, Owner, Phase, Target
-from hpcplane.model.backends.alibaba_ehpc import SYSTEM_PATHS
+from hpcplane.model.backends.alibaba.ehpc import SYSTEM_PATHS
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason
 from hpcplane.model.offers import ActiveJob

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from hpcplane.engine.kind import Owner, Phase
 from hpcplane.engine.provider import Discovery
-from hpcplane.model.backends import alibaba_ehpc as rules
+from hpcplane.model.backends.alibaba import ehpc as rules
 from hpcplane.model.base import Json
 from hpcplane.model.checks import check_spec
 from hpcplane.model.errors import Error, Reason, RefusedError, invalid

@@ -10,7 +10,7 @@ from hpcplane.engine.faults import DeniedError
 from hpcplane.engine.jobs import JobPhase, JobReport, JobRunner, Submission
 from hpcplane.engine.provider import Design
 from hpcplane.model.arrays import parse_array
-from hpcplane.model.backends import alibaba_ehpc as rules
+from hpcplane.model.backends.alibaba import ehpc as rules
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Reason, invalid
 from hpcplane.model.jobs import Job

@@ -2,7 +2,7 @@
 
 from hpcplane.engine.faults import DeniedError
 from hpcplane.engine.kind import Target
-from hpcplane.model.backends.alibaba_ehpc import SYSTEM_PATHS
+from hpcplane.model.backends.alibaba.ehpc import SYSTEM_PATHS
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason
 from hpcplane.model.spec import Mount

@@ -2,7 +2,7 @@
 
 from hpcplane.engine.offers import mounts_given
 from hpcplane.engine.provider import Design
-from hpcplane.model.backends import alibaba_ehpc as rules
+from hpcplane.model.backends.alibaba import ehpc as rules
 from hpcplane.model.base import Json
 from hpcplane.model.offers import NodeSize, Offer
 from hpcplane.model.spec import Queue

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from hpcplane.engine.blueprint import Blueprint
 from hpcplane.engine.kind import Kind, Owner
 from hpcplane.engine.provider import Design, Discovery, MachineGroup
-from hpcplane.model.backends.alibaba_ehpc import settings_of
+from hpcplane.model.backends.alibaba.ehpc import settings_of
 from hpcplane.model.base import Json
 from hpcplane.model.offers import Offer
 from hpcplane.model.requests import ImportSource
@@ -19,11 +19,10 @@ from hpcplane.providers.alibaba.ehpc.blueprint import blueprint
 from hpcplane.providers.alibaba.ehpc.choices import choose
 from hpcplane.providers.alibaba.ehpc.cluster import Cluster
 from hpcplane.providers.alibaba.ehpc.discovery import discover
+from hpcplane.providers.alibaba.ehpc.footprint import EhpcEstimator, machine_groups
 from hpcplane.providers.alibaba.ehpc.jobs import EhpcJobs
 from hpcplane.providers.alibaba.ehpc.key_pair import KeyPair
 from hpcplane.providers.alibaba.ehpc.login import LoginNodes
-from hpcplane.providers.alibaba.ehpc.machine_groups import machine_groups
-from hpcplane.providers.alibaba.ehpc.meter import EhpcMeter
 from hpcplane.providers.alibaba.ehpc.offers import offers
 from hpcplane.providers.alibaba.ehpc.queue import Queue
 from hpcplane.providers.alibaba.ehpc.search import search as search_region
@@ -40,7 +39,7 @@ _KINDS: list[Kind[Alibaba]] = [
 
 
 class EhpcProvider(AlibabaProvider):
-    meter = EhpcMeter()
+    estimator = EhpcEstimator()
     jobs = EhpcJobs()
 
     def choose(self, cloud: Alibaba, owner: Owner, spec: Spec, before: Design | None) -> Json:

@@ -5,7 +5,7 @@ from typing import Any
 
 from hpcplane.engine.faults import DeniedError, NotYetError
 from hpcplane.engine.kind import Target
-from hpcplane.model.backends.alibaba_lingjun import secret_named
+from hpcplane.model.backends.alibaba.lingjun.rules import secret_named
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason
 from hpcplane.providers.alibaba import tags

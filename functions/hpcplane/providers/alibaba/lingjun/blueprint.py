@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from hpcplane.engine.blueprint import Blueprint, Ref, Stage
 from hpcplane.engine.provider import Design
-from hpcplane.model.backends.alibaba_lingjun import block_of, block_of_queue
-from hpcplane.model.backends.lingjun_addresses import default_subnet
+from hpcplane.model.backends.alibaba.lingjun.addresses import default_subnet
+from hpcplane.model.backends.alibaba.lingjun.rules import block_of, block_of_queue
 from hpcplane.model.base import Json
 from hpcplane.providers.alibaba.lingjun.cluster import Cluster
 from hpcplane.providers.alibaba.lingjun.experiments import ExperimentResource

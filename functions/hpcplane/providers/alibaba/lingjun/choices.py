@@ -8,8 +8,13 @@ from collections.abc import Iterator
 
 from hpcplane.engine.kind import Owner
 from hpcplane.engine.provider import Design
-from hpcplane.model.backends import lingjun_addresses as addresses
-from hpcplane.model.backends.alibaba_lingjun import BLOCK, block_of, block_of_queue, secrets_of
+from hpcplane.model.backends.alibaba.lingjun import addresses
+from hpcplane.model.backends.alibaba.lingjun.rules import (
+    BLOCK,
+    block_of,
+    block_of_queue,
+    secrets_of,
+)
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Reason, RefusedError, invalid
 from hpcplane.model.key_order import with_sorted_keys

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from hpcplane.engine.provider import Design
-from hpcplane.model.backends.alibaba_lingjun import BLOCK, block_of, block_of_queue
+from hpcplane.model.backends.alibaba.lingjun.rules import BLOCK, block_of, block_of_queue
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Reason, RefusedError, invalid
 from hpcplane.model.jobs import PipelineStage

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from hpcplane.engine.blueprint import Blueprint
 from hpcplane.engine.kind import Kind, Owner
 from hpcplane.engine.provider import Design, Discovery, MachineGroup
-from hpcplane.model.backends.alibaba_lingjun import secrets_of
+from hpcplane.model.backends.alibaba.lingjun.rules import secrets_of
 from hpcplane.model.base import Json
 from hpcplane.model.requests import ImportSource
 from hpcplane.model.search import Found, Search
@@ -17,8 +17,7 @@ from hpcplane.providers.alibaba.lingjun.choices import choose
 from hpcplane.providers.alibaba.lingjun.cluster import Cluster
 from hpcplane.providers.alibaba.lingjun.discovery import discover
 from hpcplane.providers.alibaba.lingjun.experiments import ExperimentResource
-from hpcplane.providers.alibaba.lingjun.machine_groups import machine_groups
-from hpcplane.providers.alibaba.lingjun.meter import LingjunMeter
+from hpcplane.providers.alibaba.lingjun.footprint import LingjunEstimator, machine_groups
 from hpcplane.providers.alibaba.lingjun.node_group import NodeGroup
 from hpcplane.providers.alibaba.lingjun.plan_template import PlanTemplate
 from hpcplane.providers.alibaba.lingjun.search import find
@@ -36,7 +35,7 @@ _KINDS: list[Kind[Alibaba]] = [
 
 
 class LingjunProvider(AlibabaProvider):
-    meter = LingjunMeter()
+    estimator = LingjunEstimator()
 
     def choose(self, cloud: Alibaba, owner: Owner, spec: Spec, before: Design | None) -> Json:
         return choose(cloud, owner, spec, before)

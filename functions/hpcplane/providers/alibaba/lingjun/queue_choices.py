@@ -5,8 +5,8 @@ from functools import cached_property
 
 from hpcplane.engine.kind import Owner
 from hpcplane.engine.provider import Design
-from hpcplane.model.backends.alibaba_lingjun import block_of, block_of_queue
-from hpcplane.model.backends.lingjun_addresses import Machine, bond_subnets
+from hpcplane.model.backends.alibaba.lingjun.addresses import Machine, bond_subnets
+from hpcplane.model.backends.alibaba.lingjun.rules import block_of, block_of_queue
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Reason, RefusedError, invalid
 from hpcplane.model.hints import suggestion

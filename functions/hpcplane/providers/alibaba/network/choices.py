@@ -8,7 +8,7 @@ existing one.
 from collections.abc import Iterable, Iterator, Sequence
 from ipaddress import IPv4Network
 
-from hpcplane.model.backends.alibaba_common import BLOCK_BITS, LARGEST_VSWITCH_PREFIX
+from hpcplane.model.backends.alibaba.common import BLOCK_BITS, LARGEST_VSWITCH_PREFIX
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Reason, RefusedError, invalid
 from hpcplane.model.spec import ExistingNetwork, Spec

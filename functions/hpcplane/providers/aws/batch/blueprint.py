@@ -6,7 +6,7 @@ from functools import cached_property
 from hpcplane.engine.blueprint import Blueprint, Ref, Resource, Stage, references
 from hpcplane.engine.kind import Kind, Owner
 from hpcplane.engine.provider import Design
-from hpcplane.model.backends.aws_batch import idle_minutes, weight_factor
+from hpcplane.model.backends.aws.batch.rules import idle_minutes, weight_factor
 from hpcplane.model.base import Json
 from hpcplane.model.spec import FairShare, Queue, Spec
 from hpcplane.providers.aws import nodes, tags

@@ -14,10 +14,9 @@ from hpcplane.providers.aws.batch.blueprint import blueprint
 from hpcplane.providers.aws.batch.choices import choose
 from hpcplane.providers.aws.batch.compute_environment import ComputeEnvironment
 from hpcplane.providers.aws.batch.discovery import discover
+from hpcplane.providers.aws.batch.footprint import BatchEstimator, machine_groups
 from hpcplane.providers.aws.batch.job_queue import JobQueue
 from hpcplane.providers.aws.batch.jobs import RUNNER
-from hpcplane.providers.aws.batch.machine_groups import machine_groups
-from hpcplane.providers.aws.batch.meter import BatchMeter
 from hpcplane.providers.aws.batch.offers import offers
 from hpcplane.providers.aws.batch.scheduling_policy import SchedulingPolicy
 from hpcplane.providers.aws.batch.search import search_batch
@@ -26,7 +25,7 @@ from hpcplane.providers.aws.provider import AwsProvider
 
 
 class BatchProvider(AwsProvider):
-    meter = BatchMeter()
+    estimator = BatchEstimator()
     jobs = RUNNER
 
     def choose(self, cloud: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:

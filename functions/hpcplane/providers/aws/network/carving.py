@@ -7,7 +7,7 @@ is the tail of the last, and the rest is free for queues with subnets of their o
 from collections.abc import Iterable, Mapping
 from ipaddress import IPv4Network
 
-from hpcplane.model.backends.aws_common import BLOCK_BITS, SMALLEST_SUBNET_PREFIX
+from hpcplane.model.backends.aws.common import BLOCK_BITS, SMALLEST_SUBNET_PREFIX
 
 
 def zone_ranges(cidr: str, zones: Iterable[str], earlier: Mapping[str, str]) -> dict[str, str]:

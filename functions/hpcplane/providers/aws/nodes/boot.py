@@ -13,7 +13,7 @@ from importlib.resources import files as package_files
 from typing import Any
 
 from hpcplane.engine.blueprint import Computed
-from hpcplane.model.backends.aws_corporate import certificates
+from hpcplane.model.backends.aws.corporate import certificates
 from hpcplane.model.nodes import Script
 from hpcplane.model.spec import Mount
 from hpcplane.providers.aws.nodes.node import Node

@@ -6,7 +6,7 @@ from typing import Any
 from hpcplane.engine.blueprint import Blueprint, Computed, Ref, Resource, Stage
 from hpcplane.engine.kind import Kind
 from hpcplane.engine.provider import Design
-from hpcplane.model.backends import aws_pcs_shares
+from hpcplane.model.backends.aws.pcs import shares
 from hpcplane.model.base import Json
 from hpcplane.model.nodes import Login
 from hpcplane.model.spec import Spec
@@ -21,7 +21,7 @@ from hpcplane.providers.aws.network.parts import VPC
 from hpcplane.providers.aws.network.security_group import SecurityGroup
 from hpcplane.providers.aws.nodes import Node
 from hpcplane.providers.aws.nodes.subnets import queue_subnets
-from hpcplane.providers.aws.pcs import api, boot, people
+from hpcplane.providers.aws.pcs import api, boot, users
 from hpcplane.providers.aws.pcs.cluster import DEFAULT_IDLE_SECONDS, Cluster
 from hpcplane.providers.aws.pcs.kind import ACTIVE, PcsKind
 from hpcplane.providers.aws.pcs.node_group import LoginGroup, NodeGroup
@@ -131,14 +131,14 @@ class _Parts:
             "version": choices["slurm_version"],
             "accounting": choices["accounting"],
             "idle_seconds": parse_duration(idle_time) if idle_time else DEFAULT_IDLE_SECONDS,
-            "settings": own | aws_pcs_shares.priority_settings(spec) | spec.scheduler.settings,
+            "settings": own | shares.priority_settings(spec) | spec.scheduler.settings,
         }
         self._add(CLUSTER.address, Cluster, properties)
         accounts = {
             "cluster": CLUSTER,
             "login_group": LOGIN_GROUP,
-            "accounts": aws_pcs_shares.accounts(spec),
-            "users": aws_pcs_shares.members(spec),
+            "accounts": shares.accounts(spec),
+            "users": shares.members(spec),
         }
         self._add("cluster.slurm_accounts", Accounts, accounts)
         return {
@@ -150,7 +150,7 @@ class _Parts:
 
     def add_identity(self) -> Json:
         spec, boundary = self.design.spec, self.design.choices["node_boundary"]
-        statements = people.secret_statements(self.design)
+        statements = users.secret_statements(self.design)
         if spec.access:
             statements += access_statements(self.design, spec.access)
         self.resources.extend(

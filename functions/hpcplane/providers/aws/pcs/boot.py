@@ -5,12 +5,12 @@ from typing import Any
 
 from hpcplane.engine.blueprint import Computed
 from hpcplane.engine.provider import Design
-from hpcplane.model.backends.aws_pcs import IMAGE_SOFTWARE
-from hpcplane.model.backends.aws_pcs_people import HOMES
+from hpcplane.model.backends.aws.pcs.rules import IMAGE_SOFTWARE
+from hpcplane.model.backends.aws.pcs.users import HOMES
 from hpcplane.providers.aws import nodes
 from hpcplane.providers.aws.nodes import Command, File, Node
 from hpcplane.providers.aws.nodes.boot import PROGRAMS, program_text
-from hpcplane.providers.aws.pcs import people
+from hpcplane.providers.aws.pcs import users
 
 _USERS = "/etc/hpcplane/users.tsv"
 # Outside the homes, so that a key which the spec drops stops working, and users' own files stay.
@@ -47,7 +47,7 @@ def _users(design: Design, node: Node) -> Iterator[Command | File]:
     """Only login nodes get keys, so a new key replaces no compute node."""
     if not design.spec.users:
         return
-    yield File(_USERS, people.user_table(design, with_keys=node.role == "login"))
+    yield File(_USERS, users.user_table(design, with_keys=node.role == "login"))
     yield File(_SSHD.format("users"), f"AuthorizedKeysFile .ssh/authorized_keys {_KEYS}/%u\n")
     yield Command("Making users", ["hpcplane-users", _USERS, HOMES, _KEYS])
 
@@ -55,7 +55,7 @@ def _users(design: Design, node: Node) -> Iterator[Command | File]:
 def _directory(design: Design) -> Iterator[Command | File]:
     if not (directory := design.spec.directory):
         return
-    yield File(_SSSD_DRAFT, people.sssd_configuration(directory, HOMES), "0600")
+    yield File(_SSSD_DRAFT, users.sssd_configuration(directory, HOMES), "0600")
     lookup = "AuthorizedKeysCommand /usr/bin/sss_ssh_authorizedkeys\n"
     yield File(_SSHD.format("directory"), f"{lookup}AuthorizedKeysCommandUser nobody\n")
     places = [_SSSD_DRAFT, "/etc/sssd/sssd.conf", design.spec.region]

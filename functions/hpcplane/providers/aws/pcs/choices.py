@@ -17,7 +17,8 @@ from typing import Any
 
 from hpcplane.engine.kind import Owner
 from hpcplane.engine.provider import Design
-from hpcplane.model.backends import aws_pcs, aws_pcs_shares
+from hpcplane.model.backends.aws.pcs import rules as pcs_rules
+from hpcplane.model.backends.aws.pcs import shares
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Reason, RefusedError, invalid
 from hpcplane.model.key_order import with_sorted_keys
@@ -29,7 +30,7 @@ from hpcplane.providers.aws.network import choose_endpoints, choose_network
 from hpcplane.providers.aws.network.security_group import SecurityGroup, admits_tcp, rules_of
 from hpcplane.providers.aws.pcs.blueprint import blueprint, services
 from hpcplane.providers.aws.pcs.machines import Machines, types_to_look_up
-from hpcplane.providers.aws.pcs.people import choose_uids
+from hpcplane.providers.aws.pcs.users import choose_uids
 from hpcplane.providers.aws.rights import choose_rights
 from hpcplane.providers.aws.storage import choose_storage
 from hpcplane.providers.default_queue import smallest_queue
@@ -157,7 +158,7 @@ def _accounting(spec: Spec, earlier: Json) -> bool:
     if spec.scheduler.accounting is not None:
         return spec.scheduler.accounting
     for_jobs = spec.job_templates or spec.pipelines or spec.triggers
-    needed = aws_pcs_shares.policies(spec) or aws_pcs.needs_accounting(spec.scheduler) or for_jobs
+    needed = shares.policies(spec) or pcs_rules.needs_accounting(spec.scheduler) or for_jobs
     return bool(needed or earlier.get("accounting"))
 
 
@@ -178,13 +179,13 @@ def _maximums(design: Design) -> dict[tuple[str | None, ...], int]:
 def _size(design: Design, before: Design | None) -> str:
     wanted = _maximums(design)
     total, path = sum(wanted.values()), "spec.queues"
-    fitting = (size for size, most in aws_pcs.SIZES.items() if total <= most)
+    fitting = (size for size, most in pcs_rules.SIZES.items() if total <= most)
     asked = design.spec.scheduler.size and design.spec.scheduler.size.upper()
     size: str = before.choices["size"] if before else asked or next(fitting, "LARGE")
     if asked and asked != size:
         message = f"The controller is {size.lower()}, and PCS cannot resize it. Make a new cluster."
         raise RefusedError.because(Reason.IMMUTABLE_FIELD, message, "spec.scheduler.size")
-    most = aws_pcs.SIZES[size]
+    most = pcs_rules.SIZES[size]
     limit = f"and a {size.lower()} PCS cluster takes {most}"
     if total > most:
         larger = "" if size == "LARGE" else ", or make a cluster with a larger scheduler.size"

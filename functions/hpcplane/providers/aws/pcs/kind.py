@@ -156,7 +156,7 @@ class PcsKind(Kind[Aws]):
         key = target.id or ""
         if self.sort is api.CLUSTERS or "cluster" in target.properties:
             return self.sort.get(cloud, key, target.properties.get("cluster"))
-        # A stray, of which only the id is known.
+        # A orphan, of which only the id is known.
         tries = (self.sort.get(cloud, key, row["id"]) for row in api.CLUSTERS.summaries(cloud))
         return next(filter(None, tries), None)
 

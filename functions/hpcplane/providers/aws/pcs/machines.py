@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from hpcplane.engine.provider import Design
-from hpcplane.model.backends.aws_pcs import partition_name
+from hpcplane.model.backends.aws.pcs.rules import partition_name
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Reason, RefusedError, invalid
 from hpcplane.model.nodes import Login

@@ -1,7 +1,7 @@
 """What the jobs of a PCS cluster rely on."""
 
 from hpcplane.engine.provider import Design
-from hpcplane.model.backends import aws_pcs_shares
+from hpcplane.model.backends.aws.pcs import shares
 from hpcplane.model.base import Json
 from hpcplane.model.offers import NodeSize, Offer, Provision
 from hpcplane.providers.aws.nodes.provisions import folders, way_out
@@ -25,7 +25,7 @@ def offers(design: Design) -> dict[str, Offer]:
         for name in spec.queues
     }
     # Accounts serve every partition, also one that has left the spec and is draining.
-    accounts = Offer(users=users, shares=list(aws_pcs_shares.accounts(spec)))
+    accounts = Offer(users=users, shares=list(shares.accounts(spec)))
     return queues | {"cluster.slurm_accounts": accounts}
 
 

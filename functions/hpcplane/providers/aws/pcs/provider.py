@@ -16,8 +16,7 @@ from hpcplane.providers.aws.pcs.blueprint import blueprint
 from hpcplane.providers.aws.pcs.choices import choose
 from hpcplane.providers.aws.pcs.cluster import Cluster
 from hpcplane.providers.aws.pcs.discovery import discover, find_clusters
-from hpcplane.providers.aws.pcs.machine_groups import machine_groups
-from hpcplane.providers.aws.pcs.meter import PcsMeter
+from hpcplane.providers.aws.pcs.footprint import PcsEstimator, machine_groups
 from hpcplane.providers.aws.pcs.node_group import LoginGroup, NodeGroup
 from hpcplane.providers.aws.pcs.offers import offers
 from hpcplane.providers.aws.pcs.queue import Queue
@@ -27,7 +26,7 @@ from hpcplane.providers.default_queue import default_queue_warning
 
 
 class PcsProvider(AwsProvider):
-    meter = PcsMeter()
+    estimator = PcsEstimator()
     jobs = slurm.RUNNER
 
     def choose(self, cloud: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:

@@ -10,7 +10,7 @@ existing_id        someone else's file system
 from collections.abc import Sequence
 
 from hpcplane.engine.kind import Phase
-from hpcplane.model.backends.aws_common import SMALLEST_LUSTRE_GIB
+from hpcplane.model.backends.aws.common import SMALLEST_LUSTRE_GIB
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason, RefusedError, invalid
 from hpcplane.model.spec import Storage

@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime
 
-from hpcplane.sandbox.cloud import sts as aws_sts
+from hpcplane.sandbox.cloud.aws import sts as aws_sts
 from hpcplane.sandbox.cloud.calls import ApiError, Json
 from hpcplane.sandbox.cloud.world import World
 

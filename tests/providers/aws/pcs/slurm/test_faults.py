@@ -6,8 +6,8 @@ from hpcplane.engine.faults import DeniedError
 from hpcplane.providers.aws.pcs.slurm import RUNNER, active_jobs
 from hpcplane.providers.aws.pcs.slurm.commands import login_node
 from hpcplane.providers.aws.pcs.slurm.programs import SHELL_DOCUMENT
+from hpcplane.sandbox.cloud.aws.pcs import instances
 from hpcplane.sandbox.cloud.calls import ApiError
-from hpcplane.sandbox.cloud.pcs import instances
 from tests.providers.aws.pcs.slurm.lab import PHYSICS, Lab
 
 JOB = {"command": "true", **PHYSICS}

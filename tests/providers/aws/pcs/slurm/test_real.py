@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 
-from hpcplane.model.backends.aws_pcs_jobs import FIELDS
+from hpcplane.model.backends.aws.pcs.jobs import FIELDS
 from hpcplane.providers.aws.pcs.slurm import RUNNER, programs, sbatch
 from hpcplane.providers.aws.pcs.slurm.node.reading import unpack
 from tests.end_to_end.site import eventually

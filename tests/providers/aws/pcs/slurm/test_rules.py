@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from hpcplane.model.backends.aws_pcs_jobs import check_job
+from hpcplane.model.backends.aws.pcs.jobs import check_job
 from hpcplane.model.jobs import Job
 from hpcplane.model.spec import Spec
 from hpcplane.providers.aws.pcs.slurm import RUNNER, programs, reports, sbatch

@@ -7,7 +7,7 @@ from hpcplane.engine.faults import DeniedError, NotYetError
 from hpcplane.engine.jobs import JobReport, JobRunner, Submission
 from hpcplane.engine.provider import Design
 from hpcplane.model.arrays import parse_array
-from hpcplane.model.backends.aws_batch_jobs import check_job
+from hpcplane.model.backends.aws.batch.jobs import check_job
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Reason
 from hpcplane.model.jobs import Job

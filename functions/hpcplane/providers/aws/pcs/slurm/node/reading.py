@@ -111,7 +111,7 @@ def receipt(name: str) -> Any:
 
 
 def ids_named(name: str) -> list[int]:
-    """Oldest first. Any after the first was a twin, cancelled before it could run."""
+    """Oldest first. Any after the first was a duplicate, cancelled before it could run."""
     found = run("squeue", "-ah", "-t", "all", f"--name={name}", "-o", "%F").split()
     if has_accounting():
         search = ("sacct", "-anXP", "-S", "now-30days", f"--name={name}", "-o", "jobid")

@@ -63,9 +63,9 @@ def submit(request: Any) -> Any:
             run("sbatch", "--test-only", *command[2:], user=who.pw_name, feed=request["script"])
             ids = [int(run(*command, user=who.pw_name, feed=request["script"]).split(";")[0])]
         try:
-            first, *twins = sorted({*ids, *ids_named(name)})
-            for twin in twins:
-                run("scancel", "--quiet", str(twin))
+            first, *duplicates = sorted({*ids, *ids_named(name)})
+            for duplicate in duplicates:
+                run("scancel", "--quiet", str(duplicate))
             _release(name, str(first), request["priority"])
         except RefusedError as error:  # The job exists, so this is no refusal of it.
             raise BusyError(str(error)) from error

@@ -1,0 +1,1 @@
+"""Who may do what: owners, editors, administrators and the deployment's rules."""

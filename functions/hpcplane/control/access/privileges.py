@@ -1,0 +1,56 @@
+"""Which secrets and rights a sender may add to a spec. Its nodes, and so its users, get them."""
+
+from collections.abc import Iterator, Mapping
+
+from hpcplane.control.access.authorization import identity_of, is_among, is_restricted, may_change
+from hpcplane.control.clusters import design_of
+from hpcplane.control.services import Services
+from hpcplane.engine.inventory import Inventory
+from hpcplane.model.errors import Error, Reason
+from hpcplane.providers import load_provider
+from hpcplane.store.items import ClusterItem, Tombstone, cluster_partition
+
+
+def named_without_right(
+    services: Services,
+    sender: str | None,
+    cluster: ClusterItem,
+    before: ClusterItem | None,
+    inventory: Inventory,
+) -> Iterator[Error]:
+    if not is_restricted(services, sender):
+        return
+    provider = load_provider(cluster.backend)
+    designs = design_of(services, cluster), design_of(services, before) if before else None
+    for path, why in provider.needs_administrator(*designs).items():
+        message = f"{why}; or ask one of the deployment's Administrators to add it."
+        yield Error(reason=Reason.NOT_ALLOWED, path=path, message=message)
+    checked = set(provider.named_secrets(before.spec).values() if before else ())
+    for path, name in provider.named_secrets(cluster.spec).items():
+        if name in checked:
+            continue
+        checked.add(name)
+        if not _is_handed_to(
+            services, sender, cluster, provider.secret_tags(inventory.cloud, name)
+        ):
+            yield Error(
+                reason=Reason.NOT_ALLOWED,
+                path=path,
+                message="This secret does not exist, or has not been handed to you. Have it "
+                f"tagged hpcplane:senders={identity_of(services, sender)}, or ask one of the "
+                "deployment's Administrators to send the request.",
+            )
+
+
+def _is_handed_to(
+    services: Services, sender: str | None, cluster: ClusterItem, tags: Mapping[str, str]
+) -> bool:
+    if is_among(services, sender, tags.get("hpcplane:senders", "").split()):
+        return True
+    if "hpcplane:cluster" not in tags:
+        return tags.get("hpcplane:allow") == "true"
+    # Anyone can take the name of a deleted cluster, and must not get its passwords with it.
+    namesakes = services.store.query(Tombstone, cluster_partition(cluster.cluster))
+    return tags["hpcplane:cluster"] == cluster.cluster and all(
+        may_change(services, sender, each) for each in namesakes
+    )

@@ -1,0 +1,1 @@
+"""The checks that a proposal must pass before anything is written."""

@@ -1,0 +1,75 @@
+"""What others have to say about a proposal: the deployment's rules, borrowers and quotas.
+
+Begin and dry runs both ask here.
+"""
+
+from dataclasses import dataclass, field
+
+from hpcplane.control.access import shared_networks
+from hpcplane.control.access.policy import broken_rules
+from hpcplane.control.admission.owner_limits import OwnerLimits, owner_limits_for
+from hpcplane.control.proposals.proposal import Proposal
+from hpcplane.control.services import Services
+from hpcplane.model import requests
+from hpcplane.model.errors import Error
+from hpcplane.model.headroom import Headroom
+from hpcplane.providers import load_provider
+from hpcplane.store.items import NetworkShareFence
+from hpcplane.store.store import Transaction
+
+
+@dataclass
+class Admission:
+    errors: list[Error] = field(default_factory=list)
+    owner_limits: OwnerLimits = field(default_factory=OwnerLimits)
+    # As it was when the cluster was found to have no borrowers.
+    share_fence: NetworkShareFence | None = None
+
+    def hold(self, transaction: Transaction, proposal: Proposal) -> None:
+        """Make the transaction fail unless the admission still holds, and keep it true after."""
+        self.owner_limits.take(transaction)
+        if self.share_fence:
+            transaction.check(self.share_fence)
+        if proposal.lender:
+            shared_networks.record_share(transaction, proposal.lender, proposal.cluster)
+
+
+def clear(services: Services, request: requests.Request, proposal: Proposal) -> Admission:
+    """Reads only the table."""
+    cluster, before, admission = proposal.cluster, proposal.before, Admission()
+    if isinstance(request, requests.CleanUp | requests.RepairCluster):
+        return admission
+    losses = [
+        address
+        for address, step in proposal.planned.items()
+        if address.startswith("network.")
+        and step.change.action in ("delete", "replace")
+        and proposal.inventory.current(address)
+    ]
+    if before and (cluster.deleting or losses):
+        admission.share_fence = shared_networks.share_fence(services.store, before)
+        if borrowers := shared_networks.borrowers_of(services.store, before):
+            admission.errors.append(shared_networks.in_use(cluster, borrowers, losses))
+    if not cluster.deleting:
+        admission.owner_limits = owner_limits_for(services, cluster, before)
+        admission.errors += broken_rules(services, request, cluster, before)
+        admission.errors += admission.owner_limits.errors
+    return admission
+
+
+def quota_headroom(request: requests.Request, proposal: Proposal) -> list[Headroom]:
+    """Nothing is deducted for what goes, since new things come first."""
+    if proposal.adopted or isinstance(request, requests.CleanUp):
+        return []
+    inventory, new = proposal.inventory, {}
+    for address, resource in proposal.blueprint.resources.items():
+        step = proposal.planned.get(address)
+        if step is None or resource.existing_id:
+            continue
+        # A create that was begun may be in the count already.
+        made = step.change.action == "create" and not inventory.current(address)
+        kind = inventory.kinds[resource.kind]
+        if made or (step.change.action == "replace" and not kind.exclusive):
+            new[address] = resource.kind
+    provider = load_provider(proposal.cluster.backend)
+    return list(provider.headroom(inventory.cloud, new)) if new else []

@@ -1,0 +1,171 @@
+"""Keeping a request from losing data, or from taking what another cluster has or uses."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from hpcplane.control.access.authorization import ids_in
+from hpcplane.control.access.shared_networks import borrowers_of
+from hpcplane.control.ownership.imports import owned_by_others
+from hpcplane.control.proposals.proposal import Proposal
+from hpcplane.engine.blueprint import Blueprint, Resource, entry_of, resolve, spec_path_of
+from hpcplane.engine.kind import Phase
+from hpcplane.engine.ledger import BeingDeletedError
+from hpcplane.engine.obstacles import obstacle
+from hpcplane.engine.plan import as_planned
+from hpcplane.engine.survey import observe_all
+from hpcplane.model import requests
+from hpcplane.model.errors import Error, Reason, RefusedError, invalid
+from hpcplane.model.resources import holds_storage
+from hpcplane.model.status import Effect
+from hpcplane.providers import load_provider
+from hpcplane.store.items import Alias
+from hpcplane.store.objects import IN_SPEC, Objects
+from hpcplane.store.store import Store, Transaction
+
+
+def may_delete_data(request: requests.Request) -> bool:
+    return request.delete_data and not isinstance(request, requests.CleanUp)
+
+
+def deletes_data(proposal: Proposal) -> bool:
+    """Counting what an earlier request has yet to finish."""
+    kinds, records = proposal.inventory.kinds, proposal.inventory.records.values()
+    retiring = (old for record in records for old in record.retiring if old.owned)
+    return bool(_losses(proposal)) or any(
+        kinds[i.kind].holds_data and not i.retain for i in retiring
+    )
+
+
+def _losses(proposal: Proposal) -> list[str]:
+    return [a for a, step in proposal.planned.items() if Effect.DELETES_DATA in step.change.effects]
+
+
+def _was_given_up(proposal: Proposal, address: str) -> bool:
+    """By an earlier request, whose replacement waits for jobs."""
+    held, asked = proposal.inventory.current(address), proposal.earlier.resources.get(address)
+    same = asked is not None and proposal.blueprint.resources.get(address) == asked
+    return bool(held and held.given_up_by) and same
+
+
+def about_data(request: requests.Request, proposal: Proposal) -> Iterator[Error]:
+    deleting = isinstance(request, requests.DeleteCluster)
+    losses = [address for address in _losses(proposal) if not _was_given_up(proposal, address)]
+    before = proposal.before
+    protected = before and (before.spec.deletion_protection or before.lacks("deletion_protection"))
+    if protected and (deleting or losses):
+        yield Error(
+            reason=Reason.DELETION_PROTECTED,
+            path="spec.deletion_protection",
+            message=f"Cluster {request.cluster} and its data are protected from deletion. "
+            "First apply its spec with deletion_protection: false.",
+        )
+    if deleting or may_delete_data(request):
+        return
+    for address in losses:
+        replaced = proposal.planned[address].change.action == "replace"
+        effect = "be replaced by an empty file system" if replaced else "be deleted with its data"
+        remedy = "Undo that change" if replaced else "Set retain: true on it first"
+        yield Error(
+            reason=Reason.WOULD_DELETE_DATA,
+            path=f"spec.{entry_of(address)}",
+            message=f"{address} would {effect}. {remedy}, or send delete_data: true.",
+        )
+
+
+def about_other_clusters(store: Store, proposal: Proposal) -> Iterator[Error]:
+    """Giving up one's own is no leave to take it from the clusters that use it too."""
+    cluster, objects = proposal.cluster, Objects(store, proposal.cluster)
+    yield from owned_by_others(store, cluster, proposal.blueprint, proposal.adopted)
+    try:
+        name_objects(store, store.transaction(), proposal)
+    except RefusedError as refusal:
+        yield refusal.error
+    on_network, losses = set(), _losses(proposal)
+    for address, step in proposal.planned.items():
+        held = proposal.inventory.current(address)
+        if not (held and held.id and held.owned) or held.retain:
+            continue
+        if address.startswith("network.") and step.change.action in ("delete", "replace"):
+            on_network.update(objects.other_users(held.kind, held.id))
+        elif address in losses and (others := objects.other_users(held.kind, held.id)):
+            yield Error(
+                reason=Reason.STORAGE_IN_USE,
+                path=f"spec.{entry_of(address)}",
+                message=f"{held.id} would be deleted while {', '.join(others)} mounts it. "
+                "Set retain: true on it here, or unmount it there.",
+            )
+    # Its borrowers are named where the network shares are checked.
+    if on_network and (others := sorted(on_network - {*borrowers_of(store, cluster)})):
+        yield Error(
+            reason=Reason.NETWORK_IN_USE,
+            path="cluster",
+            message=f"Parts of the network of {cluster.cluster} would be deleted, and "
+            f"{', '.join(others)} names them in network.existing. Delete that first.",
+        )
+
+
+def name_objects(store: Store, transaction: Transaction, proposal: Proposal) -> None:
+    """Make the cluster a user of the storage and network that its spec names, from the moment that
+    the spec is stored. Raises RefusedError."""
+    cluster, before, objects = proposal.cluster, proposal.before, Objects(store, proposal.cluster)
+    had, has = (_named(proposal, each) for each in (proposal.earlier, proposal.blueprint))
+    alias = partial(Alias, cluster=cluster.cluster, address=IN_SPEC)
+    # A delete has let go of them all.
+    spelled = ids_in(before.spec) if before and not before.deleting else {}
+    for id_ in (had.keys() | spelled.keys()) - has.keys():
+        transaction.delete(alias(alias=id_), overwrite=True)
+    for id_ in sorted(has.keys() - had.keys()):
+        resource = has[id_]
+        try:
+            objects.use(transaction, resource.kind, id_)
+            if entry_of(resource.address) == "network":
+                objects.require_staying(transaction, resource.kind, id_)
+        except BeingDeletedError as error:
+            message = f"{id_} cannot be used: {error}. Name another."
+            path = f"spec.{entry_of(resource.address)}"
+            raise RefusedError.because(Reason.NOT_ALLOWED, message, path) from error
+        transaction.put(alias(alias=id_), overwrite=True)
+
+
+def _named(proposal: Proposal, blueprint: Blueprint) -> dict[str, Resource]:
+    """A borrowed network has its network share instead."""
+    kinds, borrows = proposal.inventory.kinds, proposal.cluster.borrowed is not None
+    return {
+        each.existing_id: each
+        for each in blueprint.resources.values()
+        if each.existing_id
+        if kinds[each.kind].holds_data or (entry_of(each.address) == "network" and not borrows)
+    }
+
+
+def about_repeats(proposal: Proposal) -> Iterator[Error]:
+    if not load_provider(proposal.cluster.backend).attaches_storage_once:
+        return
+    first: dict[str, str] = {}
+    resources = (r for r in proposal.blueprint.resources.values() if holds_storage(r.address))
+    for resource in sorted(resources, key=lambda each: each.existing_id is not None):
+        held, entry = proposal.inventory.current(resource.address), entry_of(resource.address)
+        id_ = resource.existing_id or (held.id if held and held.owned else None)
+        if id_ and first.setdefault(id_, entry) != entry:
+            message = f"{first[id_]} has {id_} already. Give that entry another mount instead."
+            yield invalid(f"spec.{entry}.existing_id", message)
+
+
+def about_the_cloud(proposal: Proposal, now: float) -> Iterator[Error]:
+    """What a step would find out about storage half way through, found before the first write."""
+    inventory, resources = proposal.inventory, proposal.blueprint.resources
+    held = {
+        address: current
+        for address in proposal.scope & resources.keys()
+        if (current := inventory.current(address)) and current.owned and current.was_ready
+        if inventory.kinds[current.kind].holds_data or inventory.kinds[current.kind].one_way
+    }
+    look_up = as_planned(inventory, proposal.blueprint, proposal.planned)
+    for address, seen in sorted(observe_all(inventory, held).items()):
+        resource, current = resources[address], held[address]
+        if seen.phase is Phase.DELETING if seen else now < current.settle_time:
+            continue
+        kind, desired = inventory.kinds[resource.kind], resolve(resource.properties, look_up)
+        if denial := obstacle(kind, resource, desired, current, seen, inventory.ignore):
+            path = spec_path_of(address)
+            yield Error(reason=denial.reason, path=path, message=f"{address}: {denial}")

@@ -1,0 +1,1 @@
+"""Drift checks: scheduled, requested, or started by a cloud event."""

@@ -1,0 +1,147 @@
+"""Triggers: the EventBridge rule of each, and the job that an event from it submits.
+
+Rules live beside the control plane, whichever cloud the cluster is on. A rule only says which
+trigger an event is for. What is submitted comes from the stored spec.
+"""
+
+import json
+import logging
+from typing import Any
+
+from hpcplane.control.intake import receive, reject_message
+from hpcplane.control.services import Services, execution_name
+from hpcplane.control.workloads.validation import allowed_sources
+from hpcplane.engine.faults import DeniedError
+from hpcplane.model.base import Json
+from hpcplane.model.errors import combine, invalid
+from hpcplane.model.events import SOURCE
+from hpcplane.model.jobs import Trigger
+from hpcplane.model.requests import digest_of
+from hpcplane.model.trigger_rules import aws_sources, pattern_text
+from hpcplane.store.items import ClusterItem
+from hpcplane.store.job_items import AutomationItem, TriggerRule
+from hpcplane.store.store import retry_conflicts
+
+logger = logging.getLogger(__name__)
+
+_DEFAULT_BUS = "default"
+_SENDER_PREFIX = "hpcplane/trigger/"
+
+
+def sync_rules(services: Services, cluster: ClusterItem, *, put_again: bool) -> None:
+    """Make the rules match the spec. Raises CloudError to be tried again."""
+    triggers = {} if cluster.deleting else cluster.spec.triggers
+    made = services.store.of_cluster(AutomationItem, cluster.cluster, cluster.uid)
+    rules = dict(made.rules) if made else {}
+    for name, rule in list(rules.items()):
+        if name not in triggers or rule.bus != _bus(services, triggers[name]):
+            # So that it is put again if the trigger comes back before this is recorded.
+            _record(services, cluster, name, rule.model_copy(update={"state": "PENDING"}))
+            services.rules.remove(rule.bus, rule.rule)
+            _record(services, cluster, name, None)
+            del rules[name]
+    for name, trigger in triggers.items():
+        stored, digest = rules.get(name), digest_of(_condition(trigger))
+        if put_again or not stored or (stored.state, stored.digest) != ("ACTIVE", digest):
+            _put(services, cluster, name, trigger)
+
+
+def fire(services: Services, message: Json) -> None:
+    """Submit the trigger's template. An event that is delivered again has the same key."""
+    event, name = message["event"], message["trigger"]
+    cluster = services.store.cluster(message["cluster"])
+    live = cluster and cluster.uid == message["uid"] and not cluster.deleting
+    trigger = cluster.spec.triggers.get(name) if cluster and live else None
+    if trigger is None or not _may_hear(services, trigger, event):
+        logger.warning("Dropped event %s, which trigger %s does not take", event["id"], name)
+        return
+    # A schedule may fire twice for one time, under two ids.
+    occasion = event["time"] if trigger.schedule else event["id"]
+    values = {variable: _field(event, path) for variable, path in trigger.environment.items()}
+    request = {
+        "idempotency_key": f"hpcplane/{message['uid']}/{name}/{occasion}",
+        "action": "submit_job",
+        "cluster": message["cluster"],
+        "expected_uid": message["uid"],
+        "template": trigger.template,
+        "job": {"environment": values},
+        "context": {"trigger": name, "event_id": "" if trigger.schedule else event["id"]},
+    }
+    body, sender = json.dumps(request), _SENDER_PREFIX + name
+    lacking = [
+        invalid(
+            f"job.environment.{variable}",
+            f"The event has no value at {path}, from which trigger {name} sets {variable}. "
+            "Correct the trigger's environment, or have its pattern match only such events.",
+        )
+        for variable, path in trigger.environment.items()
+        if values[variable] is None
+    ]
+    # As a message, so that whatever is wrong with the event ends in a rejection that can be seen.
+    if lacking:
+        reject_message(services, body, sender, combine(lacking))
+    else:
+        receive(services, body, sender)
+
+
+def _may_hear(services: Services, trigger: Trigger, event: Json) -> bool:
+    source = event["source"]
+    if trigger.event_pattern is None:
+        return bool(source == "aws.events")
+    # News of a triggered job triggers nothing, or one job would set off the next for ever.
+    sender = event["detail"].get("requested_by") if source == SOURCE else None
+    if str(sender).startswith(_SENDER_PREFIX):
+        return False
+    allowed = not source.startswith("aws.") or source in allowed_sources(services)
+    return allowed and source in trigger.event_pattern["source"]
+
+
+def _field(event: Json, path: str) -> str | None:
+    value: Any = event
+    for part in path.split("."):
+        children = dict(enumerate(value)) if isinstance(value, list) else value
+        known = {str(k): v for k, v in children.items()} if isinstance(children, dict) else {}
+        value = known.get(part)
+    return value if value is None or isinstance(value, str) else json.dumps(value)
+
+
+def _bus(services: Services, trigger: Trigger) -> str:
+    """Schedules and AWS's own events exist only on the default bus."""
+    return _DEFAULT_BUS if trigger.schedule or aws_sources(trigger) else services.deployment.name
+
+
+def _condition(trigger: Trigger) -> Json:
+    if trigger.event_pattern is None:
+        return {"ScheduleExpression": trigger.schedule}
+    return {"EventPattern": pattern_text(trigger.event_pattern)}
+
+
+def _put(services: Services, cluster: ClusterItem, name: str, trigger: Trigger) -> None:
+    condition = _condition(trigger)
+    rule = TriggerRule(
+        state="PENDING",
+        # No stack's name has a dot, so the template can grant this prefix and no other stack's.
+        rule=f"{services.deployment.name}.{execution_name(cluster.uid, name)[:15]}",
+        bus=_bus(services, trigger),
+        digest=digest_of(condition),
+    )
+    _record(services, cluster, name, rule)
+    message = {"task": "fire", "cluster": cluster.cluster, "uid": cluster.uid, "trigger": name}
+    try:
+        services.rules.put(rule.bus, rule.rule, condition, message)
+        rule.state = "ACTIVE"
+    except DeniedError as denial:
+        rule.state, rule.reason = "FAILED", str(denial)
+        logger.error("Trigger %s has no rule: %s", name, denial)
+    _record(services, cluster, name, rule)
+    if rule.state == "FAILED":  # Or it would go on firing by its earlier condition.
+        services.rules.remove(rule.bus, rule.rule)
+
+
+@retry_conflicts
+def _record(services: Services, cluster: ClusterItem, name: str, rule: TriggerRule | None) -> None:
+    blank = AutomationItem(cluster=cluster.cluster, uid=cluster.uid)
+    made = services.store.get(AutomationItem, blank.key) or blank
+    made.rules.pop(name, None)
+    made.rules |= {name: rule} if rule else {}
+    services.store.transaction().put(made).commit()

@@ -1,0 +1,1 @@
+"""Starting and ending operations, one at a time for each cluster."""

@@ -1,0 +1,1 @@
+"""The Lambda steps of an operation: Begin, the engine's steps, and Finish."""

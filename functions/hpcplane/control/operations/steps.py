@@ -1,0 +1,196 @@
+"""The steps between Begin and Finish: one turn of the engine on one stage."""
+
+import logging
+from functools import partial
+from typing import NamedTuple
+
+from hpcplane.control import polling
+from hpcplane.control.access.authorization import is_ourselves
+from hpcplane.control.admission.data_guards import may_delete_data
+from hpcplane.control.admission.guards import may_end_jobs
+from hpcplane.control.clusters import blueprint_of, inventory_of
+from hpcplane.control.operations.begin import head_of_lane
+from hpcplane.control.ownership.removals import rests, retry_time
+from hpcplane.control.ownership.retention import note_what_is_left
+from hpcplane.control.services import Services
+from hpcplane.control.workloads.followed import FollowedJobs
+from hpcplane.engine.blueprint import Blueprint, Stage, entry_of
+from hpcplane.engine.converge import converge, prune, settle_jobs
+from hpcplane.engine.faults import CloudError
+from hpcplane.engine.ledger import ContestedError, SupersededError
+from hpcplane.engine.survey import removable_orphans, retire_orphan
+from hpcplane.engine.work import Done, Failed, Outcome, Run, Wait
+from hpcplane.model import requests
+from hpcplane.model.base import Json
+from hpcplane.model.edits import is_partial
+from hpcplane.model.parsing import load_request
+from hpcplane.model.redaction import Redactor
+from hpcplane.store.items import ClusterItem, LaneHead, OperationItem
+from hpcplane.store.ledger import TableLedger
+
+logger = logging.getLogger(__name__)
+
+PRUNE = "prune"
+
+_SEARCH_BY_TAG = (requests.DeleteCluster, requests.RepairCluster, requests.CleanUp)
+
+
+class _Context(NamedTuple):
+    request: requests.Request
+    cluster: ClusterItem
+    blueprint: Blueprint
+    redactor: Redactor
+
+
+# What a warm function keeps from one turn of an operation to the next, by the operation's key.
+_contexts: dict[str, _Context] = {}
+_MOST_CONTEXTS = 16
+
+
+def step(services: Services, event: Json) -> Json:
+    """Returns done, wait or failed. Safe to run twice, at once too, and to kill at any point."""
+    try:
+        return _step(services, event)
+    except SupersededError:
+        return polling.superseded()
+
+
+def _step(services: Services, event: Json) -> Json:
+    item, head = head_of_lane(services, event["key"])
+    stage = event["stage"]
+    turn = polling.Turn.after(event["step"], stage, services.clock())
+    request, cluster, blueprint, _ = context = _context(services, item)
+    addresses = _addresses(blueprint, item, stage, event.get("group", 0))
+    # The first stage is the one that runs alone.
+    gated = stage == Stage.NETWORK and item.lesser_offers
+    if stage != PRUNE and not (addresses or gated):
+        return polling.DONE
+    run = _run_of(services, item, head, context, turn)
+    out_of_time = turn.out_of_time(_timeout_seconds(run))
+    searched = turn.number > 1 and event["step"].get("searched", False)
+    outcome: Outcome
+    if stage != PRUNE:
+        later = _staged(blueprint, item, Stage.QUEUES) if stage == Stage.CLUSTER else []
+        outcome = settle_jobs(run, out_of_time=out_of_time) if gated else Done()
+        if outcome == Done():
+            outcome = converge(run, addresses, later=later, out_of_time=out_of_time)
+    else:
+        searched = searched or _retire_orphans(run, by_tag=isinstance(request, _SEARCH_BY_TAG))
+        if searched or out_of_time:
+            chosen = partial(
+                _is_to_be_pruned, run, request, cluster, is_ourselves(item.operation.requested_by)
+            )
+            outcome = prune(run, chosen, out_of_time=out_of_time)
+            if not isinstance(outcome, Wait):
+                note_what_is_left(services.store, run.inventory)
+        else:
+            outcome = Wait(2, "the search for stray resources")
+    if isinstance(outcome, Wait):
+        if out_of_time:
+            return polling.failed(polling.gave_up(outcome.reason))
+        if not _sibling_has_noted(run, item, addresses):
+            polling.note_waiting(services, item, outcome.reason)
+        return {**turn.wait(outcome.seconds), "searched": searched}
+    return polling.failed(outcome.error) if isinstance(outcome, Failed) else polling.DONE
+
+
+def _is_to_be_pruned(
+    run: Run, request: requests.Request, cluster: ClusterItem, by_us: bool, address: str
+) -> bool:
+    if is_partial(request):
+        return address in run.scope
+    record = run.inventory.records[address]
+    timed = by_us and isinstance(request, requests.CleanUp)
+    return not (rests(cluster, record) or (timed and retry_time(record) > run.clock()))
+
+
+def _context(services: Services, item: OperationItem) -> _Context:
+    """The request never changes, and the rest only with the cluster's revision."""
+    store = services.store
+    if (kept := _contexts.get(item.name)) and store.is_current(kept.cluster):
+        return kept
+    cluster = store.cluster_or_tombstone(item.cluster, item.operation.cluster_uid or "")
+    if cluster is None:
+        raise SupersededError
+    if len(_contexts) >= _MOST_CONTEXTS:
+        _contexts.clear()
+    request = load_request(store.request(item.name) or {})
+    blueprint = blueprint_of(services, cluster)
+    _contexts[item.name] = context = _Context(request, cluster, blueprint, Redactor(cluster.spec))
+    return context
+
+
+def _sibling_has_noted(run: Run, item: OperationItem, addresses: list[str]) -> bool:
+    """Whether the operation names another step's wait that is still open. Steps that took turns
+    to overwrite it would write on every turn."""
+    address = (item.operation.waiting_for or "").partition(" ")[0]
+    record = run.inventory.records.get(address)
+    resource = run.blueprint.resources.get(address)
+    if not (addresses and record and resource) or address in addresses:
+        return False
+    ours = run.blueprint.resources[addresses[0]].stage
+    if (resource.stage == Stage.QUEUES) != (ours == Stage.QUEUES):
+        return False  # Left by a head start, which nobody may be watching any more.
+    return record.judged_by != item.name
+
+
+def _run_of(
+    services: Services, item: OperationItem, head: LaneHead, context: _Context, turn: polling.Turn
+) -> Run:
+    request, cluster, blueprint, redactor = context
+    store, now = services.store, services.clock()
+    inventory, jobs = inventory_of(services, cluster), FollowedJobs(services, cluster.cluster)
+    inventory.left_by_others = item.left_by_others
+    drains = cluster.deleting and not may_end_jobs(request)
+    return Run(
+        inventory=inventory,
+        blueprint=blueprint,
+        ledger=TableLedger(store, cluster, head, inventory.records, services.clock),
+        operation=item.name,
+        scope=frozenset({*item.wanted, *item.unwanted}),
+        clock=services.clock,
+        deadline=services.deadline,
+        last_start_time=(now + services.deadline) / 2,
+        grace_seconds=services.grace_seconds,
+        redactor=redactor,
+        end_jobs=may_end_jobs(request),
+        delete_data=may_delete_data(request),
+        workers=services.workers,
+        lesser_offers=item.lesser_offers,
+        limits_only=frozenset(item.limits_only),
+        awaits_jobs=lambda address: drains and entry_of(address) in jobs.awaited_queues,
+        has_unseen_ends=lambda address, time: jobs.have_unseen_ends(
+            address, max(time, turn.started)
+        ),
+    )
+
+
+def _staged(blueprint: Blueprint, item: OperationItem, stage: str) -> list[str]:
+    return [address for address in item.wanted if blueprint.resources[address].stage == stage]
+
+
+def _addresses(blueprint: Blueprint, item: OperationItem, stage: str, group: int) -> list[str]:
+    staged = _staged(blueprint, item, stage)
+    if stage != Stage.QUEUES:
+        return staged
+    return [address for address in staged if entry_of(address) in item.queue_groups[group]]
+
+
+def _timeout_seconds(run: Run) -> float:
+    """The slowest kind that takes part sets it for all, since any step may wait for that one."""
+    kinds = {r.kind for address, r in run.blueprint.resources.items() if address in run.scope}
+    touched = run.scope | run.limits_only
+    kinds |= {i.kind for record, i in run.inventory.live() if record.address in touched}
+    timeouts = (run.inventory.kinds[name].timeout_seconds for name in kinds)
+    return max(timeouts, default=polling.READ_TIMEOUT_SECONDS) + run.grace_seconds
+
+
+def _retire_orphans(run: Run, *, by_tag: bool) -> bool:
+    """False if it must be tried again."""
+    try:
+        orphans, denials = removable_orphans(run.inventory, by_tag=by_tag)
+        for denial in denials:  # It must not stop a delete. The tidy timer tries again.
+            logger.warning("A search for stray resources was denied: %s", denial)
+        return all([retire_orphan(run, orphan) for orphan in orphans])  # noqa: C419 - try every one
+    except (CloudError, ContestedError):
+        return False

@@ -1,0 +1,1 @@
+"""Which cluster owns each cloud object: imports, retained objects and the migration."""

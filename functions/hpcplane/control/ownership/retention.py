@@ -1,0 +1,113 @@
+"""What a cluster leaves in the cloud: what stays with storage, and whether it is still there."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from hpcplane.engine.faults import DeniedError
+from hpcplane.engine.inventory import Inventory
+from hpcplane.engine.kind import Phase
+from hpcplane.model.resources import Incarnation, holds_storage
+from hpcplane.store.items import LeftPart, ResourceItem, RetainedItem
+from hpcplane.store.ledger import Amendment
+from hpcplane.store.store import Store, retry_conflicts
+
+# Of one record. Each takes two of a transaction's writes.
+_MOST_AT_ONCE = 40
+
+_Left = tuple[str, Incarnation]
+
+
+def forget_gone(inventory: Inventory, now: float) -> list[Amendment]:
+    """Take off `holdings.records` what was left behind and has since been deleted by hand."""
+    gone = _gone(inventory, ((record.address, old) for record, old in inventory.left_behind()), now)
+    records = [r for r in inventory.records.values() if any(i.id in gone for i in r.left_behind())]
+    for record in records:
+        ids = [old.id for old in record.left_behind() if old.id in gone][:_MOST_AT_ONCE]
+        record.former = [old for old in record.former if old.id not in ids]
+    return [(record,) for record in records]
+
+
+def left_by_others(store: Store, inventory: Inventory, now: float) -> list[tuple[str, list[str]]]:
+    """`Holdings.left_by_others`. A delete that did not leave its network would never end."""
+    ours = _network_ids(inventory)
+    standing = [
+        *_storage_in(store, inventory, ours),
+        *_standing_in(store, inventory, ours, LeftPart),
+    ]
+    gone = _gone(inventory, standing, now)
+    needs = {
+        (old.kind, *sorted(ours.intersection(old.named_ids())))
+        for _, old in standing
+        if old.id not in gone
+    }
+    return [(kind, ids) for kind, *ids in sorted(needs)]
+
+
+def note_what_is_left(store: Store, inventory: Inventory) -> None:
+    """Tell each retained storage's item what this cluster has left with it. Safe to repeat."""
+    left = {record.handle(old): (record.address, old) for record, old in inventory.left_behind()}
+    parts = {handle: old for handle, (address, old) in left.items() if not holds_storage(address)}
+    if not parts:
+        return
+
+    def note(storage: Incarnation, near: set[str]) -> None:
+        near |= inventory.needed_by(storage.kind, storage.named_ids())
+        _add_to_item(store, storage, {parts[h].id or "": parts[h].kind for h in near & {*parts}})
+
+    for handle, (_, storage) in left.items():
+        if handle not in parts:
+            note(storage, {other for other, part in parts.items() if handle in part.uses})
+    for _, storage in _storage_in(store, inventory, _network_ids(inventory)):
+        note(storage, set())
+
+
+@retry_conflicts
+def _add_to_item(store: Store, storage: Incarnation, parts: dict[str, str]) -> None:
+    item = store.get(RetainedItem, ("RETAINED", f"{RetainedItem.sort}{storage.id}"))
+    if item and parts.keys() - item.storage.left_with.keys():
+        item.storage.left_with |= parts
+        store.transaction().put(item).commit()
+
+
+def _network_ids(inventory: Inventory) -> set[str]:
+    every = (*inventory.live(), *inventory.left_behind())
+    return {i.id for r, i in every if i.id and i.owned and r.address.startswith("network.")}
+
+
+def _storage_in(store: Store, inventory: Inventory, ids: set[str]) -> Iterator[_Left]:
+    pinning = {name for name, kind in inventory.kinds.items() if kind.pins_what_it_uses}
+    standing = _standing_in(store, inventory, ids, RetainedItem) if pinning else ()
+    return ((address, old) for address, old in standing if old.kind in pinning)
+
+
+def _standing_in(
+    store: Store, inventory: Inventory, ids: set[str], model: type[RetainedItem]
+) -> Iterator[_Left]:
+    """What other clusters have left in these parts of a network."""
+    for item in store.query(model, "RETAINED") if ids else ():
+        storage = item.storage
+        elsewhere = item.named_ids is not None and ids.isdisjoint(item.named_ids)
+        if elsewhere or storage.cluster_uid == inventory.owner.uid:
+            continue
+        where = f"{storage.cluster_uid}#{storage.address}"
+        stored = store.of_cluster(ResourceItem, storage.cluster, where)
+        for old in stored.record.left_behind() if stored else ():
+            if old.id == storage.id and not ids.isdisjoint(old.named_ids()):
+                yield storage.address, old
+
+
+def _gone(inventory: Inventory, left: Iterable[_Left], now: float) -> set[str | None]:
+    by_kind: dict[str, list[_Left]] = defaultdict(list)
+    for address, old in left:
+        if now >= old.settle_time and old.kind in inventory.kinds:
+            by_kind[old.kind].append((address, old))
+    gone: set[str | None] = set()
+    for kind, each in by_kind.items():
+        targets = [inventory.target(*one) for one in each]
+        try:
+            seen = inventory.kinds[kind].observe_many(inventory.cloud, targets)
+        except DeniedError:
+            continue  # What we may not look at counts as there.
+        found = zip(targets, seen, strict=True)
+        gone |= {t.id for t, it in found if it is None or it.phase is Phase.DELETING}
+    return gone

@@ -1,0 +1,1 @@
+"""Dry runs: what a request would change, with its warnings and footprint."""

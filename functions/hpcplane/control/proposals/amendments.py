@@ -1,0 +1,261 @@
+"""Bringing a cluster's records in line with its stored design, before any step acts on them.
+
+What a design says about data counts from its commit on, even if the operation gets no further.
+The records are too many for that transaction, so this is derived from what is stored and is safe
+to repeat: Begin does it for the design that it finds, and again for the one that it has stored.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+
+from hpcplane.control.ownership.removals import rests
+from hpcplane.engine.blueprint import Blueprint, entry_of, resolve
+from hpcplane.engine.diff import decide
+from hpcplane.engine.inventory import Inventory
+from hpcplane.model.edits import entry_named, is_partial
+from hpcplane.model.requests import CleanUp, Request
+from hpcplane.model.resources import Incarnation, ResourceRecord, holds_storage
+from hpcplane.model.status import OperationState, ResourceState
+from hpcplane.store.items import ClusterItem, OperationItem
+from hpcplane.store.ledger import Amendment, blank_record
+from hpcplane.store.store import Store
+
+_Retirer = Callable[[Incarnation], OperationItem | None]
+_PROTECTED = "its cluster was protected before it had gone"
+
+
+def amend_records(
+    store: Store, cluster: ClusterItem, inventory: Inventory, blueprint: Blueprint
+) -> list[Amendment]:
+    """Change `holdings.records` in memory. Returns what must be stored, in order."""
+    operation = cache(store.operation)
+
+    def retirer(old: Incarnation) -> OperationItem | None:
+        return operation(old.retired_by) if old.retired_by else None
+
+    moves = list(_rename(cluster, inventory, blueprint, retirer))
+    named = {each.existing_id for each in blueprint.resources.values()} - {None}
+    changed = [
+        (record,)
+        for record in inventory.records.values()
+        # Not `or`: each of them must run.
+        if _undo_replacement(inventory, blueprint, record, retirer)
+        | _want_again(inventory, blueprint, record, retirer)
+        | _keep(blueprint, record, named)
+        | _stop_waiting(blueprint, record)
+    ]
+    return [*moves, *changed]
+
+
+def spare_data(
+    store: Store, cluster: ClusterItem, inventory: Inventory, request: Request
+) -> list[Amendment]:
+    """Retain the data that is waiting to be deleted, where the leave for that no longer stands."""
+    spared: list[Amendment] = []
+    for record in () if cluster.deleting else inventory.records.values():
+        for old in filter(_is_whole, () if rests(cluster, record) else record.retiring):
+            if old.retain or not (old.owned and inventory.kinds[old.kind].holds_data):
+                continue
+            by = None if _gives_leave(request, record) else store.operation(old.retired_by or "-")
+            if cluster.spec.deletion_protection:
+                old.retain, old.left_because = True, _PROTECTED
+            elif by and by.operation.state == OperationState.CANCELLED:
+                old.retain, old.left_because = True, "the request to delete it was cancelled"
+            spared += [(record,)] * old.retain
+        if (held := record.current) and held.given_up_by:
+            by = store.operation(held.given_up_by)
+            # The leave was for one design, not for that of a request which did not finish.
+            superseded = record.address in cluster.abandoned
+            if superseded or (by and by.operation.state == OperationState.CANCELLED):
+                held.given_up_by = None
+                spared.append((record,))
+            elif cluster.spec.deletion_protection and not held.retain:
+                held.retain, held.left_because = True, _PROTECTED
+                spared.append((record,))
+    return spared
+
+
+def _gives_leave(request: Request, record: ResourceRecord) -> bool:
+    planned = not is_partial(request) or entry_named(request) == entry_of(record.address)
+    return request.delete_data and planned and not isinstance(request, CleanUp)
+
+
+def note_offers(
+    cluster: ClusterItem, inventory: Inventory, blueprint: Blueprint
+) -> list[Amendment]:
+    """The first release did not record what jobs rely on. It is what its design gives them."""
+    noted: list[Amendment] = []
+    for address, resource in blueprint.resources.items():
+        current = inventory.current(address)
+        unnoted = current and current.was_ready and current.offer is None
+        if current and unnoted and (offer := resource.resolved_offer(inventory.look_up)):
+            new = {
+                path
+                for queue, paths in cluster.new_mounts.items()
+                if entry_of(address) in ("cluster", f"queues.{queue}")
+                for path in paths
+            }
+            offer.provisions = {n: p for n, p in offer.provisions.items() if p.folder not in new}
+            current.offer = offer
+            noted.append((inventory.records[address],))
+    return noted
+
+
+def own_storage(store: Store, inventory: Inventory, blueprint: Blueprint) -> dict[str, str]:
+    """By id, the name of each entry that has, or would get back, a file system of our making."""
+    names = {}
+    for address, resource in blueprint.resources.items():
+        record = inventory.records.get(address)
+        if record and address.startswith("storage.") and holds_storage(address):
+            held = record.current or _restorable(
+                inventory, record, lambda old: store.operation(old.retired_by or "-")
+            )
+            if held and held.owned and held.id and not resource.existing_id:
+                names[held.id] = entry_of(address).removeprefix("storage.")
+    return names
+
+
+def _rename(
+    cluster: ClusterItem, inventory: Inventory, blueprint: Blueprint, retirer: _Retirer
+) -> Iterator[Amendment]:
+    """An entry that has taken over another's file system takes over all its parts."""
+    records = inventory.records
+    heirs = {
+        storage.existing_id: f"storage.{name}"
+        for name, storage in cluster.spec.storage.items()
+        for address in (f"storage.{name}.file_system", f"storage.{name}.bucket")
+        if address in blueprint.resources and not blueprint.resources[address].existing_id
+        if storage.existing_id and not inventory.current(address)
+    }
+    for address in [a for a in records if holds_storage(a)]:
+        held = records[address].current or _restorable(inventory, records[address], retirer)
+        old, new = entry_of(address), heirs.get(held.id or "") if held and held.owned else None
+        new = new or _renamed_back(cluster, inventory, blueprint, address)
+        if new in (None, old):
+            continue
+        # The file system goes last, since it is what shows that there is more to move.
+        for part in sorted((a for a in records if entry_of(a) == old), key=holds_storage):
+            source, to = records[part], f"{new}{part.removeprefix(old)}"
+            moved = source.current or _restorable(inventory, source, retirer)
+            if moved and not inventory.current(to):
+                target = records.setdefault(to, blank_record(cluster, to))
+                _move(moved, source, target)
+                yield source, target
+
+
+def _renamed_back(
+    cluster: ClusterItem, inventory: Inventory, blueprint: Blueprint, address: str
+) -> str | None:
+    """The entry that its file system was made for, if that takes the place of this one."""
+    held = inventory.current(address)
+    first = blueprint.resources.get(held.made_for or "") if held and held.owned else None
+    if not (held and first) or address in blueprint.resources or inventory.current(first.address):
+        return None
+    undone = entry_of(first.address).removeprefix("storage.") in cluster.renaming
+    if not (first.retain or undone):  # It may be meant for scratch data.
+        return None
+    return entry_of(first.address) if (first.kind, first.existing_id) == (held.kind, None) else None
+
+
+def _move(moved: Incarnation, source: ResourceRecord, target: ResourceRecord) -> None:
+    if moved is not source.current:
+        _reinstate(source, moved)
+    made_for = moved.made_for or source.address
+    moved.made_for = None if made_for == target.address else made_for
+    target.current, target.claim = moved, source.claim
+    target.last_number = max(target.last_number, moved.number)
+    source.current, source.failure = None, None
+
+
+def _undo_replacement(
+    inventory: Inventory, blueprint: Blueprint, record: ResourceRecord, retirer: _Retirer
+) -> bool:
+    """A spec that fits the file system with the data gets that, and not its empty successor."""
+    successor, resource = record.current, blueprint.resources.get(record.address)
+    if not (successor and resource and inventory.kinds[resource.kind].holds_data):
+        return False
+
+    def fits(held: Incarnation) -> bool:
+        desired = resolve(resource.properties, inventory.look_up)
+        return decide(inventory.kinds[resource.kind], resource, desired, held).action != "replace"
+
+    for old in filter(_is_whole, reversed(record.retiring)):
+        by = retirer(old)
+        carried_out = by is None or by.operation.state == OperationState.SUCCEEDED
+        if old.owned and fits(old) and not (carried_out and fits(successor)):
+            # Something may have been written to it meanwhile.
+            successor.retain = successor.owned and successor.was_ready
+            successor.state, successor.retired_by = ResourceState.RETIRING, old.retired_by
+            record.retiring.append(successor)
+            _reinstate(record, old)
+            return True
+    return False
+
+
+def _is_whole(old: Incarnation) -> bool:
+    return bool(old.id) and old.was_ready and not (old.spoiled or old.delete_accepted)
+
+
+def _want_again(
+    inventory: Inventory, blueprint: Blueprint, record: ResourceRecord, retirer: _Retirer
+) -> bool:
+    old = None if record.current else _restorable(inventory, record, retirer)
+    if old and record.address not in blueprint.resources:
+        # Any clean-up deletes what is retiring, and asks nobody.
+        by = retirer(old)
+        at_risk = inventory.kinds[old.kind].holds_data and not old.retain
+        old = old if at_risk and by and by.operation.state == OperationState.CANCELLED else None
+    if old:
+        _reinstate(record, old)
+    # The cluster is kept, so what it has not taken back is retained like any other storage.
+    declined = [left for left in record.left_behind() if blueprint.resources and left.retired_by]
+    declined = [left for left in declined if _left_by_delete(record, left, retirer)]
+    for left in declined:
+        left.retired_by = None
+    return bool(old or declined)
+
+
+def _restorable(
+    inventory: Inventory, record: ResourceRecord, retirer: _Retirer
+) -> Incarnation | None:
+    """What last held an address that has no successor, if it is still whole."""
+    for old in reversed(record.retiring):
+        if _is_whole(old):
+            by = retirer(old)
+            if by and record.address in by.unwanted:
+                return old
+            if inventory.kinds[old.kind].holds_data and by and by.operation.ended:
+                return old
+    left = reversed(list(record.left_behind()))
+    return next((old for old in left if _left_by_delete(record, old, retirer)), None)
+
+
+def _left_by_delete(record: ResourceRecord, old: Incarnation, retirer: _Retirer) -> bool:
+    by = None if old.disowned or old.spoiled else retirer(old)
+    deleting = by is not None and by.operation.action in ("delete_cluster", "clean_up")
+    return deleting and by is not None and record.address in by.unwanted
+
+
+def _reinstate(record: ResourceRecord, old: Incarnation) -> None:
+    record.retiring = [other for other in record.retiring if other is not old]
+    record.former = [other for other in record.former if other is not old]
+    record.current = old
+    old.want_again()
+
+
+def _keep(blueprint: Blueprint, record: ResourceRecord, named: set[str | None]) -> bool:
+    """A wish to keep data counts at once. A network stays only for as long as storage needs it."""
+    resource, changed = blueprint.resources.get(record.address), False
+    for held in (each for each in record.live() if each.owned):
+        wished = held is record.current and resource is not None and resource.retain
+        kept = held.retain and not record.address.startswith("network.")
+        retain = kept or wished or held.id in named
+        changed, held.retain = changed or retain != held.retain, retain
+    return changed
+
+
+def _stop_waiting(blueprint: Blueprint, record: ResourceRecord) -> bool:
+    """The successor that waited for its turn is not needed now."""
+    needless = record.deferred and record.address not in blueprint.resources
+    record.deferred &= not needless
+    return needless

@@ -1,0 +1,322 @@
+"""What a request would make of a cluster, worked out by reads alone.
+
+Begin and dry runs both come through here, so a plan shows what an operation does.
+"""
+
+from copy import deepcopy
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from hpcplane.control.access import authorization, privileges
+from hpcplane.control.access.s3_triggers import about_s3_triggers
+from hpcplane.control.clusters import blueprint_of, check_expectations, inventory_of, not_found
+from hpcplane.control.ownership import retention
+from hpcplane.control.proposals import new_clusters
+from hpcplane.control.proposals.amendments import amend_records, note_offers, spare_data
+from hpcplane.control.proposals.choices import choose_again, renamed_entries
+from hpcplane.control.services import Services
+from hpcplane.control.workloads.validation import check_fit
+from hpcplane.engine.blueprint import Blueprint, entry_of
+from hpcplane.engine.drains import redrawn, stalled
+from hpcplane.engine.inventory import Inventory
+from hpcplane.engine.offers import loss_at
+from hpcplane.engine.plan import Planned, as_planned, plan, scope_of_edit
+from hpcplane.engine.survey import observe_all
+from hpcplane.model import edits, old_defaults, requests
+from hpcplane.model.base import timestamp
+from hpcplane.model.errors import Reason, RefusedError
+from hpcplane.model.later_fields import refuse_unknown
+from hpcplane.model.offers import Loss
+from hpcplane.model.resources import ResourceRecord, holds_storage
+from hpcplane.model.spec import Spec
+from hpcplane.model.status import ClusterState, Operation
+from hpcplane.store.items import ClusterItem
+from hpcplane.store.ledger import Amendment
+from hpcplane.store.objects import Objects
+
+
+@dataclass
+class Proposal:
+    before: ClusterItem | None
+    cluster: ClusterItem
+    inventory: Inventory
+    # Of `before` and of `cluster`.
+    earlier: Blueprint = field(default_factory=Blueprint)
+    blueprint: Blueprint = field(default_factory=Blueprint)
+    scope: set[str] = field(default_factory=set)
+    # See `Run.limits_only`.
+    limits_only: set[str] = field(default_factory=set)
+    # For a clean-up: the held-back changes that it cannot make.
+    given_up: set[str] = field(default_factory=set)
+    # The changes within the scope, going by the records.
+    planned: dict[str, Planned] = field(default_factory=dict)
+    # For an import, the object to adopt at each address.
+    adopted: dict[str, str] = field(default_factory=dict)
+    # What the stored records lack of the stored design. Begin stores it before the new one.
+    overdue: list[Amendment] = field(default_factory=list)
+    # Whether the new design amends the records too.
+    amends: bool = False
+    # The cluster whose network a new one takes, as it was read.
+    lender: ClusterItem | None = None
+    # For a dry run: by address, the storage that the requests which it assumes would retain.
+    assumed_left: dict[str, str | None] = field(default_factory=dict)
+
+    @cached_property
+    def losses(self) -> dict[str, Loss]:
+        """What jobs would lose, by the address that lists them."""
+        look_up = as_planned(self.inventory, self.blueprint, self.planned)
+        return {
+            address: loss
+            for address, resource in self.blueprint.resources.items()
+            if address in self.scope
+            and (loss := loss_at(self.inventory, address, resource.resolved_offer(look_up)))
+        }
+
+
+def subject_of(services: Services, request: requests.Request) -> ClusterItem | None:
+    if isinstance(request, requests.CleanUp) and request.expected_uid:
+        return services.store.cluster_or_tombstone(request.cluster, request.expected_uid)
+    return services.store.cluster(request.cluster)
+
+
+def propose(
+    services: Services,
+    operation: Operation,
+    request: requests.Request,
+    before: ClusterItem | None,
+    *,
+    records: dict[str, ResourceRecord] | None = None,
+    uid: str | None = None,
+) -> Proposal:
+    """Raises RefusedError with what is wrong, and CloudError if a read fails.
+
+    For dry runs: `records` take the place of the stored ones, and a new cluster gets `uid`.
+    """
+    sender = operation.requested_by
+    if before is not None:
+        authorization.require_owner(services, sender, before)
+    check_expectations(request, before)
+    if before is None:
+        proposal = _of_new_cluster(services, operation, request, uid)
+    else:
+        proposal = _of_change(services, request, before, sender, records)
+    cluster, inventory = proposal.cluster, proposal.inventory
+    check_fit(services, request, cluster)
+    proposal.blueprint = blueprint = blueprint_of(services, cluster)
+    # Again, now that the provider has put each id in the form in which it is recorded.
+    used, used_before = map(authorization.ids_used_by, (blueprint, proposal.earlier))
+    if errors := [
+        *authorization.used_without_right(services, sender, used, used_before),
+        *privileges.named_without_right(services, sender, cluster, before, inventory),
+        *about_s3_triggers(services, sender, cluster.spec, before.spec if before else None),
+    ]:
+        raise RefusedError(*errors)
+    proposal.amends = bool(amend_records(services.store, cluster, inventory, blueprint))
+    if _gives_up_network(inventory, blueprint):
+        inventory.left_by_others = retention.left_by_others(
+            services.store, inventory, services.clock()
+        )
+    objects = Objects(services.store, cluster)
+    going = (i for r, i in inventory.live() if i.owned and _goes_quietly(r.address, blueprint))
+    inventory.shared = {i.id for i in going if objects.other_users(i.kind, i.id or "")}
+    planned = plan(
+        inventory, blueprint, observe_all(inventory, _data_at_risk(inventory, blueprint))
+    )
+    if isinstance(request, requests.CleanUp) and not cluster.deleting:
+        _scope_clean_up(proposal, planned)
+    elif isinstance(request, requests.UpdateDefaults):
+        proposal.scope = _scope_of_mend(services, proposal, planned)
+    else:
+        proposal.scope = _scope(request, proposal, planned)
+    if before:  # Until its ending says otherwise.
+        changed = redrawn(proposal.earlier, blueprint, planned) & proposal.scope
+        cluster.abandoned = sorted({*cluster.abandoned, *changed})
+    proposal.planned = {a: step for a, step in planned.items() if a in proposal.scope}
+    return proposal
+
+
+def _of_new_cluster(
+    services: Services, operation: Operation, request: requests.Request, uid: str | None
+) -> Proposal:
+    owner, sender = new_clusters.new_owner(services, operation, uid), operation.requested_by
+    adopted: dict[str, str] = {}
+    lender = None
+    if isinstance(request, requests.WholeSpec):
+        cluster, lender = new_clusters.created(services, operation, owner, request.spec)
+    elif isinstance(request, requests.ImportCluster):
+        cluster, adopted = new_clusters.imported(services, owner, request.source, sender)
+    else:
+        raise not_found(request.cluster)
+    cluster.owner = authorization.identity_of(services, sender)
+    inventory = inventory_of(services, cluster)
+    if uid:  # Its namesake is taken as deleted.
+        inventory.records = {}
+    return Proposal(None, cluster, inventory, adopted=adopted, lender=lender)
+
+
+def _of_change(
+    services: Services,
+    request: requests.Request,
+    before: ClusterItem,
+    sender: str | None,
+    records: dict[str, ResourceRecord] | None,
+) -> Proposal:
+    cluster = before.model_copy(update={"update_time": timestamp(services.clock())})
+    inventory = inventory_of(services, before)
+    inventory.records = inventory.records if records is None else records
+    deleting, cleaning = (
+        isinstance(request, requests.DeleteCluster),
+        isinstance(request, requests.CleanUp),
+    )
+    _require_known(request, before, inventory)
+    earlier = Blueprint() if before.later_fields else blueprint_of(services, before)
+    overdue = amend_records(services.store, before, inventory, earlier)
+    overdue += note_offers(before, inventory, earlier)
+    cluster.new_mounts = {}
+    if deleting or before.deleting:  # What is gone needs no network, and cannot be taken back.
+        overdue += retention.forget_gone(inventory, services.clock())
+    if deleting:
+        cluster.generation += not before.deleting
+        cluster.deleting = True
+    elif not cleaning:
+        _check_state(request, before)
+        cluster.deleting = False
+        if spec := _edited_spec(request, before, inventory):
+            cluster.spec = new_clusters.completed(services, spec, before.spec, sender)
+            cluster.renaming = sorted({*before.renaming, *renamed_entries(inventory, cluster.spec)})
+            old = old_defaults.kept(before.spec, before.choices)
+            cluster.choices = old_defaults.noted(
+                cluster.spec,
+                choose_again(services, before, inventory, cluster.spec),
+                old,
+                update=isinstance(request, requests.UpdateDefaults),
+            )
+            updated = old != old_defaults.kept(cluster.spec, cluster.choices)
+            if before.deleting or updated or not edits.same_spec(cluster.spec, before.spec):
+                cluster.generation += 1
+            inventory.ignore = cluster.spec.drift.ignore
+    idle = cluster.generation == before.generation and _leaves_alone(request, before, inventory)
+    if not (idle or (cleaning and authorization.is_ourselves(sender))):
+        cluster.cancelled = None
+    overdue += spare_data(services.store, cluster, inventory, request)
+    busy = ClusterState.UPDATING if cluster.ready_time else ClusterState.CREATING
+    cluster.state = ClusterState.DELETING if cluster.deleting else busy
+    return Proposal(before, cluster, inventory, earlier, overdue=deepcopy(overdue))
+
+
+def _leaves_alone(request: requests.Request, before: ClusterItem, inventory: Inventory) -> bool:
+    """Whether it is about a part of the cluster where nothing is left half done."""
+    half_done = (*before.unfinished, *(a for a, r in inventory.records.items() if r.retiring))
+    return edits.is_partial(request) and edits.entry_named(request) not in {
+        *map(entry_of, half_done)
+    }
+
+
+def _require_known(request: requests.Request, cluster: ClusterItem, inventory: Inventory) -> None:
+    """A change would go by part of the spec, and so undo the rest."""
+    unknown = sorted({held.kind for _, held in inventory.live()} - inventory.kinds.keys())
+    going = isinstance(request, requests.CleanUp) and cluster.deleting
+    if not (going or isinstance(request, requests.DeleteCluster | requests.SubmitJob)):
+        unknown += cluster.lacks()
+    refuse_unknown(cluster.cluster, unknown)
+
+
+def _gives_up_network(inventory: Inventory, blueprint: Blueprint) -> bool:
+    return any(
+        record.address.startswith("network.")
+        and (held is not record.current or record.address not in blueprint.resources)
+        for record, held in inventory.live()
+    )
+
+
+def _goes_quietly(address: str, blueprint: Blueprint) -> bool:
+    """If another cluster uses it, it is left. For data and networks the request is refused."""
+    guarded = holds_storage(address) or address.startswith("network.")
+    return not (guarded or address in blueprint.resources)
+
+
+def _data_at_risk(inventory: Inventory, blueprint: Blueprint) -> set[str]:
+    """Whether these would be deleted depends on their tags too."""
+    return {
+        record.address
+        for record, held in inventory.live()
+        if record.address not in blueprint.resources and held.owned and not held.retain
+        if inventory.kinds[held.kind].holds_data
+    }
+
+
+def _scope(request: requests.Request, proposal: Proposal, planned: dict[str, Planned]) -> set[str]:
+    cluster, blueprint, inventory = proposal.cluster, proposal.blueprint, proposal.inventory
+    if entry := edits.entry_named(request):
+        return scope_of_edit(inventory, proposal.earlier, blueprint, planned, entry)
+    return {*blueprint.resources, *inventory.records, *cluster.unfinished}
+
+
+def _scope_of_mend(services: Services, proposal: Proposal, planned: dict[str, Planned]) -> set[str]:
+    """What new defaults change now, and what an earlier request for them left unfinished."""
+    cluster = proposal.cluster
+    old = cluster.model_copy(update={"choices": old_defaults.all_old(cluster.choices)})
+    now, ever = (
+        scope_of_edit(proposal.inventory, before, proposal.blueprint, planned, None)
+        for before in (proposal.earlier, blueprint_of(services, old))
+    )
+    return now | ever.intersection(cluster.unfinished)
+
+
+def _scope_clean_up(proposal: Proposal, planned: dict[str, Planned]) -> None:
+    cluster, blueprint, inventory = proposal.cluster, proposal.blueprint, proposal.inventory
+    proposal.given_up = given_up = stalled(inventory, blueprint, planned, cluster.abandoned)
+    cluster.unfinished = sorted({*cluster.unfinished, *given_up})
+    records = inventory.records
+    # What failed only to be removed is finished once this has removed it.
+    unwanted = set(cluster.unfinished) - blueprint.resources.keys()
+    proposal.scope = {address for address in unwanted if not inventory.current(address)}
+    proposal.scope |= {address for address in records if records[address].deferred} - given_up
+    proposal.limits_only = {a for a in records if records[a].waits_for_jobs} - proposal.scope
+
+
+def _check_state(request: requests.Request, before: ClusterItem) -> None:
+    failed = before.state == ClusterState.FAILED
+    if before.deleting and not (failed and isinstance(request, requests.ApplyCluster)):
+        remedy = (
+            "Send delete_cluster again, or apply_cluster to keep it."
+            if failed
+            else "Wait for its jobs, or send delete_cluster with running_jobs: end."
+        )
+        message = f"Cluster {before.cluster} is being deleted. {remedy}"
+        raise RefusedError.because(Reason.CLUSTER_DELETING, message, "cluster")
+    creates = isinstance(request, requests.CreateCluster | requests.ImportCluster)
+    if creates and not (failed and before.ready_time is None and _resumes(request, before)):
+        message = (
+            f"Cluster {before.cluster} exists. Use another name. To change that cluster, start "
+            f"from `hpcplane export {before.cluster}`."
+        )
+        raise RefusedError.because(Reason.ALREADY_EXISTS, message, "cluster")
+
+
+def _resumes(request: requests.Request, before: ClusterItem) -> bool:
+    """A create may mend what the first one failed to make, and must leave the rest as it is."""
+    if not isinstance(request, requests.CreateCluster):
+        return True
+    unfinished = {*map(entry_of, before.unfinished)}
+    return all(
+        f"{section}.{name}" in unfinished or getattr(request.spec, section).get(name) == entry
+        for section in ("queues", "storage")
+        for name, entry in getattr(before.spec, section).items()
+    )
+
+
+def _edited_spec(
+    request: requests.Request, before: ClusterItem, inventory: Inventory
+) -> Spec | None:
+    if isinstance(request, requests.WholeSpec):
+        return request.spec
+    if isinstance(request, requests.UpdateDefaults):
+        return before.spec
+    if entry := edits.entry_named(request):
+        resuming = entry in map(entry_of, before.unfinished)
+        if isinstance(request, requests.RemoveQueue | requests.UnmountNas):
+            # What is not gone yet can be removed again: to finish that, or to end its jobs.
+            resuming |= any(entry_of(record.address) == entry for record, _ in inventory.live())
+        return edits.edit_entry(before.spec, request, resuming=resuming)
+    return None

@@ -1,0 +1,1 @@
+"""Read-only questions from the client that only a provider can answer."""

@@ -1,0 +1,138 @@
+"""The timers that follow an operation: finishing its removals, and watching what it left."""
+
+from collections.abc import Iterable
+
+from hpcplane.control.access.authorization import OURSELVES
+from hpcplane.control.clusters import blueprint_of, inventory_of
+from hpcplane.control.intake import admit
+from hpcplane.control.ownership import retention
+from hpcplane.control.ownership.imports import discard_staged
+from hpcplane.control.ownership.removals import needs_clean_up, rests, retry_time
+from hpcplane.control.services import Services
+from hpcplane.control.timers.scheduling import reschedule, watch_retained
+from hpcplane.engine.drains import is_free_to_change
+from hpcplane.engine.faults import NotYetError
+from hpcplane.engine.inventory import Inventory
+from hpcplane.engine.limits import limit_can_fall
+from hpcplane.engine.survey import count_jobs, removable_orphans
+from hpcplane.model.base import Json, epoch_seconds
+from hpcplane.model.parsing import load_request
+from hpcplane.model.resources import ResourceRecord
+from hpcplane.model.status import ResourceState
+from hpcplane.store.items import ClusterItem, Timer, Tombstone
+from hpcplane.store.ledger import TableLedger
+from hpcplane.store.objects import Objects
+
+# How long after a create went unanswered, or a cluster was deleted, late arrivals are looked for.
+LATE_ARRIVAL_SECONDS = 86_400
+_SLOWEST_LOOK_SECONDS = 3600
+
+
+def send(services: Services, timer: Timer, fields: Json) -> None:
+    """The key comes from the timer's revision, so a sweep that dies before it reschedules the
+    timer sends the same request again."""
+    key = f"{OURSELVES}/{timer.name}/{timer.uid}/{timer.revision}"
+    about = {"idempotency_key": key, "cluster": timer.cluster, "expected_uid": timer.uid}
+    admit(services, load_request({**about, **fields}), OURSELVES)
+
+
+def clean_up(services: Services, timer: Timer) -> None:
+    store, now, pause = services.store, services.clock(), services.grace_seconds
+    # The lane first: by the time it is seen empty, what it made can be read.
+    if store.tail(timer.cluster).place != store.head(timer.cluster).place:
+        return reschedule(services, timer, now + pause)
+    cluster = store.cluster_or_tombstone(timer.cluster, timer.uid)
+    if cluster is None:
+        return discard_staged(services, timer)
+    inventory = inventory_of(services, cluster)
+    if store.timer(cluster, "retained").revision is None:  # A cancel may have raced the step.
+        watch_retained(
+            services, transaction := store.transaction(), cluster, inventory.records.values()
+        )
+        transaction.commit()
+    # A clean-up would carry on with the cancelled delete, or go by a spec that it cannot read.
+    if cluster.cancelled if cluster.deleting else cluster.later_fields:
+        return reschedule(
+            services, timer, None if cluster.deleting else now + _SLOWEST_LOOK_SECONDS
+        )
+    records = [r for r in inventory.records.values() if needs_clean_up(r) and not rests(cluster, r)]
+    failed = [record for record in records if retry_time(record) > now]
+    # What a failed removal uses cannot go before it.
+    stuck = inventory.with_what_they_use(r.handle(old) for r in failed for old in r.retiring)
+    records = [r for r in records if not any(r.handle(old) in stuck for old in r.retiring)]
+    if failed and not any(r.retiring or r.waits_for_jobs for r in records):
+        return reschedule(services, timer, min(map(retry_time, failed)))
+    try:
+        proceeds = _can_proceed(services, cluster, inventory, records)
+    except NotYetError:
+        # Some schedulers answer only a caller who waits. A clean-up does, and defers if it must.
+        proceeds, pause = True, 3 * pause
+    by_tag = isinstance(cluster, Tombstone)
+    orphans, denials = ([], []) if proceeds else removable_orphans(inventory, by_tag=by_tag)
+    if proceeds or orphans:
+        send(services, timer, {"action": "clean_up"})
+    if proceeds or orphans or any(r.retiring or r.waits_for_jobs for r in records):
+        return reschedule(services, timer, now + pause)
+    if denials and now - epoch_seconds(cluster.update_time) < LATE_ARRIVAL_SECONDS:
+        raise denials[0]
+    # Only late arrivals are left to look for, at doubling intervals.
+    age = now - max((i.settle_time for r in records for i in (*r.live(), *r.former)), default=0)
+    due_time = now + max(age, pause) if age < LATE_ARRIVAL_SECONDS else None
+    if due_time is None and by_tag:
+        _forget_doubts(services, cluster, inventory)
+    return reschedule(services, timer, due_time)
+
+
+def _forget_doubts(services: Services, cluster: ClusterItem, inventory: Inventory) -> None:
+    """What was kept to find late arrivals by has the deleted cluster's scripts in it."""
+    head = services.store.head(cluster.cluster)
+    ledger = TableLedger(services.store, cluster, head, inventory.records, services.clock)
+    for record in inventory.records.values():
+        if (left := list(record.left_behind())) != record.former:
+            record.former = left
+            ledger.save(record, fenced=False)
+
+
+def _can_proceed(
+    services: Services,
+    cluster: ClusterItem,
+    inventory: Inventory,
+    records: Iterable[ResourceRecord],
+) -> bool:
+    """Whether a clean-up would get anything done."""
+    retiring = [(record, old) for record in records for old in record.retiring]
+    if cluster.deleting and not (retiring or isinstance(cluster, Tombstone)):
+        return True
+    objects = Objects(services.store, cluster)
+    if any(
+        # One that stands in its successor's way goes although others still point at it.
+        (record.deferred or not inventory.users(record, old))
+        and not (
+            old.state == ResourceState.DRAINING and objects.other_users(old.kind, old.id or "")
+        )
+        and not count_jobs(inventory, record.address, old)
+        for record, old in retiring
+    ):
+        return True
+    blueprint = blueprint_of(services, cluster)
+    return any(
+        limit_can_fall(inventory, r) or is_free_to_change(inventory, blueprint, r) for r in records
+    )
+
+
+def look_at_retained(services: Services, timer: Timer) -> None:
+    """Often at first, when people tidy up, and then hourly."""
+    store, now = services.store, services.clock()
+    cluster = store.cluster_or_tombstone(timer.cluster, timer.uid)
+    if cluster is None:
+        return reschedule(services, timer, None)
+    inventory = inventory_of(services, cluster)
+    head = store.head(timer.cluster)
+    ledger = TableLedger(store, cluster, head, inventory.records, services.clock)
+    while amendments := retention.forget_gone(inventory, now):
+        for amendment in amendments:
+            ledger.save(*amendment, fenced=False)
+    retention.note_what_is_left(store, inventory)
+    age = now - timer.data["since"]
+    pause = min(max(age / 4, services.grace_seconds), _SLOWEST_LOOK_SECONDS)
+    return reschedule(services, timer, now + pause if any(inventory.left_behind()) else None)

@@ -1,0 +1,1 @@
+"""Setting timers. The sweep fires them."""

@@ -1,0 +1,64 @@
+"""Setting a cluster's timers, and what becomes of one that fails. Uses no provider."""
+
+import logging
+from collections.abc import Iterable
+from contextlib import suppress
+
+from hpcplane.control.routes import DRIFT
+from hpcplane.control.services import Services, execution_name
+from hpcplane.model.resources import ResourceRecord
+from hpcplane.store.items import ClusterItem, Timer
+from hpcplane.store.store import Transaction
+from hpcplane.store.table import ConflictError
+
+logger = logging.getLogger(__name__)
+
+_FIRST_PAUSE_SECONDS = 60
+_LONGEST_PAUSE_SECONDS = 3600
+# Fewer in a row are a passing fault.
+_FAILURES_BEFORE_ALARM = 3
+
+
+def reschedule(services: Services, timer: Timer, due_time: float | None) -> None:
+    transaction = services.store.transaction()
+    timer.due_time = due_time or 0
+    (transaction.delete(timer) if due_time is None else transaction.put(timer)).commit()
+
+
+def back_off(services: Services, timer: Timer) -> None:
+    """Try it again after twice as long as last time."""
+    timer.failures += 1
+    if timer.failures >= _FAILURES_BEFORE_ALARM:
+        report_failing(services, timer.cluster, timer.name)
+    pause = min(_FIRST_PAUSE_SECONDS * 2 ** min(timer.failures - 1, 10), _LONGEST_PAUSE_SECONDS)
+    reschedule(services, timer, services.clock() + pause)
+
+
+def report_failing(services: Services, cluster: str, timer: str) -> None:
+    services.record_metric("TimersFailing", 1)
+    logger.error("A timer keeps failing", extra={"cluster": cluster, "timer": timer})
+
+
+def watch_retained(
+    services: Services,
+    transaction: Transaction,
+    cluster: ClusterItem,
+    records: Iterable[ResourceRecord],
+) -> None:
+    """Have the sweep look at what the cluster has left behind, for as long as any is there."""
+    if any(any(record.left_behind()) for record in records):
+        timer, now = services.store.timer(cluster, "retained"), services.clock()
+        timer.due_time, timer.data = now + services.grace_seconds, {"since": now}
+        transaction.put(timer)
+
+
+def start_due_check(services: Services, timer: Timer) -> None:
+    """Start the execution that carries out a check timer, unless it is running."""
+    if timer.revision is None:
+        return
+    state = {"task": "trigger", "key": "", "cluster": timer.cluster, "step": {}}
+    if not services.executions.start(DRIFT, execution_name(timer.uid, timer.due_time), state):
+        # It closed with the timer undone. A new time gives the next sweep a new name.
+        timer.due_time = services.clock()
+        with suppress(ConflictError):
+            services.store.transaction().put(timer).commit()

@@ -1,0 +1,1 @@
+"""Whether a job can run on a cluster. Both operations and jobs ask this."""

@@ -1,0 +1,100 @@
+"""Whether jobs could ever run on a cluster, as its runner and this deployment see it."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from hpcplane.control.clusters import design_of
+from hpcplane.control.services import Services
+from hpcplane.control.workloads.mounts import Mounts, Promises, first_lacking
+from hpcplane.engine.jobs import JobRunner
+from hpcplane.model import requests, workloads
+from hpcplane.model.errors import Error, Reason, RefusedError, invalid
+from hpcplane.model.jobs import Job
+from hpcplane.model.later_fields import refuse_unknown
+from hpcplane.model.trigger_rules import aws_sources
+from hpcplane.model.workloads import Workload
+from hpcplane.providers import load_provider
+from hpcplane.store.items import ClusterItem
+from hpcplane.store.job_items import JobStage
+
+
+def runner_of(cluster: ClusterItem) -> JobRunner[Any]:
+    if runner := load_provider(cluster.backend).jobs:
+        return runner
+    raise RefusedError(invalid("action", f"There is no way to run jobs on {cluster.backend}."))
+
+
+def allowed_sources(services: Services) -> list[str]:
+    listed = services.deployment.settings.get("TRIGGER_SOURCES", "aws.s3")
+    return [source.strip() for source in listed.split(",") if source.strip()]
+
+
+def jobs_of(
+    services: Services, cluster: ClusterItem, request: requests.SubmitJob
+) -> list[Workload]:
+    """The complete jobs that the request stands for. Raises RefusedError if one cannot run."""
+    if request.template or request.pipeline:
+        refuse_unknown(cluster.cluster, cluster.lacks("job_templates", "pipelines"))
+    jobs = workloads.requested(cluster.spec, request.template, request.job, request.pipeline)
+    if errors := list(_misfits(services, cluster, jobs)):
+        raise RefusedError(*workloads.distinct(errors))
+    return jobs
+
+
+def misfit(promises: Promises, stage: JobStage, mounts: Mounts) -> str | None:
+    """Why a stage that was promised these mounts could not run on this cluster."""
+    if stage.job.queue not in promises.cluster.spec.queues:
+        return f"Queue {stage.job.queue} would go"
+    try:
+        require_mounts(promises, stage, mounts)
+        refitted(promises.services, promises.cluster, stage)
+    except RefusedError as refusal:
+        return refusal.error.message
+    return None
+
+
+def require_mounts(promises: Promises, stage: JobStage, mounts: Mounts) -> None:
+    if mounts and (lost := first_lacking(mounts, promises.of(stage.job.queue))):
+        message = f"Queue {stage.job.queue} no longer has {lost} as it did."
+        raise RefusedError.because(Reason.NOT_FOUND, message, "job.queue")
+
+
+def refitted(services: Services, cluster: ClusterItem, stage: JobStage) -> Job:
+    """For a stage, whose queue may have changed since it was accepted. Raises RefusedError."""
+    workload = workloads.brought_up_to_date(cluster.spec, stage.progress.name, stage.job)
+    if errors := list(_misfits(services, cluster, [workload])):
+        raise RefusedError(*errors)
+    return workload.job
+
+
+def check_fit(services: Services, request: requests.Request, cluster: ClusterItem) -> None:
+    """For Begin and dry runs, once the choices for a new spec are made. Raises RefusedError."""
+    spec = cluster.spec
+    if isinstance(request, requests.SubmitJob):
+        jobs_of(services, cluster, request)
+    elif not (cluster.deleting or isinstance(request, requests.CleanUp | requests.RepairCluster)):
+        placed = [each for each in workloads.declared(spec) if each.job.queue in spec.queues]
+        errors = list(_misfits(services, cluster, placed))
+        if isinstance(request, requests.WholeSpec):
+            errors += _forbidden_sources(services, cluster)
+        if errors:
+            raise RefusedError(*workloads.distinct(errors))
+
+
+def _misfits(services: Services, cluster: ClusterItem, jobs: Iterable[Workload]) -> Iterator[Error]:
+    for workload in jobs:
+        # Runners judge complete jobs, and a template may leave its command to the submitter.
+        job = workload.job.model_copy(update={"command": workload.job.command or "true"})
+        yield from map(workload.locate, runner_of(cluster).check(design_of(services, cluster), job))
+
+
+def _forbidden_sources(services: Services, cluster: ClusterItem) -> Iterator[Error]:
+    allowed = allowed_sources(services)
+    for name, trigger in cluster.spec.triggers.items():
+        for source in sorted(set(aws_sources(trigger)) - set(allowed)):
+            yield Error(
+                reason=Reason.NOT_ALLOWED,
+                path=f"spec.triggers.{name}.event_pattern.source",
+                message=f"This deployment does not let triggers read events from {source}. "
+                "Ask its owner to add that to the stack's TriggerSources parameter.",
+            )

@@ -1,0 +1,1 @@
+"""Rules for specs on AWS PCS."""

@@ -1,0 +1,1 @@
+"""The emulated AWS services that clusters are made of."""

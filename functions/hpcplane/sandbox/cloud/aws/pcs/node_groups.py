@@ -1,0 +1,168 @@
+"""Compute node groups. The rules are from [model] unless marked."""
+
+import base64
+import email
+import json
+from urllib.parse import unquote
+
+from hpcplane.sandbox.cloud.aws import iam
+from hpcplane.sandbox.cloud.aws.ec2 import catalog
+from hpcplane.sandbox.cloud.aws.pcs import common, instances, settings
+from hpcplane.sandbox.cloud.aws.pcs.common import GROUP, QUEUE, check
+from hpcplane.sandbox.cloud.aws.pcs.shapes import pcs_operation
+from hpcplane.sandbox.cloud.calls import ApiError, Json, clone, omit
+from hpcplane.sandbox.cloud.world import Region, Resource
+
+CREATE_SECONDS, UPDATE_SECONDS, DELETE_SECONDS = 120, 90, 90  # [unconfirmed]
+_NODES = {"SMALL": 32, "MEDIUM": 512, "LARGE": 2048}
+_NOT_SHOWN = ("clusterIdentifier", "computeNodeGroupIdentifier", "computeNodeGroupName")
+
+
+def _check_types(region: Region, data: Json) -> None:
+    """[docs] "Creating a compute node group in AWS PCS"."""
+    shapes = set()
+    for name in (each.get("instanceType", "") for each in data["instanceConfigs"]):
+        found = catalog.types_named(region.name, name) if "." in name else []
+        check(found, f"The instance type {name} is not offered in this Region.")
+        gpus = sum(each["Count"] for each in found[0].get("GpuInfo", {}).get("Gpus", []))
+        arm = "arm64" in found[0]["ProcessorInfo"]["SupportedArchitectures"]
+        shapes.add((arm, found[0]["VCpuInfo"]["DefaultVCpus"], gpus))
+    check(len(shapes) == 1, "Instance types must share architecture, vCPU and GPU counts.")
+
+
+def _may_register(role: Resource) -> bool:
+    if any(arn.endswith("/AWSPCSComputeNodePolicy") for arn in role.notes["attached"]):
+        return True
+    documents = (json.loads(unquote(text)) for text in role.notes["inline"].values())
+    return any("pcs:RegisterComputeNodeGroupInstance" in json.dumps(each) for each in documents)
+
+
+def _check_profile(region: Region, arn: str) -> None:
+    profile = iam.lookup(region.iam, "instance_profile", arn)
+    if profile is None or profile.visible_at > region.world.now or not profile.notes["roles"]:
+        raise common.invalid(f"The instance profile {arn} does not exist or has no role.")
+    role = profile.notes["roles"][0]
+    # [docs] AWSPCSServiceRolePolicy passes role/*/AWSPCS*, role/AWSPCS* and role/*/aws-pcs/*.
+    if not (role.id.startswith("AWSPCS") or "/aws-pcs/" in role.data["Path"]):
+        message = "The instance profile doesn't pass iam:PassRole verification."
+        raise ApiError("AccessDeniedException", message, 403)
+    check(_may_register(role), "The role lacks pcs:RegisterComputeNodeGroupInstance.")
+
+
+def _checked_template(region: Region, cluster: Resource, data: Json) -> Json:
+    template = instances.template_data(region, data["customLaunchTemplate"])
+    if template is None:
+        raise common.invalid("The launch template, or its version, does not exist.")
+    check(data.get("amiId") or template.get("ImageId"), "No AMI is given, here or in the template.")
+    if template.get("UserData"):  # [docs] "Working with Amazon EC2 user data"
+        message = email.message_from_bytes(base64.b64decode(template["UserData"]))
+        check(message.is_multipart() and not message.defects, "User data is not MIME multipart.")
+    both = template.get("NetworkInterfaces") and template.get("SecurityGroupIds")
+    check(not both, "Network interfaces and instance-level security groups are both given.")
+    check(data["subnetIds"], "At least one subnet is required.")
+    vpc_id = cluster.notes["interfaces"][0].data["VpcId"]
+    parts = [("subnet", key) for key in data["subnetIds"]]
+    for kind, key in parts + [("security_group", key) for key in instances.group_ids(template)]:
+        part = region.propagated(kind, key)
+        if part is None:
+            raise common.invalid(f"The {kind} {key} does not exist.")
+        check(part.data["VpcId"] == vpc_id, f"The {kind} {key} is not in the cluster's VPC.")
+    return template
+
+
+def _check_purchase(region: Region, data: Json, template: Json) -> None:
+    if data["purchaseOption"] == "SPOT":  # [docs] "Amazon EC2 Spot role for AWS PCS"
+        role = iam.lookup(region.iam, "role", "AWSServiceRoleForEC2Spot")
+        check(role, "Spot needs the service-linked role AWSServiceRoleForEC2Spot.")
+    if data["purchaseOption"] == "CAPACITY_BLOCK":  # [docs] "Using Amazon EC2 Capacity Blocks"
+        market = template.get("InstanceMarketOptions", {}).get("MarketType")
+        check(market == "capacity-block", "The template's market type is not capacity-block.")
+        # That this holds for an update too is [unconfirmed].
+        usable = instances.block_state(region, template) in ("scheduled", "active")
+        check(usable, "The Capacity Block is not scheduled or active.")
+
+
+def _checked(region: Region, cluster: Resource, data: Json) -> Json:
+    """Judge a group as it would be, and return its launch template's contents."""
+    scaling = data["scalingConfiguration"]
+    check(scaling["minInstanceCount"] <= scaling["maxInstanceCount"], "Minimum exceeds maximum.")
+    settings.checked(GROUP, data.get("slurmConfiguration", {}))
+    _check_types(region, data)
+    _check_profile(region, data["iamInstanceProfileArn"])
+    template = _checked_template(region, cluster, data)
+    _check_purchase(region, data, template)
+    others = [g.data for g in region.all(GROUP, clusterId=cluster.id) if g.id != data.get("id")]
+    total = sum(each["scalingConfiguration"]["maxInstanceCount"] for each in [*others, data])
+    if total > _NODES[cluster.data["size"]]:
+        raise common.over_quota("The total of maxInstances across all node groups is too high.")
+    copy: Json = clone(template)
+    return copy
+
+
+@pcs_operation("CreateComputeNodeGroup")
+def create_compute_node_group(region: Region, params: Json) -> Json:
+    cluster = common.find_cluster(region, params)
+    common.require_status(cluster, "ACTIVE")
+    name, others = params["computeNodeGroupName"], region.all(GROUP, clusterId=cluster.id)
+    common.require_new_name(others, name)
+    error = common.over_quota("The max number of compute node groups has been reached.")
+    region.check_quota("pcs_node_groups_per_cluster", len(others), error)
+    data = {"name": name, "clusterId": cluster.id, "purchaseOption": "ONDEMAND"}
+    data |= omit(params, *_NOT_SHOWN, "clientToken", "tags")
+    template = _checked(region, cluster, data)
+    if data["purchaseOption"] == "SPOT":
+        data.setdefault("spotOptions", {"allocationStrategy": "price-capacity-optimized"})
+    group = common.add(region, GROUP, params, data)
+    group.notes["template"] = template
+    common.pass_through(
+        region, group, "CREATING", CREATE_SECONDS, lambda: instances.fill(region, group)
+    )
+    return {"computeNodeGroup": group.data}
+
+
+def _find(region: Region, params: Json) -> tuple[Resource, Resource]:
+    cluster = common.find_cluster(region, params)
+    return cluster, common.find_part(region, GROUP, cluster, params["computeNodeGroupIdentifier"])
+
+
+@pcs_operation("GetComputeNodeGroup")
+def get_compute_node_group(region: Region, params: Json) -> Json:
+    return {"computeNodeGroup": _find(region, params)[1].data}
+
+
+@pcs_operation("ListComputeNodeGroups")
+def list_compute_node_groups(region: Region, params: Json) -> Json:
+    found = region.all(GROUP, clusterId=common.find_cluster(region, params).id)
+    return common.listing(region, found, params, "computeNodeGroups")
+
+
+@pcs_operation("UpdateComputeNodeGroup")
+def update_compute_node_group(region: Region, params: Json) -> Json:
+    cluster, group = _find(region, params)
+    common.require_status(cluster, "ACTIVE")
+    common.require_status(group, "ACTIVE", "UPDATE_FAILED")
+    data = group.data | omit(params, *_NOT_SHOWN, "clientToken")
+    group.notes["template"] = _checked(region, cluster, data)
+    group.data = data
+    common.pass_through(
+        region, group, "UPDATING", UPDATE_SECONDS, lambda: instances.renew(region, group)
+    )
+    return {"computeNodeGroup": group.data}
+
+
+@pcs_operation("DeleteComputeNodeGroup")
+def delete_compute_node_group(region: Region, params: Json) -> Json:
+    cluster, group = _find(region, params)
+    common.require_settled(cluster)
+    common.require_settled(group)
+    entry = {"computeNodeGroupId": group.id}
+    if any(entry in q.data["computeNodeGroupConfigurations"] for q in region.all(QUEUE)):
+        raise common.conflict(group, "The compute node group is associated with a queue.")
+
+    def finish() -> None:
+        for instance in instances.of_group(region, group):
+            instances.terminate(region, instance)
+        region.remove(group)
+
+    common.pass_through(region, group, "DELETING", DELETE_SECONDS, finish)
+    return {}

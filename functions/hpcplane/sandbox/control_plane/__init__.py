@@ -1,0 +1,1 @@
+"""The stack itself, run on ministack."""

@@ -1,0 +1,1 @@
+"""Scenarios on AWS."""

@@ -41,7 +41,9 @@ def test_charges_name_kinds_that_exist(backend):
     provider = load_provider(backend)
     everyones = {kind for name in backends() for kind in load_provider(name).kinds}
     assert provider.estimator.charges.keys() <= everyones
-    assert {k for k, kind in provider.kinds.items() if kind.holds_data} <= {*provider.estimator.charges}
+    assert {k for k, kind in provider.kinds.items() if kind.holds_data} <= {
+        *provider.estimator.charges
+    }
 
 
 def test_batch_fills_its_vcpus_with_the_type_that_has_most_gpus_for_each(plan):

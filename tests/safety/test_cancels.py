@@ -7,6 +7,7 @@ from hpcplane.control.operations.steps import step
 from hpcplane.store import views
 from tests.control.scene import CPU, HOME, begun, build, failure, request, spec, start_job
 from tests.providers.aws.batch.hand_made import HandMade
+from tests.safety.busy import Batch, Ehpc, Pcs
 from tests.safety.clouds import (
     EHPC,
     GOOGLE,
@@ -114,6 +115,29 @@ def test_protection_holds_data_whose_removal_is_still_waiting(plane):
     plane.cloud.end_job(job)
     plane.pass_time(3600)
     assert data in in_cloud(plane) & listed(plane)
+
+
+@pytest.mark.parametrize("backend", [Batch, Pcs, Ehpc])
+@pytest.mark.parametrize("action", ["mount_nas", "unmount_nas"])
+def test_a_cancelled_change_of_storage_is_finished_by_sending_it_again(backend, action):
+    site = backend(storage={"d": at("/d", retain=False)})
+    fields = {"name": "d", "delete_data": True}
+    fields |= {"storage": at("/e", retain=False)} if action == "mount_nas" else {}
+    cancelled(site, action, "c", **fields)
+    site.succeed(action, "c", **fields)
+    site.assert_settled()
+
+
+def test_the_old_spec_is_accepted_after_a_cancel_although_its_bucket_has_lost_its_tag(plane):
+    s3, old = plane.aws("s3"), spec(access={"s3": [{"prefix": "s3://kept"}]})
+    s3.create_bucket(Bucket="kept")
+    tags = {"TagSet": [{"Key": "hpcplane:allow", "Value": "true"}]}
+    s3.put_bucket_tagging(Bucket="kept", Tagging=tags)
+    plane.apply("lab", old)
+    s3.delete_bucket_tagging(Bucket="kept")
+    cancelled(plane, "apply_cluster", spec=spec())
+    plane.apply("lab", old)
+    assert plane.plan("lab") == []
 
 
 def slurm(version):

@@ -182,12 +182,14 @@ def scope_of_edit(
     after: Blueprint,
     planned: Mapping[str, Planned],
     entry: str | None,
+    also: Collection[str] = (),
 ) -> set[str]:
     """The addresses that an edit touches, so that it neither pays for nor trips on the rest."""
     scope = {
         address
         for address in {*before.resources, *after.resources, *inventory.records}
         if entry_of(address) == entry
+        or address in also
         or before.resources.get(address) != after.resources.get(address)
     }
 

@@ -256,10 +256,13 @@ def _about_stopped_removals(
 ) -> list[str]:
     if item.operation.state != OperationState.CANCELLED or cluster.deleting:
         return []
+    unfinished = {*map(entry_of, cluster.unfinished)}
     stopped = {
         entry_of(address)
         for address, record in records.items()
-        if rests(cluster, record) or (record.current and address in item.unwanted)
+        if rests(cluster, record)
+        or (record.current and address in item.unwanted)
+        or (record.retiring and address in item.wanted and entry_of(address) in unfinished)
     }
     return [
         f"{entry} still has parts that the spec does not. They, and whatever must go after them, "

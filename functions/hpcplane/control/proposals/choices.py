@@ -42,8 +42,11 @@ def choose_again(services: Services, before: ClusterItem, inventory: Inventory, 
     try:
         return starting_from(first)
     except RefusedError as refusal:
-        if any(error.reason == Reason.NOT_ALLOWED for error in refusal.error.all()):
-            raise  # The other design knows less, and that grants nothing.
+        # The other design can vouch only for what it has itself.
+        denied = (e.path or "" for e in refusal.error.all() if e.reason == Reason.NOT_ALLOWED)
+        sections = {section for path in denied for section in path.split(".")[1:2]}
+        if spec.model_dump(include=sections) != second.spec.model_dump(include=sections):
+            raise
         try:
             return starting_from(second)
         except RefusedError:

@@ -248,7 +248,10 @@ def _data_at_risk(inventory: Inventory, blueprint: Blueprint) -> set[str]:
 def _scope(request: requests.Request, proposal: Proposal, planned: dict[str, Planned]) -> set[str]:
     cluster, blueprint, inventory = proposal.cluster, proposal.blueprint, proposal.inventory
     if entry := edits.entry_named(request):
-        return scope_of_edit(inventory, proposal.earlier, blueprint, planned, entry)
+        # Storage reaches the nodes too. When it is sent again, the blueprints no longer show that.
+        again = entry.startswith("storage.") and proposal.earlier == blueprint
+        left = {address for address in cluster.abandoned if again and inventory.current(address)}
+        return scope_of_edit(inventory, proposal.earlier, blueprint, planned, entry, left)
     return {*blueprint.resources, *inventory.records, *cluster.unfinished}
 
 

@@ -51,7 +51,10 @@ def send(site, action, **fields):
     services, before = site.services(), site.store.cluster("demo")
     site.succeed(action, "demo", **fields)
     after = site.store.cluster("demo")
-    designs = design_of(services, after), before and design_of(services, before)
+    designs = (
+        design_of(services.deployment, after),
+        before and design_of(services.deployment, before),
+    )
     return " ".join(load_provider(after.backend).warnings(*designs))
 
 

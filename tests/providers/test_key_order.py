@@ -84,5 +84,5 @@ def test_applying_the_same_spec_in_another_order_changes_nothing(scenario):
     plane.apply(CLUSTER, reordered(life.spec, reversed))
     after, services = plane.store.cluster(CLUSTER), plane.services()
     assert (after.generation, after.choices) == (before.generation, before.choices)
-    assert plan(inventory_of(services, after), blueprint_of(services, after)) == {}
+    assert plan(inventory_of(services, after), blueprint_of(services.deployment, after)) == {}
     assert not [call for call in plane.cloud.calls[calls:] if call.writes]

@@ -77,7 +77,10 @@ def test_stored_cluster_still_has_the_blueprint_that_was_applied(file):
         plane.table.commit([Write(row.key, None, row)])
     assert_opens_whole(ClusterItem, next(row for row in rows if row.key[1] == ClusterItem.sort))
     services, cluster = plane.services(), plane.store.cluster(CLUSTER)
-    blueprint, inventory = blueprint_of(services, cluster), inventory_of(services, cluster)
+    blueprint, inventory = (
+        blueprint_of(services.deployment, cluster),
+        inventory_of(services, cluster),
+    )
 
     assert plan(inventory, blueprint) == {}
     assert blueprint.resources.keys() == inventory.records.keys()
@@ -92,10 +95,10 @@ def test_stored_cluster_has_no_change_when_its_keys_come_in_another_order(file):
     for row in read(file):
         plane.table.commit([Write(row.key, None, row)])
     services, cluster = plane.services(), plane.store.cluster(CLUSTER)
-    before, provider = design_of(services, cluster), load_provider(cluster.backend)
+    before, provider = design_of(services.deployment, cluster), load_provider(cluster.backend)
     cluster.spec = Spec.model_validate(reordered(cluster.spec.model_dump(mode="json"), reversed))
     cloud = provider.connect(services.deployment, cluster.spec)
     cluster.choices = provider.choose(cloud, before.owner, cluster.spec, before)
 
-    assert plan(inventory_of(services, cluster), blueprint_of(services, cluster)) == {}
-    assert list(provider.warnings(design_of(services, cluster), before)) == []
+    assert plan(inventory_of(services, cluster), blueprint_of(services.deployment, cluster)) == {}
+    assert list(provider.warnings(design_of(services.deployment, cluster), before)) == []

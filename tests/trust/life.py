@@ -77,7 +77,7 @@ class Life:
             assert plane.cluster(CLUSTER) is None
             return
         assert plane.cluster(CLUSTER).state == "READY"
-        blueprint = blueprint_of(plane.services(), plane.store.cluster(CLUSTER))
+        blueprint = blueprint_of(plane.services().deployment, plane.store.cluster(CLUSTER))
         live = {address: len(list(record.live())) for address, record in self.records().items()}
         assert +Counter(live) == Counter(blueprint.resources.keys())
         assert plane.plan(CLUSTER) == []

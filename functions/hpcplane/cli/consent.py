@@ -8,13 +8,6 @@ from hpcplane.model.errors import Reason
 from hpcplane.model.requests import Request
 from hpcplane.model.status import Effect
 
-_HARMLESS_ACTIONS = (
-    "create_cluster",
-    "check_drift",
-    "submit_job",
-    "cancel_job",
-    "cancel_operation",
-)
 _HARM = {Effect.ENDS_JOBS, Effect.DELETES_DATA, Effect.IRREVERSIBLE, Effect.ENDS_SESSIONS}
 # A plan that failed in one of these ways says nothing of what the request will do: what was not
 # found may be ahead of it in the lane.
@@ -29,7 +22,7 @@ _PASSING = (
 
 def consents(context: Context, requests: Sequence[Request]) -> bool:
     out, real = context.out, [request for request in requests if not request.dry_run]
-    if all(request.action in _HARMLESS_ACTIONS for request in real):
+    if not any(request.in_lane and request.creates != "always" for request in real):
         return True
     with out.busy("Planning..."):
         plan = context.client().plan(*real)

@@ -38,9 +38,8 @@ from hpcplane.client.submissions import (
 from hpcplane.client.workflow_tools import settings_for
 from hpcplane.model.base import Json, Stored, timestamp
 from hpcplane.model.errors import Error, Reason, RefusedError, invalid
-from hpcplane.model.explain import printable
+from hpcplane.model.explain import printable, validate
 from hpcplane.model.footprint import Footprint
-from hpcplane.model.parsing import validate
 from hpcplane.model.queries import Answer
 from hpcplane.model.request_files import Validation
 from hpcplane.model.requests import Request, digest_of

@@ -6,7 +6,7 @@ import builtins
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from hpcplane.client.errors import StackError, not_found
 from hpcplane.client.submissions import checked_name, is_key
@@ -18,15 +18,20 @@ from hpcplane.model.status import JobStatus, Operation
 from hpcplane.store import views
 from hpcplane.store.store import Store
 
-if TYPE_CHECKING:
-    from hpcplane.client.client import Client
+
+class _Client(Protocol):
+    timeout_seconds: float | None
+
+    def submit(self, request: Json, *, wait: bool) -> Operation: ...
+    def query(self, name: str, **arguments: object) -> Json: ...
+    def get(self, name: str, /) -> object: ...
 
 
 @dataclass(frozen=True)
 class Jobs:
     """A job is named by the key of its submit_job request, or by the scheduler's id for it."""
 
-    _client: Client
+    _client: _Client
     _store: Store
     _sleep: Callable[[float], object]
     _clock: Callable[[], float]

@@ -5,11 +5,9 @@ from collections.abc import Iterable
 from hpcplane.client.errors import StackError, not_found
 from hpcplane.client.finding import Query
 from hpcplane.model import requests
-from hpcplane.model.edits import merge_patch
-from hpcplane.model.errors import RefusedError, invalid
+from hpcplane.model.errors import Reason, RefusedError, invalid
 from hpcplane.model.explain import printable
 from hpcplane.model.later_fields import read_known
-from hpcplane.model.parsing import validate
 from hpcplane.model.shares import Shares, fair_queue, shares_of
 from hpcplane.model.spec import Queue, Spec
 from hpcplane.model.status import Cluster
@@ -40,15 +38,12 @@ def shares_in(
 
 
 def _queues_by_cluster(given: Iterable[requests.Request]) -> dict[str, dict[str, Queue]]:
-    clusters: dict[str, dict[str, Queue]] = {}
+    specs: dict[str, Spec] = {}
     for request in given:
-        queues = clusters.setdefault(request.cluster, {})
-        if isinstance(request, requests.WholeSpec):
-            clusters[request.cluster] = dict(request.spec.queues)
-        elif isinstance(request, requests.AddQueue):
-            queues[request.name] = request.queue
-        # A patch alone does not tell which other shares the queue has.
-        elif isinstance(request, requests.UpdateQueue) and request.name in queues:
-            patched = merge_patch(queues[request.name].model_dump(mode="json"), request.queue)
-            queues[request.name] = validate(Queue, patched, "queue")
-    return {name: queues for name, queues in clusters.items() if queues}
+        spec = specs.get(request.cluster) or Spec()
+        try:
+            specs[request.cluster] = request.edit(spec, resuming=True) or spec
+        except RefusedError as refusal:
+            if refusal.error.reason != Reason.NOT_FOUND:  # A patch alone does not tell the shares.
+                raise
+    return {name: spec.queues for name, spec in specs.items() if spec.queues}

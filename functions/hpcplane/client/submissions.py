@@ -11,7 +11,7 @@ from hpcplane.model.base import KEY_PATTERN, Json
 from hpcplane.model.errors import RefusedError, invalid
 from hpcplane.model.parsing import parse_request
 from hpcplane.model.request_files import Validation
-from hpcplane.model.requests import CancelJob, Cancellation, CheckDrift, Request, SubmitJob
+from hpcplane.model.requests import Machine, Request
 from hpcplane.model.status import Operation
 
 # A request as a dict or as a model.
@@ -81,9 +81,9 @@ def in_waves(requests: Sequence[Request]) -> Iterator[list[Request]]:
     """
 
     def sort(request: Request) -> str:
-        if request.dry_run or isinstance(request, CheckDrift):
+        if request.route == Machine.DRIFT:
             return "read"
-        return request.action if isinstance(request, SubmitJob | CancelJob) else "change"
+        return request.action if request.machine == Machine.JOB else "change"
 
     for _, wave in groupby(requests, sort):
         yield list(wave)
@@ -93,7 +93,7 @@ def as_dry_runs(requests: Iterable[Request]) -> Iterator[Json]:
     """A dry run of each change, which assumes the changes to its cluster before it."""
     earlier: dict[str, list[Json]] = {}
     for request in requests:
-        if isinstance(request, CheckDrift | Cancellation):
+        if request.machine == Machine.DRIFT or request.cancels:
             continue
         document = request.as_sent()
         document.pop("idempotency_key", None)

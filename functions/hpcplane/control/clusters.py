@@ -4,9 +4,10 @@ from typing import Any
 
 from hpcplane.control.services import Services
 from hpcplane.engine.blueprint import UNKNOWN, Blueprint, references, resolve
+from hpcplane.engine.design import Design, MachineGroup
 from hpcplane.engine.inventory import Inventory
 from hpcplane.engine.kind import Owner
-from hpcplane.engine.provider import Design, MachineGroup
+from hpcplane.engine.provider import Deployment
 from hpcplane.model import requests
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason, RefusedError
@@ -15,8 +16,8 @@ from hpcplane.providers import load_provider
 from hpcplane.store.items import BorrowedNetwork, ClusterItem
 
 
-def design_of(services: Services, cluster: ClusterItem) -> Design:
-    owner = Owner(services.deployment.name, cluster.cluster, cluster.uid)
+def design_of(deployment: Deployment, cluster: ClusterItem) -> Design:
+    owner = Owner(deployment.name, cluster.cluster, cluster.uid)
     return Design(owner, as_providers_see(cluster.spec, cluster.borrowed), cluster.choices)
 
 
@@ -28,16 +29,16 @@ def as_providers_see(spec: Spec, borrowed: BorrowedNetwork | None) -> Spec:
     return spec.model_copy(update={"network": spec.network.model_copy(update=lent)})
 
 
-def machine_groups_of(services: Services, cluster: ClusterItem | None) -> list[MachineGroup]:
+def machine_groups_of(deployment: Deployment, cluster: ClusterItem | None) -> list[MachineGroup]:
     if cluster is None:
         return []
-    return list(load_provider(cluster.backend).machine_groups(design_of(services, cluster)))
+    return list(load_provider(cluster.backend).machine_groups(design_of(deployment, cluster)))
 
 
-def blueprint_of(services: Services, cluster: ClusterItem | None) -> Blueprint:
+def blueprint_of(deployment: Deployment, cluster: ClusterItem | None) -> Blueprint:
     if cluster is None or cluster.deleting:
         return Blueprint()
-    provider, design = load_provider(cluster.backend), design_of(services, cluster)
+    provider, design = load_provider(cluster.backend), design_of(deployment, cluster)
     blueprint = provider.blueprint(design)
     return blueprint.with_offers(provider.offers(design, blueprint))
 
@@ -45,7 +46,7 @@ def blueprint_of(services: Services, cluster: ClusterItem | None) -> Blueprint:
 def inventory_of(services: Services, cluster: ClusterItem, cloud: Any = None) -> Inventory:
     provider = load_provider(cluster.backend)
     return Inventory(
-        owner=design_of(services, cluster).owner,
+        owner=design_of(services.deployment, cluster).owner,
         kinds=provider.kinds,
         cloud=cloud or provider.connect(services.deployment, cluster.spec),
         records=services.store.records(cluster.cluster, cluster.uid),

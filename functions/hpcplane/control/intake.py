@@ -7,7 +7,6 @@ from hpcplane.control.access.authorization import OURSELVES, check_outside_lane,
 from hpcplane.control.access.policy import check_cancellation
 from hpcplane.control.lanes.lane import resume
 from hpcplane.control.outbox import publish_pending, put_operation
-from hpcplane.control.routes import route
 from hpcplane.control.services import Services
 from hpcplane.model.base import NAME_PATTERN, snake_case, timestamp
 from hpcplane.model.errors import Error, Reason, RefusedError, invalid
@@ -33,7 +32,7 @@ def receive(
         request = parse_request(decode_message(body), require_key=True)
     except RefusedError as refusal:
         return reject_message(services, body, sender, refusal.error)
-    return admit(services, request, sender, first_sent)
+    return take_request(services, request, sender, first_sent)
 
 
 def reject_message(services: Services, body: str, sender: str | None, error: Error) -> Operation:
@@ -52,7 +51,7 @@ def reject_message(services: Services, body: str, sender: str | None, error: Err
     return first
 
 
-def admit(
+def take_request(
     services: Services, request: Request, sender: str | None, first_sent: str | None = None
 ) -> Operation:
     operation = Operation(
@@ -95,12 +94,13 @@ def _store_once(
         message = "Only an administrator may redrive another sender's request. Send it again."
         raise RefusedError.because(Reason.NOT_OWNER, message)
     _check_sender(services, request, operation.requested_by)
-    machine, in_lane = route(request)
-    item = OperationItem(operation=operation, machine=machine, first_send_time=first_sent)
+    item = OperationItem(
+        operation=operation, machine=request.route.value, first_send_time=first_sent
+    )
     transaction = store.transaction()
     until = int(services.clock()) + KEEP_SECONDS
     transaction.put(RequestItem(idempotency_key=key, document=request.as_sent(), expire_time=until))
-    if in_lane:
+    if request.in_lane:
         tail = store.tail(request.cluster)
         item.place, tail.place = tail.place, tail.place + 1
         transaction.put(tail)
@@ -116,7 +116,7 @@ def _check_sender(services: Services, request: Request, sender: str | None) -> N
         message = f"Keys that start with {OURSELVES}/ are the control plane's own. Use another."
         raise RefusedError(invalid("idempotency_key", message))
     check_outside_lane(services, request, sender)
-    check_cancellation(services, request, sender)
+    check_cancellation(services.deployment, request, sender)
 
 
 @retry_conflicts

@@ -4,10 +4,10 @@ import math
 from contextlib import suppress
 from dataclasses import dataclass
 
-from hpcplane.control.services import Services
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Reason
 from hpcplane.store.items import OperationItem
+from hpcplane.store.store import Store
 from hpcplane.store.table import ConflictError
 
 # With the widest provision machine this keeps an execution within 25,000 history events.
@@ -67,8 +67,8 @@ def gave_up(cause: object) -> Error:
     return Error(reason=Reason.TIMED_OUT, message=message)
 
 
-def note_waiting(services: Services, item: OperationItem, reason: str) -> None:
+def note_waiting(store: Store, item: OperationItem, reason: str) -> None:
     if item.operation.waiting_for != reason[:_MESSAGE_LENGTH]:
         item.operation.waiting_for = reason[:_MESSAGE_LENGTH]
         with suppress(ConflictError):  # Only a courtesy: a sibling's note will do as well.
-            services.store.transaction().put(item).commit()
+            store.transaction().put(item).commit()

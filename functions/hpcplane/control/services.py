@@ -49,18 +49,18 @@ class Services:
     workers: int = 8
 
 
-def listed(services: Services, setting: str) -> list[str]:
-    entries = services.deployment.settings.get(setting, "").split(",")
+def listed(deployment: Deployment, setting: str) -> list[str]:
+    entries = deployment.settings.get(setting, "").split(",")
     return [entry.strip() for entry in entries if entry.strip()]
 
 
-def limit(services: Services, setting: str) -> float:
+def limit(deployment: Deployment, setting: str) -> float:
     """0 where there is none."""
-    return float(services.deployment.settings.get(setting) or 0)
+    return float(deployment.settings.get(setting) or 0)
 
 
-def longest_life_seconds(services: Services) -> float:
-    return 3600 * limit(services, "MAX_LIFETIME_HOURS")
+def longest_life_seconds(deployment: Deployment) -> float:
+    return 3600 * limit(deployment, "MAX_LIFETIME_HOURS")
 
 
 def execution_name(*identity: object) -> str:

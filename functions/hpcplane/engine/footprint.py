@@ -1,19 +1,15 @@
 """Working out a design's footprint. Each back end says what it bills, and sizes its machines."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple
+from typing import ClassVar, Generic, NamedTuple
 
 from hpcplane.engine.blueprint import Blueprint
+from hpcplane.engine.design import Design, MachineGroup
 from hpcplane.engine.faults import CloudError
 from hpcplane.engine.kind import CloudT
 from hpcplane.model.base import Json
 from hpcplane.model.footprint import Charge, Footprint, Reach
-
-if TYPE_CHECKING:
-    from hpcplane.engine.provider import Design, MachineGroup
 
 # By kind: what is billed while no job runs, or how to tell from a resource's properties.
 Charges = Mapping[str, str | Callable[[Json], str | None]]

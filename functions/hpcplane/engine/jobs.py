@@ -8,15 +8,13 @@ it needs in `notes` and raises NotYetError: notes are stored between calls, what
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar, Generic, Literal
+from typing import ClassVar, Generic, Literal
 
+from hpcplane.engine.design import Design
 from hpcplane.engine.kind import CloudT
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error
 from hpcplane.model.jobs import Job
-
-if TYPE_CHECKING:
-    from hpcplane.engine.provider import Design
 
 JobPhase = Literal["PENDING", "RUNNING", "SUCCEEDED", "FAILED", "CANCELLED"]
 
@@ -25,7 +23,7 @@ JobPhase = Literal["PENDING", "RUNNING", "SUCCEEDED", "FAILED", "CANCELLED"]
 class Submission:
     """One job, or one stage of a pipeline, on one cluster."""
 
-    design: "Design"
+    design: Design
     # The cluster's outputs, and the id of each of its resources by address.
     outputs: Json
     resource_ids: dict[str, str]
@@ -57,11 +55,11 @@ class JobRunner(ABC, Generic[CloudT]):
     # a submission in doubt is searched for and never sent again.
     repeatable_submit: ClassVar[bool] = False
 
-    def check(self, design: "Design", job: Job) -> Iterable[Error]:
+    def check(self, design: Design, job: Job) -> Iterable[Error]:
         """Pure: why this complete job could never run. Paths start at the job's own fields."""
         return ()
 
-    def probe(self, design: "Design", queue: str) -> Json:
+    def probe(self, design: Design, queue: str) -> Json:
         """Pure: the job fields, besides command, queue and share, of the job that `verify` runs."""
         return {}
 
@@ -91,6 +89,6 @@ class JobRunner(ABC, Generic[CloudT]):
     def release(self, cloud: CloudT, submission: Submission) -> None:
         """Remove what `prepare` made, once the job has ended or was never accepted."""
 
-    def share_use(self, cloud: CloudT, design: "Design", outputs: Json, queue: str) -> Json | None:
+    def share_use(self, cloud: CloudT, design: Design, outputs: Json, queue: str) -> Json | None:
         """The CPUs that each share's jobs hold now. None where the back end cannot say."""
         return None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic
 
 from hpcplane.engine.blueprint import Blueprint
+from hpcplane.engine.design import Design, MachineGroup
 from hpcplane.engine.footprint import FootprintEstimator
 from hpcplane.engine.jobs import JobRunner
 from hpcplane.engine.kind import CloudT, Kinds, Owner
@@ -33,17 +34,6 @@ class Deployment:
 
 
 @dataclass(frozen=True)
-class Design:
-    """All that a blueprint is made from."""
-
-    owner: Owner
-    # Its region is always set.
-    spec: Spec
-    # What `Provider.choose` decided for the user.
-    choices: Json
-
-
-@dataclass(frozen=True)
 class Discovery:
     """A hand-made cluster, put in our terms."""
 
@@ -51,17 +41,6 @@ class Discovery:
     choices: Json
     # The id to adopt for each address of the blueprint that has no `existing_id`.
     ids: dict[str, str]
-
-
-@dataclass(frozen=True)
-class MachineGroup:
-    """Nodes that a design allows, as the deployment's rules count them."""
-
-    # Where the spec describes them, such as `spec.queues.cpu`.
-    path: str
-    # Defaults too. A whole family is written like `m6i.*`.
-    types: tuple[str, ...]
-    most_nodes: int
 
 
 class Provider(ABC, Generic[CloudT]):

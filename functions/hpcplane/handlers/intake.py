@@ -15,8 +15,10 @@ def take_in(services: Services, event: Json) -> object:
     def take_one(record: SQSRecord) -> None:
         origin = _attribute(record, EVENT_ORIGIN)
         earlier = read_deliveries(_attribute(record, EARLIER_DELIVERIES))
-        sender = sender_of_message(services, record["attributes"].get("SenderId"), origin)
-        sender = first_sender(services, sender, earlier, origin)
+        sender = sender_of_message(
+            services.deployment, record["attributes"].get("SenderId"), origin
+        )
+        sender = first_sender(services.deployment, sender, earlier, origin)
         first_sent = min((delivery.time for delivery in earlier), default=None)
         try:
             operation = receive(services, record.body, sender, first_sent)

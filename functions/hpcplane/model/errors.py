@@ -1,7 +1,8 @@
 """The error object of the contract, and the exception that carries it."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from enum import StrEnum
 from itertools import accumulate, islice
 
@@ -93,3 +94,19 @@ class RefusedError(Exception):
     @classmethod
     def because(cls, reason: Reason, message: str, path: str | None = None) -> "RefusedError":
         return cls(Error(reason=reason, message=message, path=path))
+
+
+class Errors(list[Error]):
+    """Collects what is wrong with a request, so that it is all reported together."""
+
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        """A refusal inside is added, and ends only this block."""
+        try:
+            yield
+        except RefusedError as refusal:
+            self.append(refusal.error)
+
+    def raise_any(self) -> None:
+        if self:
+            raise RefusedError(*self)

@@ -6,14 +6,14 @@ Errors reach the bus and the logs, so they quote no value that may be a secret.
 import re
 from collections.abc import Iterable, Sequence
 from types import NoneType
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from hpcplane.model import limits
 from hpcplane.model.base import KEY_PATTERN, NAME_PATTERN, snake_case
-from hpcplane.model.errors import Error, invalid
+from hpcplane.model.errors import Error, RefusedError, invalid
 from hpcplane.model.hints import suggestion
 from hpcplane.model.redaction import may_hold_secret, without_credentials
 
@@ -122,3 +122,14 @@ def _inner_model(annotation: Any, depth: int = 0) -> tuple[type[BaseModel], int]
         return annotation, depth
     depth += getattr(annotation, "__origin__", None) in (list, dict)
     return next(filter(None, (_inner_model(arg, depth) for arg in get_args(annotation))), None)
+
+
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+def validate(model: type[_Model], data: Any, path: str = "") -> _Model:
+    try:
+        return model.model_validate(data)
+    except ValidationError as failure:
+        # pydantic's own account quotes keys whole, and would reach the log in a traceback.
+        raise RefusedError(*explain(failure, model, path)) from None

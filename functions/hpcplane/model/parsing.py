@@ -1,26 +1,18 @@
 """From a JSON document to a checked request."""
 
-from collections.abc import Iterator
 from itertools import islice
-from typing import Any, TypeVar
-
-from pydantic import BaseModel, ValidationError
+from typing import Any
 
 from hpcplane.model import limits
 from hpcplane.model.base import Json, snake_case
 from hpcplane.model.documents import unreadable
 from hpcplane.model.errors import Error, RefusedError, invalid
-from hpcplane.model.explain import explain, printable
+from hpcplane.model.explain import printable, validate
 from hpcplane.model.free_values import check_bounds, too_large, unfinished
 from hpcplane.model.hints import suggestion
 from hpcplane.model.json_text import read_json
-from hpcplane.model.patches import patch_model
 from hpcplane.model.redaction import addresses_with_passwords
-from hpcplane.model.requests import ACTIONS, Request, UpdateQueue, WholeSpec
-from hpcplane.model.spec import Queue
-from hpcplane.model.trigger_rules import mistyped
-
-_Model = TypeVar("_Model", bound=BaseModel)
+from hpcplane.model.requests import ACTIONS, Request
 
 # The most that SQS carries. It leaves room for an envelope and white space around a request.
 _MESSAGE_BYTES = 1024 * 1024
@@ -71,8 +63,7 @@ def parse_request(document: Any, *, require_key: bool = False) -> Request:
     try:
         request = load_request(document)
         errors += request.check()
-        errors += islice(_mistyped_patterns(request), limits.REPORTED_ERRORS)
-        request = _with_checked_assumptions(_with_checked_patch(request))
+        request = _with_checked_assumptions(request.normalized())
         errors += (
             invalid(path, "Every reader sees requests. Remove the user name and password.")
             for path in addresses_with_passwords(request.as_sent())
@@ -99,12 +90,6 @@ def _not_an_object(document: Any) -> str:
     return f"This is {found}, and a request is one JSON object. Write it as {{...}}."
 
 
-def _mistyped_patterns(request: Request) -> Iterator[Error]:
-    """Not among the spec's own checks, which a stored spec must go on passing."""
-    for name, trigger in request.spec.triggers.items() if isinstance(request, WholeSpec) else ():
-        yield from mistyped(trigger.event_pattern or {}, f"spec.triggers.{name}.event_pattern")
-
-
 def load_request(document: Json) -> Request:
     """The request in a document, checked for shape only. For requests that were accepted."""
     action = envelope_field(document, "action")
@@ -125,14 +110,6 @@ def _no_such_action(action: Any, name: str) -> str:
     return f"The action {'is required' if action is None else f'{quoted}is unknown'}. {advice}"
 
 
-def validate(model: type[_Model], data: Any, path: str = "") -> _Model:
-    try:
-        return model.model_validate(data)
-    except ValidationError as failure:
-        # pydantic's own account quotes keys whole, and would reach the log in a traceback.
-        raise RefusedError(*explain(failure, model, path)) from None
-
-
 def envelope_field(document: Any, name: str) -> Any:
     """A top-level field in either spelling, from a document that may not be valid."""
     fields = document.items() if isinstance(document, dict) else ()
@@ -142,14 +119,6 @@ def envelope_field(document: Any, name: str) -> Any:
 def _with_field(document: Json, name: str, value: Any) -> Json:
     others = {key: inner for key, inner in document.items() if snake_case(str(key)) != name}
     return {**others, name: value}
-
-
-def _with_checked_patch(request: Request) -> Request:
-    """Spells a patch as the stored queue is spelt, or merging it would add fields, not set them."""
-    if not isinstance(request, UpdateQueue):
-        return request
-    patch = validate(patch_model(Queue), request.queue, "queue")
-    return request.model_copy(update={"queue": patch.model_dump(mode="json", exclude_unset=True)})
 
 
 def _with_checked_assumptions(request: Request) -> Request:

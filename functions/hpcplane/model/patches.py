@@ -1,4 +1,4 @@
-"""The shape of a JSON merge patch, derived from the model that it patches."""
+"""JSON merge patches: their shape, derived from the model that they patch, and their effect."""
 
 from functools import cache, reduce
 from operator import or_
@@ -7,7 +7,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 
 from pydantic import Field, create_model
 
-from hpcplane.model.base import Input
+from hpcplane.model.base import Input, Json, snake_case
 
 # The model that each patch is for.
 PATCHED: dict[type, type] = {}
@@ -36,3 +36,21 @@ def _patchable(annotation: Any) -> Any:
     if origin is None and isinstance(annotation, type) and issubclass(annotation, Input):
         return patch_model(annotation)
     return annotation  # Lists too: a patch replaces them whole.
+
+
+# Maps whose keys are the user's own words, and not field names in some spelling.
+FREE_FORM = frozenset({"shares", "labels", "environment", "settings", "node_unit"})
+
+
+def merge_patch(target: Any, patch: Any, *, free_form: bool = False) -> Any:
+    """RFC 7396: objects merge, null removes, and anything else replaces."""
+    if not isinstance(patch, dict):
+        return patch
+    merged: Json = dict(target) if isinstance(target, dict) else {}
+    for spelled, value in patch.items():
+        key = spelled if free_form else snake_case(spelled)
+        if value is None:
+            merged.pop(key, None)
+        else:
+            merged[key] = merge_patch(merged.get(key), value, free_form=key in FREE_FORM)
+    return merged

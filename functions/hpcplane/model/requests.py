@@ -1,17 +1,37 @@
-"""The requests of the contract, one model per action."""
+"""The actions. Each class says how its request is carried out, and what it does to the spec.
+
+A subclass with a literal `action` is an action. One that only edits the spec extends `SpecEdit`.
+"""
 
 import hashlib
 import json
-from typing import Annotated, Literal, get_args
+from collections.abc import Collection, Iterator
+from enum import StrEnum
+from itertools import islice
+from typing import Annotated, ClassVar, Literal, Self, get_args
 
 from pydantic import Field
 
 from hpcplane.model import limits
 from hpcplane.model.base import Count, Identifier, Input, Json, Key, Line, Name
 from hpcplane.model.checks import check_queue, check_spec, check_storage
-from hpcplane.model.errors import Error, invalid
+from hpcplane.model.errors import Error, Reason, RefusedError, invalid
+from hpcplane.model.explain import validate
+from hpcplane.model.hints import nearest
 from hpcplane.model.jobs import Job
+from hpcplane.model.patches import merge_patch, patch_model
 from hpcplane.model.spec import ProviderName, Queue, Region, RunningJobs, Spec, Storage
+from hpcplane.model.trigger_rules import mistyped
+
+
+class Machine(StrEnum):
+    """The state machines. The first two take the cluster's lane."""
+
+    PROVISION = "provision"
+    TEARDOWN = "teardown"
+    DRIFT = "drift"
+    JOB = "job"
+    NONE = ""  # Intake does the work itself.
 
 
 class Request(Input):
@@ -34,6 +54,61 @@ class Request(Input):
     assume: list[Json] = Field(default=[], max_length=100)
     """With dry_run: earlier requests for this cluster to treat as carried out."""
 
+    machine: ClassVar[Machine] = Machine.PROVISION
+    # Who may send it under OwnersOnly. The owner and the administrators count as editors.
+    senders: ClassVar[Literal["editors", "anyone"]] = "editors"
+    creates: ClassVar[Literal["never", "if_absent", "always"]] = "never"
+    # Its plan, and so its `running_jobs` and `delete_data`, cover only what it changes.
+    partial: ClassVar[bool] = False
+    # It brings the cloud back to the stored spec. It ends no job, and no limit refuses it.
+    mends: ClassVar[bool] = False
+    # It finishes what earlier requests were admitted for, and asks for nothing new.
+    only_finishes: ClassVar[bool] = False
+    # It also searches the cloud for objects with the cluster's tags and no record.
+    removes_orphans: ClassVar[bool] = False
+
+    @property
+    def route(self) -> Machine:
+        return Machine.DRIFT if self.dry_run else self.machine
+
+    @property
+    def in_lane(self) -> bool:
+        return self.route in (Machine.PROVISION, Machine.TEARDOWN)
+
+    @property
+    def deletes_cluster(self) -> bool:
+        return self.machine == Machine.TEARDOWN
+
+    @property
+    def may_end_jobs(self) -> bool:
+        return self.running_jobs == "end" and not self.mends
+
+    @property
+    def may_delete_data(self) -> bool:
+        return self.delete_data and not self.only_finishes
+
+    @property
+    def entry(self) -> str | None:
+        """The entry of the spec that it edits, such as `queues.gpu`."""
+        return None
+
+    @property
+    def cancels(self) -> str | None:
+        """The key of the request that it cancels. That request's sender may send it too."""
+        return None
+
+    def edit(self, spec: Spec, *, resuming: bool = False) -> Spec | None:
+        """The spec after it, or None if it sets none. `resuming`: its entry was left half done."""
+        return None
+
+    def resumes(self, spec: Spec, unfinished: Collection[str]) -> bool:
+        """Whether it may finish a cluster that was never READY, with these entries unfinished."""
+        return True
+
+    def normalized(self) -> Self:
+        """In the spelling in which it is stored. Raises RefusedError."""
+        return self
+
     def as_sent(self) -> Json:
         """The fields that the sender gave, in their standard spelling, with no default added."""
         return self.model_dump(mode="json", exclude_unset=True)
@@ -55,78 +130,153 @@ class WholeSpec(Request):
     spec: Spec
 
     def check(self) -> list[Error]:
-        return check_spec(self.spec)
+        # Not among the spec's own checks, which a stored spec must go on passing.
+        patterns = (
+            error
+            for name, trigger in self.spec.triggers.items()
+            for error in mistyped(
+                trigger.event_pattern or {}, f"spec.triggers.{name}.event_pattern"
+            )
+        )
+        return [*check_spec(self.spec), *islice(patterns, limits.REPORTED_ERRORS)]
+
+    def edit(self, spec: Spec, *, resuming: bool = False) -> Spec:
+        return self.spec
 
 
 class CreateCluster(WholeSpec):
     """Create a cluster. Fails if it exists."""
 
     action: Literal["create_cluster"]
+    creates = "always"
+
+    def resumes(self, spec: Spec, unfinished: Collection[str]) -> bool:
+        return all(
+            f"{section}.{name}" in unfinished or getattr(self.spec, section).get(name) == entry
+            for section in ("queues", "storage")
+            for name, entry in getattr(spec, section).items()
+        )
 
 
 class ApplyCluster(WholeSpec):
     """Create a cluster or replace its whole spec. Omitted queues and storage are removed."""
 
     action: Literal["apply_cluster"]
+    creates = "if_absent"
 
 
-class AddQueue(Request):
+class SpecEdit(Request):
+    partial = True
+
+    def edit(self, spec: Spec, *, resuming: bool = False) -> Spec:
+        document = spec.model_dump(mode="json")
+        self.change(document, resuming)
+        return validate(Spec, document, "spec")
+
+    def change(self, spec: Json, resuming: bool) -> None:
+        """Edit the spec's JSON in place. Raises RefusedError."""
+
+
+class EntryEdit(SpecEdit):
+    name: Name
+    section: ClassVar[str]
+
+    @property
+    def entry(self) -> str:
+        return f"{self.section}.{self.name}"
+
+    def _not_found(self, spec: Json, guess: str | None = None) -> RefusedError:
+        names = ", ".join(sorted(spec[self.section])) or "none"
+        advice = f"Did you mean {guess}?" if guess else f"It has {names}."
+        message = f"The cluster has no {self.name} among its {self.section}. {advice}"
+        return RefusedError.because(Reason.NOT_FOUND, message, "name")
+
+
+class EntryRemoval(EntryEdit):
+    def change(self, spec: Json, resuming: bool) -> None:
+        if spec[self.section].pop(self.name, None) is None and not resuming:
+            raise self._not_found(spec)  # A guess would point at another entry to remove.
+
+
+class AddQueue(EntryEdit):
     """Add a queue."""
 
     action: Literal["add_queue"]
-    name: Name
     queue: Queue = Queue.with_defaults()
+    section = "queues"
 
     def check(self) -> list[Error]:
         return list(check_queue(self.queue, "queue"))
 
+    def change(self, spec: Json, resuming: bool) -> None:
+        if self.name in spec["queues"] and not resuming:
+            message = f"Queue {self.name} exists. Change it with update_queue."
+            raise RefusedError.because(Reason.ALREADY_EXISTS, message, "name")
+        spec["queues"][self.name] = self.queue.model_dump(mode="json")
 
-class UpdateQueue(Request):
+
+class UpdateQueue(EntryEdit):
     """Change a queue with a JSON merge patch: null removes a field."""
 
     action: Literal["update_queue"]
-    name: Name
     queue: Json
+    section = "queues"
+
+    def normalized(self) -> Self:
+        # Spelt as the stored queue is, or merging it would add fields and not set them.
+        patch = validate(patch_model(Queue), self.queue, "queue")
+        return self.model_copy(update={"queue": patch.model_dump(mode="json", exclude_unset=True)})
+
+    def change(self, spec: Json, resuming: bool) -> None:
+        if self.name not in spec["queues"]:
+            raise self._not_found(spec, nearest(self.name, spec["queues"]))
+        spec["queues"][self.name] = merge_patch(spec["queues"][self.name], self.queue)
 
 
-class RemoveQueue(Request):
+class RemoveQueue(EntryRemoval):
     """Remove a queue."""
 
     action: Literal["remove_queue"]
-    name: Name
+    section = "queues"
 
 
-class MountNas(Request):
+class MountNas(EntryEdit):
     """Add or replace a storage entry."""
 
     action: Literal["mount_nas"]
-    name: Name
     storage: Storage
+    section = "storage"
 
     def check(self) -> list[Error]:
         return list(check_storage(self.storage, "storage"))
 
+    def change(self, spec: Json, resuming: bool) -> None:
+        spec["storage"][self.name] = self.storage.model_dump(mode="json")
 
-class UnmountNas(Request):
+
+class UnmountNas(EntryRemoval):
     """Remove a storage entry."""
 
     action: Literal["unmount_nas"]
-    name: Name
+    section = "storage"
 
 
-class PutJobTemplate(Request):
+class PutJobTemplate(EntryEdit):
     """Add or replace a job template."""
 
     action: Literal["put_job_template"]
-    name: Name
     job: Job
+    section = "job_templates"
+
+    def change(self, spec: Json, resuming: bool) -> None:
+        spec["job_templates"][self.name] = self.job.model_dump(mode="json")
 
 
-class RemoveJobTemplate(Request):
+class RemoveJobTemplate(EntryRemoval):
     """Remove a job template. Jobs that were submitted from it carry on."""
 
     action: Literal["remove_job_template"]
-    name: Name
+    section = "job_templates"
 
 
 class SubmitJob(Request):
@@ -138,6 +288,8 @@ class SubmitJob(Request):
     """The whole job, or what differs from the template. Environments are merged."""
     pipeline: Name | None = None
     """In place of template and job."""
+    machine = Machine.JOB
+    partial = True
 
     def check(self) -> list[Error]:
         if self.pipeline and (self.template or self.job):
@@ -153,15 +305,18 @@ class DeleteCluster(Request):
     """Delete a cluster. Retained storage stays."""
 
     action: Literal["delete_cluster"]
+    machine = Machine.TEARDOWN
+    removes_orphans = True
 
 
 class RepairCluster(Request):
     """Bring every resource back to the stored spec."""
 
     action: Literal["repair_cluster"]
+    mends = removes_orphans = True
 
 
-class UpdateDefaults(Request):
+class UpdateDefaults(SpecEdit):
     """Give up the harmful defaults that a cluster has kept from an earlier release."""
 
     action: Literal["update_defaults"]
@@ -171,12 +326,15 @@ class CleanUp(Request):
     """Remove what has finished draining and what arrived late. The sweep sends this."""
 
     action: Literal["clean_up"]
+    mends = only_finishes = removes_orphans = True
 
 
 class CheckDrift(Request):
     """Compare the cluster with the cloud now."""
 
     action: Literal["check_drift"]
+    machine = Machine.DRIFT
+    senders = "anyone"
 
 
 class ImportSource(Input):
@@ -193,6 +351,7 @@ class ImportCluster(Request):
 
     action: Literal["import_cluster"]
     source: ImportSource
+    creates = "always"
 
     def check(self) -> list[Error]:
         if self.source.account and self.source.provider != "aws":
@@ -203,6 +362,10 @@ class ImportCluster(Request):
 class Cancellation(Request):
     target: Key
     """The key of the request to cancel."""
+
+    @property
+    def cancels(self) -> str:
+        return self.target
 
     def check(self) -> list[Error]:
         return [
@@ -216,34 +379,20 @@ class CancelOperation(Cancellation):
     """Cancel a queued or running operation. What it has made stays recorded."""
 
     action: Literal["cancel_operation"]
+    machine = Machine.NONE
 
 
 class CancelJob(Cancellation):
     """End a job, waiting or running, or what is left of a pipeline."""
 
     action: Literal["cancel_job"]
+    machine = Machine.JOB
 
 
-ACTIONS: dict[str, type[Request]] = {
-    get_args(model.model_fields["action"].annotation)[0]: model
-    for model in (
-        CreateCluster,
-        ApplyCluster,
-        AddQueue,
-        UpdateQueue,
-        RemoveQueue,
-        MountNas,
-        UnmountNas,
-        PutJobTemplate,
-        RemoveJobTemplate,
-        SubmitJob,
-        CancelJob,
-        DeleteCluster,
-        RepairCluster,
-        UpdateDefaults,
-        CleanUp,
-        CheckDrift,
-        ImportCluster,
-        CancelOperation,
-    )
-}
+def _actions(base: type[Request]) -> Iterator[tuple[str, type[Request]]]:
+    for model in base.__subclasses__():
+        yield from ((name, model) for name in get_args(model.model_fields["action"].annotation))
+        yield from _actions(model)
+
+
+ACTIONS = dict(_actions(Request))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hpcplane.model.base import Json
-from hpcplane.model.edits import FREE_FORM
+from hpcplane.model.patches import FREE_FORM
 from hpcplane.model.redaction import SECTIONS, Redactor
 from hpcplane.model.spec import Spec
 from hpcplane.model.status import FieldChange

@@ -321,7 +321,7 @@ class NetworkShare(OfCluster):
 
 
 class NetworkShareFence(OfCluster):
-    """Written with each new share, so that a transaction that counted them fails if one is added."""
+    """Written with each new share, which fails any transaction that has counted them."""
 
     sort = "LOANS"
 

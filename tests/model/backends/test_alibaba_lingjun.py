@@ -2,7 +2,7 @@ import pytest
 
 from hpcplane.model.checks import check_spec
 from hpcplane.model.errors import RefusedError
-from hpcplane.model.parsing import validate
+from hpcplane.model.explain import validate
 from hpcplane.model.spec import Spec
 from tests.providers.alibaba.lingjun.by_hand import (
     OTHER_ZONE,

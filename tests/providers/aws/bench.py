@@ -4,10 +4,11 @@ from dataclasses import replace
 
 from hpcplane.engine.blueprint import Blueprint
 from hpcplane.engine.converge import converge, prune
+from hpcplane.engine.design import Design
 from hpcplane.engine.drift import inspect
 from hpcplane.engine.inventory import Inventory
 from hpcplane.engine.kind import Owner
-from hpcplane.engine.provider import Deployment, Design
+from hpcplane.engine.provider import Deployment
 from hpcplane.engine.work import Done, Run, Wait
 from hpcplane.model.resources import ResourceRecord
 from hpcplane.model.spec import Spec

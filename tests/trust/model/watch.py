@@ -195,6 +195,7 @@ class Watch(Plane):
         if turn and uid and not turn.uid:
             self._news += 1
             turn.uid, turn.stored = uid, self.cluster(turn.request["cluster"])
+            self.read_clusters()  # Begin may have moved objects to a renamed entry.
             self.note(f"  {key} begins; plan: {_outline(turn.changes)}")
             self.tell("began", turn)
 

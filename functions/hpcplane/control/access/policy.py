@@ -9,7 +9,8 @@ from fnmatch import fnmatchcase
 
 from hpcplane.control.access.authorization import EXPIRY_KEY_PREFIX, is_administrator
 from hpcplane.control.clusters import machine_groups_of
-from hpcplane.control.services import Services, listed, longest_life_seconds
+from hpcplane.control.services import listed, longest_life_seconds
+from hpcplane.engine.provider import Deployment
 from hpcplane.model import requests
 from hpcplane.model.base import epoch_seconds, timestamp
 from hpcplane.model.errors import Error, Reason, RefusedError
@@ -18,17 +19,17 @@ from hpcplane.model.times import parse_duration
 from hpcplane.store.items import ClusterItem
 
 
-def require_allowed_place(services: Services, spec: Spec, path: str) -> None:
+def require_allowed_place(deployment: Deployment, spec: Spec, path: str) -> None:
     """Comes before any call is made there."""
     errors = []
-    accounts = listed(services, "ALLOWED_ACCOUNTS")
+    accounts = listed(deployment, "ALLOWED_ACCOUNTS")
     if spec.account and spec.account not in accounts:
         message = (
             f"Account {spec.account} is not among the deployment's AllowedAccounts. "
-            f"Use {', '.join([services.deployment.account, *accounts])}, or have it added."
+            f"Use {', '.join([deployment.account, *accounts])}, or have it added."
         )
         errors.append(_not_allowed(f"{path}.account", message))
-    regions = listed(services, "ALLOWED_REGIONS")
+    regions = listed(deployment, "ALLOWED_REGIONS")
     if regions and not any(fnmatchcase(spec.region or "", pattern) for pattern in regions):
         message = (
             f"{spec.region} is not among the deployment's AllowedRegions. Use {', '.join(regions)}."
@@ -39,38 +40,41 @@ def require_allowed_place(services: Services, spec: Spec, path: str) -> None:
 
 
 def broken_rules(
-    services: Services, request: requests.Request, cluster: ClusterItem, before: ClusterItem | None
+    deployment: Deployment, cluster: ClusterItem, before: ClusterItem | None, *, imported: bool
 ) -> Iterator[Error]:
-    yield from _forbidden_types(services, cluster, before)
-    earlier = list(_missing_labels(services, before)) if before else []
-    yield from (error for error in _missing_labels(services, cluster) if error not in earlier)
+    yield from _forbidden_types(deployment, cluster, before)
+    earlier = list(_missing_labels(deployment, before)) if before else []
+    yield from (error for error in _missing_labels(deployment, cluster) if error not in earlier)
     # An import has no spec in which to ask for an expiry, and we do not invent one.
-    if not isinstance(request, requests.ImportCluster):
-        earlier = list(_too_long_lived(services, before)) if before else []
-        yield from (error for error in _too_long_lived(services, cluster) if error not in earlier)
+    if not imported:
+        earlier = list(_too_long_lived(deployment, before)) if before else []
+        yield from (error for error in _too_long_lived(deployment, cluster) if error not in earlier)
 
 
-def check_cancellation(services: Services, request: requests.Request, sender: str | None) -> None:
+def check_cancellation(
+    deployment: Deployment, request: requests.Request, sender: str | None
+) -> None:
     if (
-        isinstance(request, requests.CancelOperation)
-        and request.target.startswith(EXPIRY_KEY_PREFIX)
-        and longest_life_seconds(services)
-        and not is_administrator(services, sender)
+        (request.cancels or "").startswith(EXPIRY_KEY_PREFIX)
+        and longest_life_seconds(deployment)
+        and not is_administrator(deployment, sender)
     ):
         message = "Under MaxLifetimeHours an expiry goes ahead. Ask an administrator to cancel it."
         raise RefusedError(_not_allowed("target", message))
 
 
 def _forbidden_types(
-    services: Services, cluster: ClusterItem, before: ClusterItem | None
+    deployment: Deployment, cluster: ClusterItem, before: ClusterItem | None
 ) -> Iterator[Error]:
-    if not (allowed := listed(services, "ALLOWED_INSTANCE_TYPES")):
+    if not (allowed := listed(deployment, "ALLOWED_INSTANCE_TYPES")):
         return
     # A family's name stands for its types, such as m6i.large or, on Google, n2-highmem-2.
     patterns = [entry + suffix for entry in allowed for suffix in ("", ".*")]
     patterns += [f"{entry}-*" for entry in allowed if cluster.spec.provider == "google"]
-    had = {(g.path, t): g.most_nodes for g in machine_groups_of(services, before) for t in g.types}
-    for group in machine_groups_of(services, cluster):
+    had = {
+        (g.path, t): g.most_nodes for g in machine_groups_of(deployment, before) for t in g.types
+    }
+    for group in machine_groups_of(deployment, cluster):
         forbidden = [
             type_
             for type_ in group.types
@@ -85,15 +89,15 @@ def _forbidden_types(
             )
 
 
-def _missing_labels(services: Services, cluster: ClusterItem) -> Iterator[Error]:
-    for name in listed(services, "REQUIRED_LABELS"):
+def _missing_labels(deployment: Deployment, cluster: ClusterItem) -> Iterator[Error]:
+    for name in listed(deployment, "REQUIRED_LABELS"):
         if not cluster.spec.labels.get(name, "").strip():
             message = f"{name} is among the deployment's RequiredLabels. Give it a value."
             yield _not_allowed(f"spec.labels.{name}", message)
 
 
-def _too_long_lived(services: Services, cluster: ClusterItem) -> Iterator[Error]:
-    if not (seconds := longest_life_seconds(services)):
+def _too_long_lived(deployment: Deployment, cluster: ClusterItem) -> Iterator[Error]:
+    if not (seconds := longest_life_seconds(deployment)):
         return
     expiry, hours = cluster.spec.expiry, f"{seconds / 3600:g}"
     rule = f"The deployment's MaxLifetimeHours is {hours}"

@@ -18,10 +18,13 @@ def named_without_right(
     before: ClusterItem | None,
     inventory: Inventory,
 ) -> Iterator[Error]:
-    if not is_restricted(services, sender):
+    if not is_restricted(services.deployment, sender):
         return
     provider = load_provider(cluster.backend)
-    designs = design_of(services, cluster), design_of(services, before) if before else None
+    designs = (
+        design_of(services.deployment, cluster),
+        design_of(services.deployment, before) if before else None,
+    )
     for path, why in provider.needs_administrator(*designs).items():
         message = f"{why}; or ask one of the deployment's Administrators to add it."
         yield Error(reason=Reason.NOT_ALLOWED, path=path, message=message)
@@ -37,20 +40,20 @@ def named_without_right(
                 reason=Reason.NOT_ALLOWED,
                 path=path,
                 message="This secret does not exist, or has not been handed to you. Have it "
-                f"tagged hpcplane:senders={identity_of(services, sender)}, or ask one of the "
-                "deployment's Administrators to send the request.",
+                f"tagged hpcplane:senders={identity_of(services.deployment, sender)}, or ask one "
+                "of the deployment's Administrators to send the request.",
             )
 
 
 def _is_handed_to(
     services: Services, sender: str | None, cluster: ClusterItem, tags: Mapping[str, str]
 ) -> bool:
-    if is_among(services, sender, tags.get("hpcplane:senders", "").split()):
+    if is_among(services.deployment, sender, tags.get("hpcplane:senders", "").split()):
         return True
     if "hpcplane:cluster" not in tags:
         return tags.get("hpcplane:allow") == "true"
     # Anyone can take the name of a deleted cluster, and must not get its passwords with it.
     namesakes = services.store.query(Tombstone, cluster_partition(cluster.cluster))
     return tags["hpcplane:cluster"] == cluster.cluster and all(
-        may_change(services, sender, each) for each in namesakes
+        may_change(services.deployment, sender, each) for each in namesakes
     )

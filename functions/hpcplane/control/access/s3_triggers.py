@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from hpcplane.control.access.authorization import is_restricted
-from hpcplane.control.services import Services
+from hpcplane.engine.provider import Deployment
 from hpcplane.model.errors import Error, Reason, RefusedError, invalid
 from hpcplane.model.spec import Spec
 from hpcplane.model.trigger_buckets import LOOP_REMEDY, S3, loops, named_buckets
@@ -15,14 +15,14 @@ _BUCKET_NAME = re.compile(r"[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]")
 
 
 def about_s3_triggers(
-    services: Services, sender: str | None, spec: Spec, before: Spec | None
+    deployment: Deployment, sender: str | None, spec: Spec, before: Spec | None
 ) -> Iterator[Error]:
     stored = {name: each.event_pattern for name, each in before.triggers.items()} if before else {}
     looping = set(loops(before)) if before else set()
     for loop in loops(spec):
         if loop not in looping or spec.triggers[loop.trigger].event_pattern != stored[loop.trigger]:
             yield invalid(_path(loop.trigger), f"The cluster's {loop.harm} {LOOP_REMEDY}")
-    for name, trigger in spec.triggers.items() if is_restricted(services, sender) else ():
+    for name, trigger in spec.triggers.items() if is_restricted(deployment, sender) else ():
         pattern = trigger.event_pattern or {}
         if S3 not in aws_sources(trigger) or pattern in stored.values():
             continue
@@ -30,17 +30,17 @@ def about_s3_triggers(
             yield _not_allowed(
                 name, "List the buckets in full in detail.bucket.name, and only there"
             )
-        elif not all(_is_handed_over(services, bucket) for bucket in buckets):
+        elif not all(_is_handed_over(deployment, bucket) for bucket in buckets):
             yield _not_allowed(name, "Have each bucket that it names tagged so")
 
 
-def _is_handed_over(services: Services, bucket: str) -> bool:
+def _is_handed_over(deployment: Deployment, bucket: str) -> bool:
     """Rules are in the deployment's own account, wherever the cluster is."""
     # Like a back end, loaded only when it is needed.
     from hpcplane.providers.aws.cloud import Aws
     from hpcplane.providers.aws.iam.sources import Whose, look_at_bucket
 
-    home = services.deployment
+    home = deployment
     if not _BUCKET_NAME.fullmatch(bucket):
         return False
     with suppress(RefusedError):

@@ -46,7 +46,7 @@ def find_lender(services: Services, operation: Operation, spec: Spec) -> Cluster
         message = f"There is no cluster {name} to share a network with. Create it first."
         raise RefusedError.because(Reason.NOT_FOUND, message, _PATH)
     try:
-        require_owner(services, operation.requested_by, lender)
+        require_owner(services.deployment, operation.requested_by, lender)
     except RefusedError as refusal:
         raise RefusedError(refusal.error.model_copy(update={"path": _PATH})) from None
     expired = lender.expire_time and epoch_seconds(lender.expire_time) <= services.clock()

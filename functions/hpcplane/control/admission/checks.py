@@ -1,18 +1,18 @@
-"""What others have to say about a proposal: the deployment's rules, borrowers and quotas.
+"""Admission: the checks that Begin and dry runs put a proposal through.
 
-Begin and dry runs both ask here.
+Those that involve other clusters are here. Those for data and jobs are in `guards`.
 """
 
 from dataclasses import dataclass, field
 
 from hpcplane.control.access import shared_networks
 from hpcplane.control.access.policy import broken_rules
+from hpcplane.control.admission.guards import violations
 from hpcplane.control.admission.owner_limits import OwnerLimits, owner_limits_for
 from hpcplane.control.proposals.proposal import Proposal
 from hpcplane.control.services import Services
-from hpcplane.model import requests
-from hpcplane.model.errors import Error
-from hpcplane.model.headroom import Headroom
+from hpcplane.model.errors import Error, RefusedError
+from hpcplane.model.headroom import Headroom, shortages
 from hpcplane.providers import load_provider
 from hpcplane.store.items import NetworkShareFence
 from hpcplane.store.store import Transaction
@@ -34,10 +34,19 @@ class Admission:
             shared_networks.record_share(transaction, proposal.lender, proposal.cluster)
 
 
-def clear(services: Services, request: requests.Request, proposal: Proposal) -> Admission:
-    """Reads only the table."""
+def admit(services: Services, proposal: Proposal) -> Admission:
+    """Raises RefusedError with every violation."""
+    admission = check_others(services, proposal)
+    quotas = shortages(quota_headroom(proposal))
+    if errors := [*admission.errors, *violations(services, proposal), *quotas]:
+        raise RefusedError(*errors)
+    return admission
+
+
+def check_others(services: Services, proposal: Proposal) -> Admission:
+    """The deployment's rules, the owner's limits and borrowers. Reads only the table."""
     cluster, before, admission = proposal.cluster, proposal.before, Admission()
-    if isinstance(request, requests.CleanUp | requests.RepairCluster):
+    if proposal.request.mends:
         return admission
     losses = [
         address
@@ -52,14 +61,16 @@ def clear(services: Services, request: requests.Request, proposal: Proposal) -> 
             admission.errors.append(shared_networks.in_use(cluster, borrowers, losses))
     if not cluster.deleting:
         admission.owner_limits = owner_limits_for(services, cluster, before)
-        admission.errors += broken_rules(services, request, cluster, before)
+        admission.errors += broken_rules(
+            services.deployment, cluster, before, imported=bool(proposal.adopted)
+        )
         admission.errors += admission.owner_limits.errors
     return admission
 
 
-def quota_headroom(request: requests.Request, proposal: Proposal) -> list[Headroom]:
+def quota_headroom(proposal: Proposal) -> list[Headroom]:
     """Nothing is deducted for what goes, since new things come first."""
-    if proposal.adopted or isinstance(request, requests.CleanUp):
+    if proposal.adopted or proposal.request.only_finishes:
         return []
     inventory, new = proposal.inventory, {}
     for address, resource in proposal.blueprint.resources.items():

@@ -13,7 +13,6 @@ from hpcplane.engine.ledger import BeingDeletedError
 from hpcplane.engine.obstacles import obstacle
 from hpcplane.engine.plan import as_planned
 from hpcplane.engine.survey import observe_all
-from hpcplane.model import requests
 from hpcplane.model.errors import Error, Reason, RefusedError, invalid
 from hpcplane.model.resources import holds_storage
 from hpcplane.model.status import Effect
@@ -21,10 +20,6 @@ from hpcplane.providers import load_provider
 from hpcplane.store.items import Alias
 from hpcplane.store.objects import IN_SPEC, Objects
 from hpcplane.store.store import Store, Transaction
-
-
-def may_delete_data(request: requests.Request) -> bool:
-    return request.delete_data and not isinstance(request, requests.CleanUp)
 
 
 def deletes_data(proposal: Proposal) -> bool:
@@ -47,8 +42,8 @@ def _was_given_up(proposal: Proposal, address: str) -> bool:
     return bool(held and held.given_up_by) and same
 
 
-def about_data(request: requests.Request, proposal: Proposal) -> Iterator[Error]:
-    deleting = isinstance(request, requests.DeleteCluster)
+def about_data(proposal: Proposal) -> Iterator[Error]:
+    deleting = proposal.request.deletes_cluster
     losses = [address for address in _losses(proposal) if not _was_given_up(proposal, address)]
     before = proposal.before
     protected = before and (before.spec.deletion_protection or before.lacks("deletion_protection"))
@@ -56,10 +51,10 @@ def about_data(request: requests.Request, proposal: Proposal) -> Iterator[Error]
         yield Error(
             reason=Reason.DELETION_PROTECTED,
             path="spec.deletion_protection",
-            message=f"Cluster {request.cluster} and its data are protected from deletion. "
+            message=f"Cluster {proposal.request.cluster} and its data are protected from deletion. "
             "First apply its spec with deletion_protection: false.",
         )
-    if deleting or may_delete_data(request):
+    if deleting or proposal.request.may_delete_data:
         return
     for address in losses:
         replaced = proposal.planned[address].change.action == "replace"

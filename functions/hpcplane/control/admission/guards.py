@@ -20,7 +20,6 @@ from hpcplane.control.workloads.validation import misfit
 from hpcplane.engine.blueprint import entry_of, resolve
 from hpcplane.engine.kind import JobHolder
 from hpcplane.engine.plan import as_promised
-from hpcplane.model import requests
 from hpcplane.model.base import epoch_seconds
 from hpcplane.model.errors import Error, Reason, invalid
 from hpcplane.model.offers import Loss
@@ -28,35 +27,28 @@ from hpcplane.model.old_defaults import expires_in_vain
 from hpcplane.model.spec_changes import SpecChange
 from hpcplane.store.job_items import JobStage
 
-# These put right what is there. Whatever they say, they end no job.
-_MENDING = (requests.RepairCluster, requests.CleanUp)
 
-
-def may_end_jobs(request: requests.Request) -> bool:
-    return request.running_jobs == "end" and not isinstance(request, _MENDING)
-
-
-def violations(services: Services, request: requests.Request, proposal: Proposal) -> list[Error]:
-    if isinstance(request, requests.CleanUp):
+def violations(services: Services, proposal: Proposal) -> list[Error]:
+    if proposal.request.only_finishes:
         return []
     errors = [
         *_about_expiry(services, proposal),
-        *about_data(request, proposal),
+        *about_data(proposal),
         *about_repeats(proposal),
         *about_other_clusters(services.store, proposal),
     ]
-    if not isinstance(request, _MENDING):  # A repair mends all else before it fails on this.
+    if not proposal.request.mends:  # A repair mends all else before it fails on this.
         errors += about_the_cloud(proposal, services.clock())
-    if request.running_jobs != "end":
-        errors += _about_later_stages(services, request, proposal)
-    if may_end_jobs(request):
+    if proposal.request.running_jobs != "end":
+        errors += _about_later_stages(services, proposal)
+    if proposal.request.may_end_jobs:
         return errors
     jobs = affected_jobs(proposal)
     errors += (
         Error(reason=Reason.JOBS_RUNNING, path="running_jobs", message=f"{address}: {unseen}")
         for address, unseen in jobs.unseen.items()
     )
-    if request.running_jobs == "refuse":
+    if proposal.request.running_jobs == "refuse":
         errors += _about_jobs(services, proposal, jobs)
     return errors
 
@@ -72,7 +64,7 @@ def _about_expiry(services: Services, proposal: Proposal) -> Iterator[Error]:
             "Lingjun does not show the work on its nodes, so an expiry cannot wait for it. "
             "Give `end`, which ends whatever runs then, or no expiry.",
         )
-    time = expire_time(services, cluster)
+    time = expire_time(services.deployment, cluster)
     if time is None or epoch_seconds(time) >= services.clock():
         return
     if expiry.at:
@@ -124,15 +116,13 @@ def _is_waiting(proposal: Proposal, jobs: AffectedJobs, address: str) -> bool:
     return not (replaced or (isinstance(kind, JobHolder) and kind.displaces_jobs(before, after)))
 
 
-def stranded_stages(
-    services: Services, request: requests.Request, proposal: Proposal
-) -> Iterator[tuple[str, JobStage, str]]:
+def stranded_stages(services: Services, proposal: Proposal) -> Iterator[tuple[str, JobStage, str]]:
     """The later stages that could no longer run, each with its pipeline's key and the cause.
 
     The scheduler does not know of them yet. Only a delete can wait for them.
     """
     before, cluster = proposal.before, proposal.cluster
-    if before is None or (cluster.deleting and request.running_jobs == "drain"):
+    if before is None or (cluster.deleting and proposal.request.running_jobs == "drain"):
         return
     if before.generation == cluster.generation and not cluster.deleting:
         return
@@ -146,11 +136,9 @@ def stranded_stages(
             yield key, stage, lost
 
 
-def _about_later_stages(
-    services: Services, request: requests.Request, proposal: Proposal
-) -> Iterator[Error]:
+def _about_later_stages(services: Services, proposal: Proposal) -> Iterator[Error]:
     remedy = "Send running_jobs: drain" if proposal.cluster.deleting else "Wait for it"
-    for key, stage, lost in islice(stranded_stages(services, request, proposal), 1):
+    for key, stage, lost in islice(stranded_stages(services, proposal), 1):
         yield Error(
             reason=Reason.JOBS_RUNNING,
             path="running_jobs",

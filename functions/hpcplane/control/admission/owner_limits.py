@@ -37,11 +37,13 @@ def owner_limits_for(
 ) -> OwnerLimits:
     if cluster.deleting or (before and before.generation == cluster.generation):
         return OwnerLimits()
-    parts = {group.path: group.most_nodes for group in machine_groups_of(services, cluster)}
+    parts = {
+        group.path: group.most_nodes for group in machine_groups_of(services.deployment, cluster)
+    }
     share = OwnedCluster(owner=cluster.owner, cluster=cluster.cluster, nodes=sum(parts.values()))
-    had = sum(group.most_nodes for group in machine_groups_of(services, before))
-    most_clusters = 0 if before else limit(services, "MAX_CLUSTERS_PER_OWNER")
-    most_nodes = limit(services, "MAX_NODES_PER_OWNER") if share.nodes > had else 0
+    had = sum(group.most_nodes for group in machine_groups_of(services.deployment, before))
+    most_clusters = 0 if before else limit(services.deployment, "MAX_CLUSTERS_PER_OWNER")
+    most_nodes = limit(services.deployment, "MAX_NODES_PER_OWNER") if share.nodes > had else 0
     if not (most_clusters or most_nodes):
         return OwnerLimits(None if before and share.nodes == had else share)
     store, blank = services.store, OwnerFence(owner=cluster.owner)

@@ -1,7 +1,6 @@
 """A redriven dead letter joins the lane late, and must not undo what was asked for meanwhile."""
 
 from hpcplane.model import requests
-from hpcplane.model.edits import entry_named
 from hpcplane.model.errors import Reason, RefusedError
 from hpcplane.model.parsing import load_request
 from hpcplane.model.status import UNDO_NOTHING
@@ -13,7 +12,7 @@ def refuse_if_overtaken(store: Store, item: OperationItem, request: requests.Req
     sent = item.first_send_time
     if sent is None or request.action in UNDO_NOTHING:
         return
-    entry = entry_named(request)
+    entry = request.entry
     for place in store.query(Place, cluster_partition(item.cluster), newest_first=True):
         other = store.operation(place.idempotency_key)
         if other is None or other.operation.create_time <= sent:
@@ -22,7 +21,7 @@ def refuse_if_overtaken(store: Store, item: OperationItem, request: requests.Req
         if redriven_before or not other.operation.stored_a_spec:
             continue
         document = store.request(other.name)
-        if entry and document and entry_named(load_request(document)) not in (None, entry):
+        if entry and document and load_request(document).entry not in (None, entry):
             continue
         raise RefusedError.because(
             Reason.GENERATION_MISMATCH,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from hpcplane.control.access.authorization import OURSELVES
 from hpcplane.control.clusters import blueprint_of, inventory_of
-from hpcplane.control.intake import admit
+from hpcplane.control.intake import take_request
 from hpcplane.control.outbox import publish_pending
 from hpcplane.control.services import Services
 from hpcplane.engine.drift import Inspection, add_unfinished, inspect
@@ -20,6 +20,7 @@ from hpcplane.model.requests import RepairCluster
 from hpcplane.model.status import Drift, Finding
 from hpcplane.providers import load_provider
 from hpcplane.store.items import ClusterItem, DriftItem, LaneTail, RepairTally
+from hpcplane.store.store import Store
 from hpcplane.store.table import ConflictError
 
 logger = logging.getLogger(__name__)
@@ -43,9 +44,8 @@ class Subject:
     previous: DriftItem | None
 
 
-def subject_of(services: Services, name: str) -> Subject | None:
+def subject_of(store: Store, name: str) -> Subject | None:
     """None if there is no such cluster, or if an operation is queued or running."""
-    store = services.store
     tail = store.tail(name)
     if store.head(name).place != tail.place or (cluster := store.cluster(name)) is None:
         return None
@@ -79,7 +79,7 @@ def _inspect_together(services: Services, clusters: list[ClusterItem]) -> dict[s
                 text = f"A later release of hpcplane has set {', '.join(later)}. Upgrade the stack."
                 found[cluster.uid].unread["spec"] = DeniedError(text)
             elif cluster.unfinished:
-                blueprint = blueprint_of(services, cluster)
+                blueprint = blueprint_of(services.deployment, cluster)
                 add_unfinished(found[cluster.uid], inventory, cluster.unfinished, blueprint)
         return found
     except Exception as error:
@@ -221,4 +221,4 @@ def _request_repair(services: Services, cluster: ClusterItem) -> None:
         cluster=cluster.cluster,
         expected_uid=cluster.uid,
     )
-    admit(services, request, OURSELVES)
+    take_request(services, request, OURSELVES)

@@ -54,7 +54,7 @@ def _check_batch(services: Services, event: Json) -> Json:
     subjects, again = [], []
     for name in event["step"].get("again", event["clusters"]):
         try:
-            subject = checks.subject_of(services, name)
+            subject = checks.subject_of(services.store, name)
         except Exception:
             logger.exception(checks.INCOMPLETE_MESSAGE, extra={"cluster": name})
             again.append(name)
@@ -113,7 +113,7 @@ def _check_now(
     services: Services, name: str, turn: polling.Turn, principals: dict[str, str] | None = None
 ) -> Drift:
     """Raises NotYetError if it should be tried again."""
-    subject = checks.subject_of(services, name)
+    subject = checks.subject_of(services.store, name)
     if subject is None:
         raise NotYetError("an operation on the cluster")
     inspection = checks.inspect_all(services, [subject])[subject.cluster.uid]
@@ -171,7 +171,7 @@ def _operation(services: Services, event: Json) -> Json:
     except CloudError as passing:
         said = redacted_message(services.store, item.name, passing)
         if not turn.out_of_time():
-            polling.note_waiting(services, item, said)
+            polling.note_waiting(services.store, item, said)
             return turn.wait(2)
         completion = Completion.failed(polling.gave_up(said))
     end_operation(services, item.name, completion)

@@ -12,7 +12,7 @@ from hpcplane.model.base import Json
 from hpcplane.model.status import ClusterState
 from hpcplane.store.items import Tombstone, cluster_partition
 from hpcplane.store.job_items import AutomationItem, AutomationSync, JobWatch
-from hpcplane.store.store import retry_conflicts
+from hpcplane.store.store import Store, retry_conflicts
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ def sync_automation(services: Services, event: Json) -> Json:
         return sync
     cluster = store.cluster_or_tombstone(sync.cluster, sync.name)
     if cluster is None:
-        return _let_go(services, sync, turn, None, gone=True)
+        return _let_go(services.store, sync, turn, None, gone=True)
     # Otherwise an operation is at work on the queues, and its end brings us back.
     if cluster.state not in (ClusterState.CREATING, ClusterState.UPDATING):
         verify_queues(services, cluster, retry_failed=sync.retry_failed)
@@ -39,20 +39,20 @@ def sync_automation(services: Services, event: Json) -> Json:
         sync_rules(services, cluster, put_again=sync.retry_failed)
     except CloudError as fault:
         logger.warning("The triggers' rules are tried again: %s", fault)
-        return _let_go(services, sync, turn, min(2**turn.number, _SLOWEST_RETRY_SECONDS))
-    return _let_go(services, sync, turn, None, gone=isinstance(cluster, Tombstone))
+        return _let_go(services.store, sync, turn, min(2**turn.number, _SLOWEST_RETRY_SECONDS))
+    return _let_go(services.store, sync, turn, None, gone=isinstance(cluster, Tombstone))
 
 
 @retry_conflicts
 def _let_go(
-    services: Services,
+    store: Store,
     held: AutomationSync,
     turn: polling.Turn,
     seconds: float | None,
     *,
     gone: bool = False,
 ) -> Json:
-    store, answer = services.store, polling.DONE
+    answer = polling.DONE
     sync, transaction = store.get(AutomationSync, held.key), store.transaction()
     if sync is None or sync.claim_until != held.claim_until:
         return answer

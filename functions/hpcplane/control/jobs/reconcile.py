@@ -19,13 +19,13 @@ from hpcplane.control.workloads.validation import jobs_of
 from hpcplane.engine.faults import CloudError, DeniedError, NotYetError
 from hpcplane.model.base import Json, epoch_seconds
 from hpcplane.model.errors import Error, RefusedError
-from hpcplane.model.parsing import validate
+from hpcplane.model.explain import validate
 from hpcplane.model.redaction import Redactor
 from hpcplane.model.requests import SubmitJob
 from hpcplane.model.status import JobProgress, JobState, OperationState
 from hpcplane.store.items import KEEP_SECONDS
 from hpcplane.store.job_items import JobAlias, JobItem, JobStage, JobWatch
-from hpcplane.store.store import retry_conflicts
+from hpcplane.store.store import Store, retry_conflicts
 from hpcplane.store.table import ConflictError
 from hpcplane.store.views import job_item
 
@@ -56,23 +56,23 @@ def reconcile_job(services: Services, event: Json) -> Json:
     if item and item.status.job_id != job_id:  # Each stage is followed closely at first.
         turn = polling.Turn.after({}, turn.name, turn.now)
     publish_pending(services, watch.cluster)
-    return _let_go(services, watch, turn, seconds)
+    return _let_go(services.store, watch, turn, seconds)
 
 
 @retry_conflicts
-def _let_go(services: Services, held: JobWatch, turn: polling.Turn, seconds: float | None) -> Json:
-    watch = services.store.get(JobWatch, held.key)
+def _let_go(store: Store, held: JobWatch, turn: polling.Turn, seconds: float | None) -> Json:
+    watch = store.get(JobWatch, held.key)
     if watch is None or watch.claim_until != held.claim_until:
         return polling.DONE
     if watch.cancellations != held.cancellations:
         seconds = 1
     if seconds is None:
-        services.store.transaction().delete(watch).commit()
+        store.transaction().delete(watch).commit()
         return polling.DONE
     watch.heeds_lane, watch.unanswered_since = held.heeds_lane, held.unanswered_since
     watch.behind, watch.queue, watch.later_queues = held.behind, held.queue, held.later_queues
     answer = leases.put_off(watch, turn, seconds)
-    services.store.transaction().put(watch).commit()
+    store.transaction().put(watch).commit()
     return answer
 
 
@@ -123,7 +123,7 @@ class _Reconciler:
         if cancellation:
             return job_records.end(status, JobState.CANCELLED, cancellation, self.turn.now)
         request = validate(SubmitJob, self.store.request(status.idempotency_key))
-        if ahead := readiness.operation_ahead(services, item, request):
+        if ahead := readiness.operation_ahead(services.store, item, request):
             status.reason = f"Waiting for operation {ahead.name} ({ahead.operation.action})."
             return None
         try:
@@ -131,8 +131,8 @@ class _Reconciler:
             check_expectations(request, cluster)
             if cluster is None:
                 raise not_found(item.cluster)
-            require_owner(services, status.requested_by, cluster)
-            workloads = jobs_of(services, cluster, request)
+            require_owner(services.deployment, status.requested_by, cluster)
+            workloads = jobs_of(services.deployment, cluster, request)
         except RefusedError as refusal:
             item.error = refusal.error
             return job_records.end(status, JobState.FAILED, refusal.error.message, self.turn.now)
@@ -209,7 +209,7 @@ class _Reconciler:
             transaction.put(alias, overwrite=True)
         if job_records.milestone(self.status) != job_records.milestone(before.status):
             job_records.announce(self.services, transaction, item)
-            verification.keep_verdict(self.services, transaction, self.status)
+            verification.keep_verdict(self.services.store, transaction, self.status)
         transaction.commit()
         self._stored = item.model_copy(deep=True)
 
@@ -229,7 +229,7 @@ class _Reconciler:
         if operation and not operation.operation.ended and self.status.reason:
             waiting_for = self.status.reason.removeprefix("Waiting for ").rstrip(".")
             waiting_for = waiting_for.removeprefix(_NOT_HANDED_OVER)
-            polling.note_waiting(services, operation, waiting_for)
+            polling.note_waiting(services.store, operation, waiting_for)
         told = bool(item.stages) and job_records.current_stage(item).cancel_sent and not self._soon
         for key in self._asking if told or self.status.ended else ():
             job_records.answer_cancellation(services, key, item, in_time=told)

@@ -59,7 +59,7 @@ class Scheduler:
         status, name = self.item.status, stage.progress.name
         seed = f"{self.cluster.uid}\n{status.idempotency_key}\n{name}"
         return Submission(
-            design=design_of(self.services, self.cluster),
+            design=design_of(self.services.deployment, self.cluster),
             outputs=self.item.outputs if self.cluster.deleting else self.cluster.outputs,
             resource_ids=self._resource_ids,
             job=stage.job,
@@ -114,7 +114,7 @@ class StageWork:
         if not stage.doubt_until:
             self._require_open_queue()
         if not stage.prepared:
-            stage.job = refitted(services, scheduler.cluster, stage)
+            stage.job = refitted(services.deployment, scheduler.cluster, stage)
             runner.prepare(cloud, scheduler.submission(stage))
             stage.prepared = True
         submission, lost_before = scheduler.submission(stage), stage.answer_lost
@@ -164,7 +164,9 @@ class StageWork:
         if stage.doubt_until:
             stage.error = error
             raise NotYetError("an earlier attempt, whose answer was lost")
-        if at_work := readiness.operation_at_work(self._services, name, stage.job.queue or ""):
+        if at_work := readiness.operation_at_work(
+            self._services.store, name, stage.job.queue or ""
+        ):
             stage.first_try_time, stage.prepared = None, False
             raise NotYetError(f"operation {at_work.name}, which is changing its queue")
         self._fail(error)

@@ -12,6 +12,7 @@ from hpcplane.control.intake import receive, reject_message
 from hpcplane.control.services import Services, execution_name
 from hpcplane.control.workloads.validation import allowed_sources
 from hpcplane.engine.faults import DeniedError
+from hpcplane.engine.provider import Deployment
 from hpcplane.model.base import Json
 from hpcplane.model.errors import combine, invalid
 from hpcplane.model.events import SOURCE
@@ -20,7 +21,7 @@ from hpcplane.model.requests import digest_of
 from hpcplane.model.trigger_rules import aws_sources, pattern_text
 from hpcplane.store.items import ClusterItem
 from hpcplane.store.job_items import AutomationItem, TriggerRule
-from hpcplane.store.store import retry_conflicts
+from hpcplane.store.store import Store, retry_conflicts
 
 logger = logging.getLogger(__name__)
 
@@ -34,11 +35,11 @@ def sync_rules(services: Services, cluster: ClusterItem, *, put_again: bool) -> 
     made = services.store.of_cluster(AutomationItem, cluster.cluster, cluster.uid)
     rules = dict(made.rules) if made else {}
     for name, rule in list(rules.items()):
-        if name not in triggers or rule.bus != _bus(services, triggers[name]):
+        if name not in triggers or rule.bus != _bus(services.deployment, triggers[name]):
             # So that it is put again if the trigger comes back before this is recorded.
-            _record(services, cluster, name, rule.model_copy(update={"state": "PENDING"}))
+            _record(services.store, cluster, name, rule.model_copy(update={"state": "PENDING"}))
             services.rules.remove(rule.bus, rule.rule)
-            _record(services, cluster, name, None)
+            _record(services.store, cluster, name, None)
             del rules[name]
     for name, trigger in triggers.items():
         stored, digest = rules.get(name), digest_of(_condition(trigger))
@@ -52,7 +53,7 @@ def fire(services: Services, message: Json) -> None:
     cluster = services.store.cluster(message["cluster"])
     live = cluster and cluster.uid == message["uid"] and not cluster.deleting
     trigger = cluster.spec.triggers.get(name) if cluster and live else None
-    if trigger is None or not _may_hear(services, trigger, event):
+    if trigger is None or not _may_hear(services.deployment, trigger, event):
         logger.warning("Dropped event %s, which trigger %s does not take", event["id"], name)
         return
     # A schedule may fire twice for one time, under two ids.
@@ -84,7 +85,7 @@ def fire(services: Services, message: Json) -> None:
         receive(services, body, sender)
 
 
-def _may_hear(services: Services, trigger: Trigger, event: Json) -> bool:
+def _may_hear(deployment: Deployment, trigger: Trigger, event: Json) -> bool:
     source = event["source"]
     if trigger.event_pattern is None:
         return bool(source == "aws.events")
@@ -92,7 +93,7 @@ def _may_hear(services: Services, trigger: Trigger, event: Json) -> bool:
     sender = event["detail"].get("requested_by") if source == SOURCE else None
     if str(sender).startswith(_SENDER_PREFIX):
         return False
-    allowed = not source.startswith("aws.") or source in allowed_sources(services)
+    allowed = not source.startswith("aws.") or source in allowed_sources(deployment)
     return allowed and source in trigger.event_pattern["source"]
 
 
@@ -105,9 +106,9 @@ def _field(event: Json, path: str) -> str | None:
     return value if value is None or isinstance(value, str) else json.dumps(value)
 
 
-def _bus(services: Services, trigger: Trigger) -> str:
+def _bus(deployment: Deployment, trigger: Trigger) -> str:
     """Schedules and AWS's own events exist only on the default bus."""
-    return _DEFAULT_BUS if trigger.schedule or aws_sources(trigger) else services.deployment.name
+    return _DEFAULT_BUS if trigger.schedule or aws_sources(trigger) else deployment.name
 
 
 def _condition(trigger: Trigger) -> Json:
@@ -122,10 +123,10 @@ def _put(services: Services, cluster: ClusterItem, name: str, trigger: Trigger) 
         state="PENDING",
         # No stack's name has a dot, so the template can grant this prefix and no other stack's.
         rule=f"{services.deployment.name}.{execution_name(cluster.uid, name)[:15]}",
-        bus=_bus(services, trigger),
+        bus=_bus(services.deployment, trigger),
         digest=digest_of(condition),
     )
-    _record(services, cluster, name, rule)
+    _record(services.store, cluster, name, rule)
     message = {"task": "fire", "cluster": cluster.cluster, "uid": cluster.uid, "trigger": name}
     try:
         services.rules.put(rule.bus, rule.rule, condition, message)
@@ -133,15 +134,15 @@ def _put(services: Services, cluster: ClusterItem, name: str, trigger: Trigger) 
     except DeniedError as denial:
         rule.state, rule.reason = "FAILED", str(denial)
         logger.error("Trigger %s has no rule: %s", name, denial)
-    _record(services, cluster, name, rule)
+    _record(services.store, cluster, name, rule)
     if rule.state == "FAILED":  # Or it would go on firing by its earlier condition.
         services.rules.remove(rule.bus, rule.rule)
 
 
 @retry_conflicts
-def _record(services: Services, cluster: ClusterItem, name: str, rule: TriggerRule | None) -> None:
+def _record(store: Store, cluster: ClusterItem, name: str, rule: TriggerRule | None) -> None:
     blank = AutomationItem(cluster=cluster.cluster, uid=cluster.uid)
-    made = services.store.get(AutomationItem, blank.key) or blank
+    made = store.get(AutomationItem, blank.key) or blank
     made.rules.pop(name, None)
     made.rules |= {name: rule} if rule else {}
-    services.store.transaction().put(made).commit()
+    store.transaction().put(made).commit()

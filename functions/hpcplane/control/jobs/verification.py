@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from hpcplane.control.access.authorization import OURSELVES
 from hpcplane.control.clusters import design_of
-from hpcplane.control.intake import admit
+from hpcplane.control.intake import take_request
 from hpcplane.control.services import Services
 from hpcplane.control.workloads.mounts import Promises
 from hpcplane.control.workloads.readiness import shortfall
@@ -20,7 +20,7 @@ from hpcplane.model.spec import Spec
 from hpcplane.model.status import JobState, JobStatus
 from hpcplane.store.items import ClusterItem
 from hpcplane.store.job_items import AutomationItem, QueueTrial
-from hpcplane.store.store import Transaction, retry_conflicts
+from hpcplane.store.store import Store, Transaction, retry_conflicts
 
 _KEY_PREFIX = "hpcplane/verify/"
 # Several times what the slowest node takes to boot. Left waiting, the job would block a delete.
@@ -31,10 +31,12 @@ def verify_queues(services: Services, cluster: ClusterItem, *, retry_failed: boo
     """Keys are stored before they are used, so running this again submits nothing twice."""
     for queue, trial in _plan_trials(services, cluster, retry_failed).items():
         if trial.state == JobState.QUEUED and not services.store.operation(trial.job):
-            job = runner_of(cluster).probe(design_of(services, cluster), queue)
+            job = runner_of(cluster).probe(design_of(services.deployment, cluster), queue)
             about = {"cluster": cluster.cluster, "expected_uid": cluster.uid}
             request = {"action": "submit_job", "job": job | probe_job(cluster.spec, queue), **about}
-            admit(services, load_request({"idempotency_key": trial.job, **request}), OURSELVES)
+            take_request(
+                services, load_request({"idempotency_key": trial.job, **request}), OURSELVES
+            )
 
 
 def probe_job(spec: Spec, queue: str) -> Json:
@@ -52,7 +54,7 @@ def why_given_up(services: Services, status: JobStatus) -> str | None:
     """Why a verification must be ended, once it must. None for any other job."""
     if status.ended or not _is_trial(status):
         return None
-    made = _automation_of(services, status)
+    made = _automation_of(services.store, status)
     if not (made and any(trial.job == status.idempotency_key for trial in made.trials.values())):
         return "Its queue has changed or is going, or is no longer to be verified."
     waited = services.clock() - epoch_seconds(status.create_time)
@@ -61,19 +63,19 @@ def why_given_up(services: Services, status: JobStatus) -> str | None:
     return None
 
 
-def keep_verdict(services: Services, transaction: Transaction, status: JobStatus) -> None:
+def keep_verdict(store: Store, transaction: Transaction, status: JobStatus) -> None:
     if not (status.ended and _is_trial(status)):
         return
-    made = _automation_of(services, status)
+    made = _automation_of(store, status)
     for trial in made.trials.values() if made else ():
         if made and trial.job == status.idempotency_key:
             trial.state, trial.reason = status.state, status.reason
             transaction.put(made)
 
 
-def _automation_of(services: Services, trial: JobStatus) -> AutomationItem | None:
+def _automation_of(store: Store, trial: JobStatus) -> AutomationItem | None:
     uid = trial.idempotency_key.removeprefix(_KEY_PREFIX).partition("/")[0]
-    return services.store.of_cluster(AutomationItem, trial.cluster, uid)
+    return store.of_cluster(AutomationItem, trial.cluster, uid)
 
 
 def _is_trial(status: JobStatus) -> bool:

@@ -4,10 +4,10 @@ from contextlib import suppress
 
 from hpcplane.control.lanes import job_intake
 from hpcplane.control.lanes.completion import Completion, end_operation
-from hpcplane.control.routes import JOB, NO_MACHINE
 from hpcplane.control.services import Services, execution_name
 from hpcplane.control.timers import leases
 from hpcplane.model.errors import Error, Reason
+from hpcplane.model.requests import Machine
 from hpcplane.model.status import OperationState
 from hpcplane.store.items import OperationItem, Place
 from hpcplane.store.table import ConflictError
@@ -19,9 +19,9 @@ def resume(services: Services, item: OperationItem) -> None:
         advance(services, item.cluster)
     elif item.operation.ended:
         return
-    elif item.machine == NO_MACHINE:
+    elif item.machine == Machine.NONE:
         _cancel(services, item)
-    elif item.machine == JOB:
+    elif item.machine == Machine.JOB:
         job_intake.accept(services, item)
     else:
         _start_or_fail(services, item)
@@ -74,7 +74,7 @@ def _cancel(services: Services, item: OperationItem) -> None:
         cause = Error(reason=Reason.CANCELLED, message=f"Cancelled by {item.name}.")
         state = end_operation(services, key, Completion(OperationState.CANCELLED, cause)).state
         advance(services, item.cluster)
-        if target.machine == JOB and state == OperationState.CANCELLED:
+        if target.machine == Machine.JOB and state == OperationState.CANCELLED:
             job_intake.wake_job(services, item.cluster, key, item.name)
         message = f"Operation {key} had ended as {state}. Undo it with a request of its own."
         too_late = Error(reason=Reason.ALREADY_ENDED, message=message, path="target")

@@ -2,9 +2,8 @@
 
 from hpcplane.control import polling
 from hpcplane.control.access.shared_networks import LenderBusyError
-from hpcplane.control.admission.checks import Admission, clear, quota_headroom
+from hpcplane.control.admission.checks import Admission, admit, check_others
 from hpcplane.control.admission.data_guards import deletes_data, name_objects
-from hpcplane.control.admission.guards import violations
 from hpcplane.control.admission.redrives import refuse_if_overtaken
 from hpcplane.control.clusters import blueprint_of, inventory_of
 from hpcplane.control.lanes.completion import (
@@ -24,15 +23,14 @@ from hpcplane.control.workloads.followed import FollowedJobs
 from hpcplane.engine.blueprint import Stage, entry_of
 from hpcplane.engine.faults import CloudError, DeniedError, NotYetError
 from hpcplane.engine.ledger import ContestedError, SupersededError
-from hpcplane.model import requests
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, RefusedError
-from hpcplane.model.headroom import shortages
 from hpcplane.model.parsing import load_request
+from hpcplane.model.requests import Request
 from hpcplane.model.status import OperationState
-from hpcplane.store.items import LaneHead, OperationItem, SettledDesign, Tombstone
+from hpcplane.store.items import ClusterItem, LaneHead, OperationItem, SettledDesign, Tombstone
 from hpcplane.store.ledger import TableLedger
-from hpcplane.store.store import retry_conflicts
+from hpcplane.store.store import Store, retry_conflicts
 from hpcplane.store.table import ConflictError
 
 # Each Map item polls on its own, and all share one execution's history.
@@ -59,7 +57,7 @@ def begin(services: Services, event: Json) -> Json:
             if isinstance(passing, LenderBusyError | _TurnNotComeError) and (
                 item := services.store.operation(event["key"])
             ):
-                polling.note_waiting(services, item, str(passing))
+                polling.note_waiting(services.store, item, str(passing))
             return turn.wait(2)
         error = polling.gave_up(redacted_message(services.store, event["key"], passing))
     except SupersededError:
@@ -72,10 +70,10 @@ def begin(services: Services, event: Json) -> Json:
     return polling.failed(ended.error) if ended.error else polling.superseded()
 
 
-def head_of_lane(services: Services, key: str) -> tuple[OperationItem, LaneHead]:
+def head_of_lane(store: Store, key: str) -> tuple[OperationItem, LaneHead]:
     """The operation and the fence for its writes. Raises SupersededError if its turn is over."""
-    item = services.store.operation(key)
-    head = services.store.head(item.cluster) if item else None
+    item = store.operation(key)
+    head = store.head(item.cluster) if item else None
     if item is None or head is None or item.operation.ended or head.place != item.place:
         raise SupersededError
     return item, head
@@ -83,35 +81,78 @@ def head_of_lane(services: Services, key: str) -> tuple[OperationItem, LaneHead]
 
 @retry_conflicts
 def _begin(services: Services, key: str, turn: polling.Turn) -> Json:
-    item, head = head_of_lane(services, key)
-    if item.operation.state != OperationState.QUEUED or _check_and_commit(
-        services, item, head, turn
-    ):
+    item, head = head_of_lane(services.store, key)
+    amends = True
+    if item.operation.state == OperationState.QUEUED:
+        request, before = _load(services, item, turn)
+        proposal = propose(services, item.operation, request, before)
+        admission = _admit(services, proposal)
+        item = _plan(services.store, item, proposal)
+        _commit(services, item, head, proposal, admission)
+        amends = proposal.amends
+    if amends:
         _amend_records(services, item, head)
     return {**polling.DONE, "groups": list(range(len(item.queue_groups)))}
 
 
-def _check_and_commit(
-    services: Services, item: OperationItem, head: LaneHead, turn: polling.Turn
-) -> bool:
-    """Returns whether the design that it has stored amends the records."""
+def _load(
+    services: Services, item: OperationItem, turn: polling.Turn
+) -> tuple[Request, ClusterItem | None]:
+    """The request and its cluster, once the jobs that were sent before it have been handed over."""
     request = load_request(services.store.request(item.name) or {})
     refuse_if_overtaken(services.store, item, request)
-    if not isinstance(request, requests.CleanUp | requests.RepairCluster):
-        jobs = FollowedJobs(services, item.cluster)
-        if job := jobs.sent_before(item, turn.now - turn.started):
-            raise _TurnNotComeError(f"job {job}, which was sent first, to reach the scheduler")
-    proposal = propose(services, item.operation, request, subject_of(services, request))
+    jobs = FollowedJobs(services, item.cluster)
+    if not request.mends and (job := jobs.sent_before(item, turn.now - turn.started)):
+        raise _TurnNotComeError(f"job {job}, which was sent first, to reach the scheduler")
+    return request, subject_of(services.store, request)
+
+
+def _admit(services: Services, proposal: Proposal) -> Admission:
+    """The checks for data need to know which clusters use it."""
     if deletes_data(proposal) and not migrate(services):
         raise _TurnNotComeError("the owners of all stored objects to be recorded")
-    admission = clear(services, request, proposal)
-    errors = [*admission.errors, *violations(services, request, proposal)]
-    if errors := errors + shortages(quota_headroom(request, proposal)):
-        raise RefusedError(*errors)
+    return admit(services, proposal)
+
+
+def _plan(store: Store, item: OperationItem, proposal: Proposal) -> OperationItem:
+    """The operation as RUNNING, with the addresses that its steps work on."""
+    cluster, operation = proposal.cluster, item.operation
+    operation.state, operation.waiting_for = OperationState.RUNNING, None
+    operation.cluster_uid, operation.generation = cluster.uid, cluster.generation
+    item.wanted = sorted(proposal.scope & proposal.blueprint.resources.keys())
+    item.unwanted = sorted(proposal.scope - proposal.blueprint.resources.keys())
+    item.limits_only = sorted(proposal.limits_only)
+    item.queue_groups = _queue_groups(proposal, item.wanted)
+    item.lesser_offers = {address: loss.after for address, loss in proposal.losses.items()}
+    item.left_by_others = proposal.inventory.left_by_others
+    item.warnings = [
+        *about_empty_storage(store, proposal),
+        *stopped_drains(proposal.given_up),
+    ]
+    return item
+
+
+def _commit(
+    services: Services,
+    item: OperationItem,
+    head: LaneHead,
+    proposal: Proposal,
+    admission: Admission,
+) -> None:
+    """Store the operation with the new spec, and announce it."""
     _prepare_records(services, proposal, head, item.name)
-    _commit_in_turn(services, request, item, head, proposal, admission)
-    publish_pending(services, item.cluster)
-    return proposal.amends
+    while True:
+        try:
+            _store(services, item, head, proposal, admission)
+            return publish_pending(services, item.cluster)
+        except ConflictError:
+            # If another of the owner's clusters came between, count again without asking the cloud.
+            counted, admission = admission.owner_limits.fence, check_others(services, proposal)
+            if admission.errors:
+                raise RefusedError(*admission.errors) from None
+            fence = admission.owner_limits.fence
+            if not (counted and fence) or fence.revision == counted.revision:
+                raise
 
 
 def _prepare_records(services: Services, proposal: Proposal, head: LaneHead, key: str) -> None:
@@ -135,51 +176,20 @@ def _amend_records(services: Services, item: OperationItem, head: LaneHead) -> N
         raise SupersededError
     inventory = inventory_of(services, cluster)
     ledger = TableLedger(store, cluster, head, inventory.records, services.clock)
-    for amendment in amend_records(store, cluster, inventory, blueprint_of(services, cluster)):
+    for amendment in amend_records(
+        store, cluster, inventory, blueprint_of(services.deployment, cluster)
+    ):
         ledger.save(*amendment)
 
 
-def _commit_in_turn(
-    services: Services,
-    request: requests.Request,
-    item: OperationItem,
-    head: LaneHead,
-    proposal: Proposal,
-    admission: Admission,
-) -> None:
-    """If another of the owner's clusters comes between, count again without asking the cloud."""
-    while True:
-        try:
-            return _commit(services, item, head, proposal, admission)
-        except ConflictError:
-            counted, admission = admission.owner_limits.fence, clear(services, request, proposal)
-            if admission.errors:
-                raise RefusedError(*admission.errors) from None
-            fence = admission.owner_limits.fence
-            if not (counted and fence) or fence.revision == counted.revision:
-                raise
-
-
-def _commit(
+def _store(
     services: Services,
     item: OperationItem,
     head: LaneHead,
     proposal: Proposal,
     admission: Admission,
 ) -> None:
-    cluster, operation = proposal.cluster, item.operation
-    operation.state, operation.waiting_for = OperationState.RUNNING, None
-    operation.cluster_uid, operation.generation = cluster.uid, cluster.generation
-    item.wanted = sorted(proposal.scope & proposal.blueprint.resources.keys())
-    item.unwanted = sorted(proposal.scope - proposal.blueprint.resources.keys())
-    item.limits_only = sorted(proposal.limits_only)
-    item.queue_groups = _queue_groups(proposal, item.wanted)
-    item.lesser_offers = {address: loss.after for address, loss in proposal.losses.items()}
-    item.left_by_others = proposal.inventory.left_by_others
-    item.warnings = [
-        *about_empty_storage(services.store, proposal),
-        *stopped_drains(proposal.given_up),
-    ]
+    cluster = proposal.cluster
     transaction = services.store.transaction().check(head)
     name_objects(services.store, transaction, proposal)
     if proposal.adopted:

@@ -54,7 +54,7 @@ def _outputs(services: Services, name: str) -> Json | None:
     if cluster is None:
         return None
     try:
-        blueprint = blueprint_of(services, cluster)
+        blueprint = blueprint_of(services.deployment, cluster)
     except Exception:
         # Whatever broke the steps must not keep their failure from being recorded.
         logger.exception("The cluster keeps its earlier outputs")

@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 from hpcplane.control import polling
 from hpcplane.control.access.authorization import is_ourselves
-from hpcplane.control.admission.data_guards import may_delete_data
-from hpcplane.control.admission.guards import may_end_jobs
 from hpcplane.control.clusters import blueprint_of, inventory_of
 from hpcplane.control.operations.begin import head_of_lane
 from hpcplane.control.ownership.removals import rests, retry_time
@@ -22,7 +20,6 @@ from hpcplane.engine.survey import removable_orphans, retire_orphan
 from hpcplane.engine.work import Done, Failed, Outcome, Run, Wait
 from hpcplane.model import requests
 from hpcplane.model.base import Json
-from hpcplane.model.edits import is_partial
 from hpcplane.model.parsing import load_request
 from hpcplane.model.redaction import Redactor
 from hpcplane.store.items import ClusterItem, LaneHead, OperationItem
@@ -31,8 +28,6 @@ from hpcplane.store.ledger import TableLedger
 logger = logging.getLogger(__name__)
 
 PRUNE = "prune"
-
-_SEARCH_BY_TAG = (requests.DeleteCluster, requests.RepairCluster, requests.CleanUp)
 
 
 class _Context(NamedTuple):
@@ -56,7 +51,7 @@ def step(services: Services, event: Json) -> Json:
 
 
 def _step(services: Services, event: Json) -> Json:
-    item, head = head_of_lane(services, event["key"])
+    item, head = head_of_lane(services.store, event["key"])
     stage = event["stage"]
     turn = polling.Turn.after(event["step"], stage, services.clock())
     request, cluster, blueprint, _ = context = _context(services, item)
@@ -75,7 +70,7 @@ def _step(services: Services, event: Json) -> Json:
         if outcome == Done():
             outcome = converge(run, addresses, later=later, out_of_time=out_of_time)
     else:
-        searched = searched or _retire_orphans(run, by_tag=isinstance(request, _SEARCH_BY_TAG))
+        searched = searched or _retire_orphans(run, by_tag=request.removes_orphans)
         if searched or out_of_time:
             chosen = partial(
                 _is_to_be_pruned, run, request, cluster, is_ourselves(item.operation.requested_by)
@@ -89,7 +84,7 @@ def _step(services: Services, event: Json) -> Json:
         if out_of_time:
             return polling.failed(polling.gave_up(outcome.reason))
         if not _sibling_has_noted(run, item, addresses):
-            polling.note_waiting(services, item, outcome.reason)
+            polling.note_waiting(services.store, item, outcome.reason)
         return {**turn.wait(outcome.seconds), "searched": searched}
     return polling.failed(outcome.error) if isinstance(outcome, Failed) else polling.DONE
 
@@ -97,10 +92,10 @@ def _step(services: Services, event: Json) -> Json:
 def _is_to_be_pruned(
     run: Run, request: requests.Request, cluster: ClusterItem, by_us: bool, address: str
 ) -> bool:
-    if is_partial(request):
+    if request.partial:
         return address in run.scope
     record = run.inventory.records[address]
-    timed = by_us and isinstance(request, requests.CleanUp)
+    timed = by_us and request.only_finishes
     return not (rests(cluster, record) or (timed and retry_time(record) > run.clock()))
 
 
@@ -115,7 +110,7 @@ def _context(services: Services, item: OperationItem) -> _Context:
     if len(_contexts) >= _MOST_CONTEXTS:
         _contexts.clear()
     request = load_request(store.request(item.name) or {})
-    blueprint = blueprint_of(services, cluster)
+    blueprint = blueprint_of(services.deployment, cluster)
     _contexts[item.name] = context = _Context(request, cluster, blueprint, Redactor(cluster.spec))
     return context
 
@@ -141,7 +136,7 @@ def _run_of(
     store, now = services.store, services.clock()
     inventory, jobs = inventory_of(services, cluster), FollowedJobs(services, cluster.cluster)
     inventory.left_by_others = item.left_by_others
-    drains = cluster.deleting and not may_end_jobs(request)
+    drains = cluster.deleting and not request.may_end_jobs
     return Run(
         inventory=inventory,
         blueprint=blueprint,
@@ -153,8 +148,8 @@ def _run_of(
         last_start_time=(now + services.deadline) / 2,
         grace_seconds=services.grace_seconds,
         redactor=redactor,
-        end_jobs=may_end_jobs(request),
-        delete_data=may_delete_data(request),
+        end_jobs=request.may_end_jobs,
+        delete_data=request.may_delete_data,
         workers=services.workers,
         lesser_offers=item.lesser_offers,
         limits_only=frozenset(item.limits_only),

@@ -73,4 +73,4 @@ def discard_staged(services: Services, timer: Timer) -> None:
         ledger = TableLedger(store, cluster, head, records, services.clock)
         for record in records.values():
             ledger.discard(record)
-    reschedule(services, timer, None)
+    reschedule(services.store, timer, None)

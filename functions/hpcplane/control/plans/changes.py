@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from hpcplane.control.admission.affected_jobs import affected_jobs
-from hpcplane.control.admission.guards import may_end_jobs, stranded_stages
+from hpcplane.control.admission.guards import stranded_stages
 from hpcplane.control.proposals.causes import Causes
 from hpcplane.control.proposals.proposal import Proposal
 from hpcplane.control.services import Services
@@ -16,7 +16,6 @@ from hpcplane.engine.offers import brings_about
 from hpcplane.engine.plan import unfinished_removals
 from hpcplane.engine.survey import count_jobs, removable_orphans
 from hpcplane.engine.unseen import UnseenError
-from hpcplane.model import requests
 from hpcplane.model.base import epoch_seconds
 from hpcplane.model.redaction import Redactor, may_hold_secret, without_credentials
 from hpcplane.model.resources import Incarnation, holds_storage
@@ -25,7 +24,7 @@ from hpcplane.model.status import Change, Effect, FieldChange
 
 
 def in_full(
-    services: Services, request: requests.Request, proposal: Proposal, changes: list[Change]
+    services: Services, proposal: Proposal, changes: list[Change]
 ) -> tuple[list[Change], list[str]]:
     """The changes, and warnings of those that earlier requests began and jobs still hold up."""
     causes, changed = Causes(services, proposal), {change.address for change in changes}
@@ -33,16 +32,16 @@ def in_full(
         _explain(change, causes)
     hidden = [each for each in causes.changes if not causes.is_shown(each, changed)]
     changes = [*_to_spec(proposal, hidden), *changes]
-    if request.running_jobs != "drain":
+    if proposal.request.running_jobs != "drain":
         _note_harm(proposal, changes)
-    for _, stage, _ in stranded_stages(services, request, proposal):
+    for _, stage, _ in stranded_stages(services, proposal):
         in_queue = [c for c in changes if entry_of(c.address) == f"queues.{stage.job.queue}"]
         for change in in_queue or changes:
             change.add_effects(Effect.ENDS_JOBS)
-    held = set() if may_end_jobs(request) else _held_by_jobs(proposal)
+    held = set() if proposal.request.may_end_jobs else _held_by_jobs(proposal)
     changes += unfinished_removals(proposal.inventory, proposal.scope - held)
     name = proposal.cluster.cluster
-    changes += _orphans(request, proposal)
+    changes += _orphans(proposal)
     _note_expiry(services, proposal, changes)
     if not changes and (before := proposal.before) and before.deleting != proposal.cluster.deleting:
         field = FieldChange(name="deleting", before=before.deleting, after=not before.deleting)
@@ -127,7 +126,7 @@ def _note_harm(proposal: Proposal, changes: list[Change]) -> None:
 
 def _note_expiry(services: Services, proposal: Proposal, changes: list[Change]) -> None:
     """Lifting the protection from an expired cluster is as good as deleting it."""
-    cluster, time = proposal.cluster, expire_time(services, proposal.cluster)
+    cluster, time = proposal.cluster, expire_time(services.deployment, proposal.cluster)
     if time and epoch_seconds(time) < services.clock() and not cluster.spec.deletion_protection:
         data = [Effect.DELETES_DATA] if doomed_storage(cluster.spec) else []
         for change in changes:
@@ -135,11 +134,10 @@ def _note_expiry(services: Services, proposal: Proposal, changes: list[Change]) 
                 change.add_effects(Effect.ENDS_JOBS, Effect.IRREVERSIBLE, *data)
 
 
-def _orphans(request: requests.Request, proposal: Proposal) -> Iterator[Change]:
+def _orphans(proposal: Proposal) -> Iterator[Change]:
     """What has the cluster's tags and no record."""
-    by_tag = isinstance(request, requests.RepairCluster | requests.DeleteCluster)
     name = proposal.cluster.cluster
-    for orphan in removable_orphans(proposal.inventory, by_tag=by_tag)[0]:
+    for orphan in removable_orphans(proposal.inventory, by_tag=proposal.request.removes_orphans)[0]:
         fields = [FieldChange(name="id", before=orphan.id)]
         yield Change(
             cluster=name, address=orphan.address, kind=orphan.kind, action="delete", fields=fields

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from hpcplane.control.admission.checks import clear, quota_headroom
+from hpcplane.control.admission.checks import check_others, quota_headroom
 from hpcplane.control.admission.guards import violations
 from hpcplane.control.clusters import design_of, machine_groups_of
 from hpcplane.control.lanes.completion import Completion
@@ -19,6 +19,7 @@ from hpcplane.control.services import Services
 from hpcplane.engine.adopt import adopt
 from hpcplane.engine.footprint import footprint_of
 from hpcplane.engine.plan import Planned, plan, visible_changes
+from hpcplane.engine.provider import Deployment
 from hpcplane.engine.survey import observe_all
 from hpcplane.model import requests
 from hpcplane.model.base import Json
@@ -67,7 +68,7 @@ class _Assumed:
 
 def dry_run(services: Services, operation: Operation, request: requests.Request) -> Completion:
     """Writes nothing. Raises as `propose` does."""
-    stored = subject_of(services, request)
+    stored = subject_of(services.store, request)
     assumed = _Assumed(stored)
     for earlier in map(load_request, request.assume):
         assumed.carry_out(_propose(services, operation, earlier, assumed))
@@ -88,9 +89,9 @@ def dry_run(services: Services, operation: Operation, request: requests.Request)
         *(change for address, change in assumed.replaced.items() if not _loses(planned, address)),
         *visible_changes(planned, proposal.blueprint),
     ]
-    admission = clear(services, request, whole)
+    admission = check_others(services, whole)
     # What an earlier request removes may make the room.
-    quotas = [] if assumed.removed else quota_headroom(request, whole)
+    quotas = [] if assumed.removed else quota_headroom(whole)
     # It need not ask again for what an earlier request has done.
     proposal.planned = {
         address: step
@@ -98,12 +99,14 @@ def dry_run(services: Services, operation: Operation, request: requests.Request)
         if address in proposal.scope
         and not (address in assumed.replaced and step.change.action == "replace")
     }
-    errors = [*admission.errors, *violations(services, request, proposal), *shortages(quotas)]
-    changes, waiting = in_full(services, request, whole, changes)
+    errors = [*admission.errors, *violations(services, proposal), *shortages(quotas)]
+    changes, waiting = in_full(services, whole, changes)
     result = {
         "changes": [change.model_dump(mode="json") for change in changes],
         "warnings": [*warnings_of(services, whole), *waiting],
-        "footprint": footprint_after(services, proposal, changes).model_dump(mode="json"),
+        "footprint": footprint_after(services.deployment, proposal, changes).model_dump(
+            mode="json"
+        ),
         "headroom": [
             room.model_dump(mode="json") for room in (*quotas, *admission.owner_limits.headroom)
         ],
@@ -170,7 +173,9 @@ def fitted_plan(result: Json) -> Json:
     return {**result, "changes": changes, "truncated": True}
 
 
-def footprint_after(services: Services, proposal: Proposal, changes: Iterable[Change]) -> Footprint:
+def footprint_after(
+    deployment: Deployment, proposal: Proposal, changes: Iterable[Change]
+) -> Footprint:
     """Of the whole cluster as the proposal leaves it, with the storage that it leaves behind."""
     cluster, inventory = proposal.cluster, proposal.inventory
     footprint = Footprint(cluster=cluster.cluster)
@@ -178,9 +183,9 @@ def footprint_after(services: Services, proposal: Proposal, changes: Iterable[Ch
         footprint = footprint_of(
             load_provider(cluster.backend).estimator,
             inventory.cloud,
-            design_of(services, cluster),
+            design_of(deployment, cluster),
             proposal.blueprint,
-            machine_groups_of(services, cluster),
+            machine_groups_of(deployment, cluster),
         )
     footprint.billed_when_idle += [
         Charge(address=change.address, what="retained storage, until you delete it yourself")

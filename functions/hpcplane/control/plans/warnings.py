@@ -18,12 +18,12 @@ def warnings_of(services: Services, proposal: Proposal) -> list[str]:
     before, cluster = proposal.before, proposal.cluster
     if cluster.deleting:
         return []
-    earlier = design_of(services, before) if before else None
+    earlier = design_of(services.deployment, before) if before else None
     return [
         *about_empty_storage(services.store, proposal),
         *_about_expiry(services, proposal),
         *map(" ".join, cluster.old_defaults()),
-        *load_provider(cluster.backend).warnings(design_of(services, cluster), earlier),
+        *load_provider(cluster.backend).warnings(design_of(services.deployment, cluster), earlier),
     ]
 
 
@@ -75,7 +75,7 @@ def _about_spared_data(proposal: Proposal) -> Iterator[str]:
 
 def _about_expiry(services: Services, proposal: Proposal) -> Iterator[str]:
     before, cluster = proposal.before, proposal.cluster
-    time = expire_time(services, cluster)
+    time = expire_time(services.deployment, cluster)
     lifted = before and before.spec.deletion_protection and not cluster.spec.deletion_protection
     if before and time and (lifted or changes_what_expiry_does(before, cluster)):
         when = (

@@ -12,8 +12,7 @@ from hpcplane.control.ownership.removals import rests
 from hpcplane.engine.blueprint import Blueprint, entry_of, resolve
 from hpcplane.engine.diff import decide
 from hpcplane.engine.inventory import Inventory
-from hpcplane.model.edits import entry_named, is_partial
-from hpcplane.model.requests import CleanUp, Request
+from hpcplane.model.requests import Request
 from hpcplane.model.resources import Incarnation, ResourceRecord, holds_storage
 from hpcplane.model.status import OperationState, ResourceState
 from hpcplane.store.items import ClusterItem, OperationItem
@@ -76,8 +75,8 @@ def spare_data(
 
 
 def _gives_leave(request: Request, record: ResourceRecord) -> bool:
-    planned = not is_partial(request) or entry_named(request) == entry_of(record.address)
-    return request.delete_data and planned and not isinstance(request, CleanUp)
+    planned = not request.partial or request.entry == entry_of(record.address)
+    return request.may_delete_data and planned
 
 
 def note_offers(

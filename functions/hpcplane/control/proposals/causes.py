@@ -15,7 +15,7 @@ from hpcplane.control.services import Services
 from hpcplane.engine.blueprint import Blueprint, Resource, entry_of
 from hpcplane.model import edits
 from hpcplane.model.errors import RefusedError
-from hpcplane.model.parsing import validate
+from hpcplane.model.explain import validate
 from hpcplane.model.spec import Spec
 from hpcplane.model.spec_changes import SpecChange, spec_changes, undone
 
@@ -71,7 +71,7 @@ class Causes:
         before, proposal = self.proposal.before, self.proposal
         if before and len(changes) == len(self.changes):
             earlier = before.model_copy(update={"deleting": proposal.cluster.deleting})
-            return _differing(blueprint_of(self.services, earlier), proposal.blueprint)
+            return _differing(blueprint_of(self.services.deployment, earlier), proposal.blueprint)
         without = self._blueprint_without(changes)
         return _differing(without, self._whole) if without and self._whole else None
 
@@ -92,7 +92,7 @@ class Causes:
         except RefusedError:
             return None
         return blueprint_of(
-            self.services, cluster.model_copy(update={"spec": spec, "choices": choices})
+            self.services.deployment, cluster.model_copy(update={"spec": spec, "choices": choices})
         )
 
 

@@ -6,8 +6,9 @@ from hpcplane.control.clusters import as_providers_see, design_of
 from hpcplane.control.proposals.amendments import own_storage
 from hpcplane.control.services import Services
 from hpcplane.engine.blueprint import entry_of
+from hpcplane.engine.design import Design
 from hpcplane.engine.inventory import Inventory
-from hpcplane.engine.provider import Design, Provider
+from hpcplane.engine.provider import Provider
 from hpcplane.model import edits
 from hpcplane.model.base import Json
 from hpcplane.model.checks import check_spec
@@ -16,6 +17,7 @@ from hpcplane.model.resources import holds_storage
 from hpcplane.model.spec import Spec, Storage
 from hpcplane.providers import load_provider
 from hpcplane.store.items import BorrowedNetwork, ClusterItem, SettledDesign
+from hpcplane.store.store import Store
 
 
 def choose_again(services: Services, before: ClusterItem, inventory: Inventory, spec: Spec) -> Json:
@@ -23,10 +25,12 @@ def choose_again(services: Services, before: ClusterItem, inventory: Inventory, 
     provider = load_provider(before.backend)
     if errors := edits.changed_fixed_fields(before.spec, spec, provider.fixed_fields):
         raise RefusedError(*errors)
-    spec, design = on_its_network(spec, before.borrowed), design_of(services, before)
+    spec, design = on_its_network(spec, before.borrowed), design_of(services.deployment, before)
 
     def starting_from(earlier: Design) -> Json:
-        earlier = _with_own_storage(services, provider, earlier, inventory, spec, before.renaming)
+        earlier = _with_own_storage(
+            services.store, provider, earlier, inventory, spec, before.renaming
+        )
         return provider.choose(inventory.cloud, design.owner, spec, earlier)
 
     store = services.store
@@ -71,7 +75,7 @@ def on_its_network(spec: Spec, borrowed: BorrowedNetwork | None) -> Spec:
 
 
 def _with_own_storage(
-    services: Services,
+    store: Store,
     provider: Provider[Any],
     earlier: Design,
     inventory: Inventory,
@@ -92,7 +96,7 @@ def _with_own_storage(
     }
     named = {n: i for n, i in named.items() if spec.storage[n].retain or n in renaming}
     named |= {name: each.existing_id for name, each in spec.storage.items() if each.existing_id}
-    own = own_storage(services.store, inventory, provider.blueprint(earlier)) if named else {}
+    own = own_storage(store, inventory, provider.blueprint(earlier)) if named else {}
     taken = {entry_of(record.address) for record, _ in inventory.live()}
     # Its own entry comes first, if another names it too.
     for name, id_ in sorted(named.items(), key=lambda each: each[0] not in own.values()):

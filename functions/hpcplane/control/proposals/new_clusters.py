@@ -10,7 +10,7 @@ from hpcplane.control.proposals.choices import on_its_network
 from hpcplane.control.services import Services
 from hpcplane.engine.faults import CloudError, DeniedError
 from hpcplane.engine.kind import Owner
-from hpcplane.engine.provider import Discovery
+from hpcplane.engine.provider import Deployment, Discovery
 from hpcplane.model import edits, old_defaults, requests
 from hpcplane.model.backends import backend_of, backends
 from hpcplane.model.backends.backend import Backend
@@ -22,9 +22,9 @@ from hpcplane.providers import load_provider
 from hpcplane.store.items import BorrowedNetwork, ClusterItem
 
 
-def new_owner(services: Services, operation: Operation, uid: str | None) -> Owner:
+def new_owner(deployment: Deployment, operation: Operation, uid: str | None) -> Owner:
     # Derived, so that Begin arrives at the same uid when it runs twice.
-    name = services.deployment.name
+    name = deployment.name
     seed = f"{name}\n{operation.idempotency_key}\n{operation.create_time}"
     derived = hashlib.sha256(seed.encode()).hexdigest()[:12]
     return Owner(name, operation.cluster or "", uid or derived)
@@ -59,15 +59,15 @@ def completed(services: Services, spec: Spec, before: Spec | None, sender: str |
         *authorization.used_without_right(
             services, sender, authorization.ids_in(spec), authorization.ids_in(before)
         ),
-        *authorization.unknowable_editors(services, spec, before),
+        *authorization.unknowable_editors(services.deployment, spec, before),
     ]:
         raise RefusedError(*errors)
-    return spec.model_copy(update={"account": _other_account(services, spec.account)})
+    return spec.model_copy(update={"account": _other_account(services.deployment, spec.account)})
 
 
-def _other_account(services: Services, account: str | None) -> str | None:
+def _other_account(deployment: Deployment, account: str | None) -> str | None:
     """Naming the deployment's own account is the same as naming none."""
-    return None if account == services.deployment.account else account
+    return None if account == deployment.account else account
 
 
 def created(
@@ -75,7 +75,7 @@ def created(
 ) -> tuple[ClusterItem, ClusterItem | None]:
     """The new cluster, and the one whose network it shares."""
     spec = completed(services, spec, None, operation.requested_by)
-    require_allowed_place(services, spec, "spec")
+    require_allowed_place(services.deployment, spec, "spec")
     lender = (
         shared_networks.find_lender(services, operation, spec)
         if spec.network.from_cluster
@@ -93,9 +93,9 @@ def imported(
 ) -> tuple[ClusterItem, dict[str, str]]:
     region = source.region or services.deployment.region
     source = source.model_copy(update={"region": region})
-    account = _other_account(services, source.account)
+    account = _other_account(services.deployment, source.account)
     place = {"provider": source.provider, "region": region, "account": account}
-    require_allowed_place(services, Spec.model_validate(place), "source")
+    require_allowed_place(services.deployment, Spec.model_validate(place), "source")
 
     def attempt(backend: Backend) -> Discovery | None:
         provider = load_provider(backend.name)

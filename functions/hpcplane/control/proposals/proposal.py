@@ -21,6 +21,7 @@ from hpcplane.engine.drains import redrawn, stalled
 from hpcplane.engine.inventory import Inventory
 from hpcplane.engine.offers import loss_at
 from hpcplane.engine.plan import Planned, as_planned, plan, scope_of_edit
+from hpcplane.engine.provider import Deployment
 from hpcplane.engine.survey import observe_all
 from hpcplane.model import edits, old_defaults, requests
 from hpcplane.model.base import timestamp
@@ -28,15 +29,16 @@ from hpcplane.model.errors import Reason, RefusedError
 from hpcplane.model.later_fields import refuse_unknown
 from hpcplane.model.offers import Loss
 from hpcplane.model.resources import ResourceRecord, holds_storage
-from hpcplane.model.spec import Spec
 from hpcplane.model.status import ClusterState, Operation
 from hpcplane.store.items import ClusterItem
 from hpcplane.store.ledger import Amendment
 from hpcplane.store.objects import Objects
+from hpcplane.store.store import Store
 
 
 @dataclass
 class Proposal:
+    request: requests.Request
     before: ClusterItem | None
     cluster: ClusterItem
     inventory: Inventory
@@ -73,10 +75,10 @@ class Proposal:
         }
 
 
-def subject_of(services: Services, request: requests.Request) -> ClusterItem | None:
-    if isinstance(request, requests.CleanUp) and request.expected_uid:
-        return services.store.cluster_or_tombstone(request.cluster, request.expected_uid)
-    return services.store.cluster(request.cluster)
+def subject_of(store: Store, request: requests.Request) -> ClusterItem | None:
+    if request.only_finishes and request.expected_uid:
+        return store.cluster_or_tombstone(request.cluster, request.expected_uid)
+    return store.cluster(request.cluster)
 
 
 def propose(
@@ -93,52 +95,70 @@ def propose(
     For dry runs: `records` take the place of the stored ones, and a new cluster gets `uid`.
     """
     sender = operation.requested_by
-    if before is not None:
-        authorization.require_owner(services, sender, before)
+    if before and request.senders == "editors":
+        authorization.require_owner(services.deployment, sender, before)
     check_expectations(request, before)
     if before is None:
         proposal = _of_new_cluster(services, operation, request, uid)
     else:
         proposal = _of_change(services, request, before, sender, records)
-    cluster, inventory = proposal.cluster, proposal.inventory
-    check_fit(services, request, cluster)
-    proposal.blueprint = blueprint = blueprint_of(services, cluster)
-    # Again, now that the provider has put each id in the form in which it is recorded.
-    used, used_before = map(authorization.ids_used_by, (blueprint, proposal.earlier))
+    check_fit(services.deployment, request, proposal.cluster)
+    proposal.blueprint = blueprint_of(services.deployment, proposal.cluster)
+    _require_rights(services, sender, proposal)
+    _limit_to_scope(services.deployment, proposal, _plan(services, proposal))
+    return proposal
+
+
+def _require_rights(services: Services, sender: str | None, proposal: Proposal) -> None:
+    cluster, before = proposal.cluster, proposal.before
+    # Checked again, now that the provider has put each id in the form in which it is recorded.
+    used, used_before = map(authorization.ids_used_by, (proposal.blueprint, proposal.earlier))
     if errors := [
         *authorization.used_without_right(services, sender, used, used_before),
-        *privileges.named_without_right(services, sender, cluster, before, inventory),
-        *about_s3_triggers(services, sender, cluster.spec, before.spec if before else None),
+        *privileges.named_without_right(services, sender, cluster, before, proposal.inventory),
+        *about_s3_triggers(
+            services.deployment, sender, cluster.spec, before.spec if before else None
+        ),
     ]:
         raise RefusedError(*errors)
-    proposal.amends = bool(amend_records(services.store, cluster, inventory, blueprint))
+
+
+def _plan(services: Services, proposal: Proposal) -> dict[str, Planned]:
+    """Every change that the new blueprint needs, whether or not this request makes it."""
+    store, cluster = services.store, proposal.cluster
+    inventory, blueprint = proposal.inventory, proposal.blueprint
+    proposal.amends = bool(amend_records(store, cluster, inventory, blueprint))
     if _gives_up_network(inventory, blueprint):
-        inventory.left_by_others = retention.left_by_others(
-            services.store, inventory, services.clock()
-        )
-    objects = Objects(services.store, cluster)
+        inventory.left_by_others = retention.left_by_others(store, inventory, services.clock())
+    objects = Objects(store, cluster)
     going = (i for r, i in inventory.live() if i.owned and _goes_quietly(r.address, blueprint))
     inventory.shared = {i.id for i in going if objects.other_users(i.kind, i.id or "")}
-    planned = plan(
-        inventory, blueprint, observe_all(inventory, _data_at_risk(inventory, blueprint))
-    )
-    if isinstance(request, requests.CleanUp) and not cluster.deleting:
+    return plan(inventory, blueprint, observe_all(inventory, _data_at_risk(inventory, blueprint)))
+
+
+def _limit_to_scope(
+    deployment: Deployment, proposal: Proposal, planned: dict[str, Planned]
+) -> None:
+    request, cluster = proposal.request, proposal.cluster
+    if request.only_finishes and not cluster.deleting:
         _scope_clean_up(proposal, planned)
     elif isinstance(request, requests.UpdateDefaults):
-        proposal.scope = _scope_of_mend(services, proposal, planned)
+        proposal.scope = _scope_of_mend(deployment, proposal, planned)
     else:
-        proposal.scope = _scope(request, proposal, planned)
-    if before:  # Until its ending says otherwise.
-        changed = redrawn(proposal.earlier, blueprint, planned) & proposal.scope
+        proposal.scope = _scope(proposal, planned)
+    if proposal.before:  # They count as abandoned until the operation has finished them.
+        changed = redrawn(proposal.earlier, proposal.blueprint, planned) & proposal.scope
         cluster.abandoned = sorted({*cluster.abandoned, *changed})
     proposal.planned = {a: step for a, step in planned.items() if a in proposal.scope}
-    return proposal
 
 
 def _of_new_cluster(
     services: Services, operation: Operation, request: requests.Request, uid: str | None
 ) -> Proposal:
-    owner, sender = new_clusters.new_owner(services, operation, uid), operation.requested_by
+    owner, sender = (
+        new_clusters.new_owner(services.deployment, operation, uid),
+        operation.requested_by,
+    )
     adopted: dict[str, str] = {}
     lender = None
     if isinstance(request, requests.WholeSpec):
@@ -147,11 +167,11 @@ def _of_new_cluster(
         cluster, adopted = new_clusters.imported(services, owner, request.source, sender)
     else:
         raise not_found(request.cluster)
-    cluster.owner = authorization.identity_of(services, sender)
+    cluster.owner = authorization.identity_of(services.deployment, sender)
     inventory = inventory_of(services, cluster)
     if uid:  # Its namesake is taken as deleted.
         inventory.records = {}
-    return Proposal(None, cluster, inventory, adopted=adopted, lender=lender)
+    return Proposal(request, None, cluster, inventory, adopted=adopted, lender=lender)
 
 
 def _of_change(
@@ -164,12 +184,9 @@ def _of_change(
     cluster = before.model_copy(update={"update_time": timestamp(services.clock())})
     inventory = inventory_of(services, before)
     inventory.records = inventory.records if records is None else records
-    deleting, cleaning = (
-        isinstance(request, requests.DeleteCluster),
-        isinstance(request, requests.CleanUp),
-    )
+    deleting, cleaning = request.deletes_cluster, request.only_finishes
     _require_known(request, before, inventory)
-    earlier = Blueprint() if before.later_fields else blueprint_of(services, before)
+    earlier = Blueprint() if before.later_fields else blueprint_of(services.deployment, before)
     overdue = amend_records(services.store, before, inventory, earlier)
     overdue += note_offers(before, inventory, earlier)
     cluster.new_mounts = {}
@@ -181,7 +198,8 @@ def _of_change(
     elif not cleaning:
         _check_state(request, before)
         cluster.deleting = False
-        if spec := _edited_spec(request, before, inventory):
+        resuming = _is_half_done(request.entry, before, earlier, inventory)
+        if spec := request.edit(before.spec, resuming=resuming):
             cluster.spec = new_clusters.completed(services, spec, before.spec, sender)
             cluster.renaming = sorted({*before.renaming, *renamed_entries(inventory, cluster.spec)})
             old = old_defaults.kept(before.spec, before.choices)
@@ -201,22 +219,20 @@ def _of_change(
     overdue += spare_data(services.store, cluster, inventory, request)
     busy = ClusterState.UPDATING if cluster.ready_time else ClusterState.CREATING
     cluster.state = ClusterState.DELETING if cluster.deleting else busy
-    return Proposal(before, cluster, inventory, earlier, overdue=deepcopy(overdue))
+    return Proposal(request, before, cluster, inventory, earlier, overdue=deepcopy(overdue))
 
 
 def _leaves_alone(request: requests.Request, before: ClusterItem, inventory: Inventory) -> bool:
     """Whether it is about a part of the cluster where nothing is left half done."""
     half_done = (*before.unfinished, *(a for a, r in inventory.records.items() if r.retiring))
-    return edits.is_partial(request) and edits.entry_named(request) not in {
-        *map(entry_of, half_done)
-    }
+    return request.partial and request.entry not in {*map(entry_of, half_done)}
 
 
 def _require_known(request: requests.Request, cluster: ClusterItem, inventory: Inventory) -> None:
     """A change would go by part of the spec, and so undo the rest."""
     unknown = sorted({held.kind for _, held in inventory.live()} - inventory.kinds.keys())
-    going = isinstance(request, requests.CleanUp) and cluster.deleting
-    if not (going or isinstance(request, requests.DeleteCluster | requests.SubmitJob)):
+    going = request.only_finishes and cluster.deleting
+    if request.machine == requests.Machine.PROVISION and not going:
         unknown += cluster.lacks()
     refuse_unknown(cluster.cluster, unknown)
 
@@ -245,9 +261,10 @@ def _data_at_risk(inventory: Inventory, blueprint: Blueprint) -> set[str]:
     }
 
 
-def _scope(request: requests.Request, proposal: Proposal, planned: dict[str, Planned]) -> set[str]:
+def _scope(proposal: Proposal, planned: dict[str, Planned]) -> set[str]:
     cluster, blueprint, inventory = proposal.cluster, proposal.blueprint, proposal.inventory
-    if entry := edits.entry_named(request):
+    if proposal.request.partial:
+        entry = proposal.request.entry or ""
         # Storage reaches the nodes too. When it is sent again, the blueprints no longer show that.
         again = entry.startswith("storage.") and proposal.earlier == blueprint
         left = {address for address in cluster.abandoned if again and inventory.current(address)}
@@ -255,13 +272,15 @@ def _scope(request: requests.Request, proposal: Proposal, planned: dict[str, Pla
     return {*blueprint.resources, *inventory.records, *cluster.unfinished}
 
 
-def _scope_of_mend(services: Services, proposal: Proposal, planned: dict[str, Planned]) -> set[str]:
+def _scope_of_mend(
+    deployment: Deployment, proposal: Proposal, planned: dict[str, Planned]
+) -> set[str]:
     """What new defaults change now, and what an earlier request for them left unfinished."""
     cluster = proposal.cluster
     old = cluster.model_copy(update={"choices": old_defaults.all_old(cluster.choices)})
     now, ever = (
         scope_of_edit(proposal.inventory, before, proposal.blueprint, planned, None)
-        for before in (proposal.earlier, blueprint_of(services, old))
+        for before in (proposal.earlier, blueprint_of(deployment, old))
     )
     return now | ever.intersection(cluster.unfinished)
 
@@ -280,7 +299,7 @@ def _scope_clean_up(proposal: Proposal, planned: dict[str, Planned]) -> None:
 
 def _check_state(request: requests.Request, before: ClusterItem) -> None:
     failed = before.state == ClusterState.FAILED
-    if before.deleting and not (failed and isinstance(request, requests.ApplyCluster)):
+    if before.deleting and not (failed and request.creates == "if_absent"):
         remedy = (
             "Send delete_cluster again, or apply_cluster to keep it."
             if failed
@@ -288,8 +307,12 @@ def _check_state(request: requests.Request, before: ClusterItem) -> None:
         )
         message = f"Cluster {before.cluster} is being deleted. {remedy}"
         raise RefusedError.because(Reason.CLUSTER_DELETING, message, "cluster")
-    creates = isinstance(request, requests.CreateCluster | requests.ImportCluster)
-    if creates and not (failed and before.ready_time is None and _resumes(request, before)):
+    # A second create may mend what the first failed to make, and must leave the rest as it is.
+    if request.creates == "always" and not (
+        failed
+        and before.ready_time is None
+        and request.resumes(before.spec, {*map(entry_of, before.unfinished)})
+    ):
         message = (
             f"Cluster {before.cluster} exists. Use another name. To change that cluster, start "
             f"from `hpcplane export {before.cluster}`."
@@ -297,29 +320,11 @@ def _check_state(request: requests.Request, before: ClusterItem) -> None:
         raise RefusedError.because(Reason.ALREADY_EXISTS, message, "cluster")
 
 
-def _resumes(request: requests.Request, before: ClusterItem) -> bool:
-    """A create may mend what the first one failed to make, and must leave the rest as it is."""
-    if not isinstance(request, requests.CreateCluster):
-        return True
-    unfinished = {*map(entry_of, before.unfinished)}
-    return all(
-        f"{section}.{name}" in unfinished or getattr(request.spec, section).get(name) == entry
-        for section in ("queues", "storage")
-        for name, entry in getattr(before.spec, section).items()
+def _is_half_done(
+    entry: str | None, before: ClusterItem, earlier: Blueprint, inventory: Inventory
+) -> bool:
+    """It failed, or it has left the spec and is not gone yet."""
+    existing = {entry_of(record.address) for record, _ in inventory.live()}
+    return entry in {*map(entry_of, before.unfinished)} | (
+        existing - {*map(entry_of, earlier.resources)}
     )
-
-
-def _edited_spec(
-    request: requests.Request, before: ClusterItem, inventory: Inventory
-) -> Spec | None:
-    if isinstance(request, requests.WholeSpec):
-        return request.spec
-    if isinstance(request, requests.UpdateDefaults):
-        return before.spec
-    if entry := edits.entry_named(request):
-        resuming = entry in map(entry_of, before.unfinished)
-        if isinstance(request, requests.RemoveQueue | requests.UnmountNas):
-            # What is not gone yet can be removed again: to finish that, or to end its jobs.
-            resuming |= any(entry_of(record.address) == entry for record, _ in inventory.live())
-        return edits.edit_entry(before.spec, request, resuming=resuming)
-    return None

@@ -14,7 +14,7 @@ from hpcplane.control.services import Services
 from hpcplane.engine.faults import CloudError, DeniedError
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, RefusedError, invalid
-from hpcplane.model.parsing import validate
+from hpcplane.model.explain import validate
 from hpcplane.model.queries import Answer, Question
 
 QUERIES: dict[str, Callable[[Services, Json, Json], Json]] = {

@@ -8,8 +8,8 @@ from hpcplane.control.services import Services
 from hpcplane.model.arrays import parse_array
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason, RefusedError, invalid
+from hpcplane.model.explain import validate
 from hpcplane.model.jobs import Job
-from hpcplane.model.parsing import validate
 from hpcplane.model.queries import JobLogs, JobLogsQuery
 from hpcplane.store.job_items import JobItem, JobStage
 from hpcplane.store.views import job_item

@@ -6,11 +6,12 @@ from collections.abc import Iterable
 from hpcplane.control.access.policy import require_allowed_place
 from hpcplane.control.services import Services
 from hpcplane.engine.faults import CloudError, DeniedError
+from hpcplane.engine.provider import Deployment
 from hpcplane.model.backends import backends
 from hpcplane.model.backends.backend import Backend
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason, RefusedError, invalid
-from hpcplane.model.parsing import validate
+from hpcplane.model.explain import validate
 from hpcplane.model.queries import FindQuery, FoundPage
 from hpcplane.model.search import Found, Search
 from hpcplane.model.spec import Spec
@@ -33,7 +34,7 @@ def find(services: Services, arguments: Json, notes: Json) -> Json:
         update={"region": query.search.region or services.deployment.region}
     )
     try:
-        found = {each.id: each for each in _search(services, backend, search)}
+        found = {each.id: each for each in _search(services.deployment, backend, search)}
     except CloudError as error:
         notes["unanswered"] = notes.get("unanswered", 0) + (
             not (error.code or isinstance(error, DeniedError))
@@ -46,16 +47,16 @@ def find(services: Services, arguments: Json, notes: Json) -> Json:
     return _page(later).model_dump(mode="json")
 
 
-def _search(services: Services, backend: Backend, search: Search) -> Iterable[Found]:
+def _search(deployment: Deployment, backend: Backend, search: Search) -> Iterable[Found]:
     place = search.model_dump(include={"provider", "region", "account"})
-    if search.account == services.deployment.account:
+    if search.account == deployment.account:
         place["account"] = None
     bare = Spec.model_validate({**place, "scheduler": {"type": backend.schedulers[0]}})
     if errors := list(backend.unsupported(bare)):
         raise RefusedError(*(invalid("search.account", error.message) for error in errors))
-    require_allowed_place(services, bare, "search")
+    require_allowed_place(deployment, bare, "search")
     provider = load_provider(backend.name)
-    for found in provider.search(provider.connect(services.deployment, bare), search):
+    for found in provider.search(provider.connect(deployment, bare), search):
         if search.admits(found):
             yield found.model_copy(update={"backend": backend.name})
 

@@ -3,7 +3,7 @@
 from hpcplane.control.clusters import design_of, not_found
 from hpcplane.control.services import Services
 from hpcplane.model.base import Json
-from hpcplane.model.parsing import validate
+from hpcplane.model.explain import validate
 from hpcplane.model.queries import ShareUseQuery
 from hpcplane.model.shares import fair_queue
 from hpcplane.providers import load_provider
@@ -20,6 +20,6 @@ def share_use(services: Services, arguments: Json, notes: Json) -> Json:
         return {"cpus": None}
     cloud, design = (
         provider.connect(services.deployment, cluster.spec),
-        design_of(services, cluster),
+        design_of(services.deployment, cluster),
     )
     return {"cpus": provider.jobs.share_use(cloud, design, cluster.outputs, queue)}

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from hpcplane.control.access.authorization import OURSELVES
 from hpcplane.control.clusters import blueprint_of, inventory_of
-from hpcplane.control.intake import admit
+from hpcplane.control.intake import take_request
 from hpcplane.control.ownership import retention
 from hpcplane.control.ownership.imports import discard_staged
 from hpcplane.control.ownership.removals import needs_clean_up, rests, retry_time
@@ -33,14 +33,14 @@ def send(services: Services, timer: Timer, fields: Json) -> None:
     timer sends the same request again."""
     key = f"{OURSELVES}/{timer.name}/{timer.uid}/{timer.revision}"
     about = {"idempotency_key": key, "cluster": timer.cluster, "expected_uid": timer.uid}
-    admit(services, load_request({**about, **fields}), OURSELVES)
+    take_request(services, load_request({**about, **fields}), OURSELVES)
 
 
 def clean_up(services: Services, timer: Timer) -> None:
     store, now, pause = services.store, services.clock(), services.grace_seconds
     # The lane first: by the time it is seen empty, what it made can be read.
     if store.tail(timer.cluster).place != store.head(timer.cluster).place:
-        return reschedule(services, timer, now + pause)
+        return reschedule(services.store, timer, now + pause)
     cluster = store.cluster_or_tombstone(timer.cluster, timer.uid)
     if cluster is None:
         return discard_staged(services, timer)
@@ -53,7 +53,7 @@ def clean_up(services: Services, timer: Timer) -> None:
     # A clean-up would carry on with the cancelled delete, or go by a spec that it cannot read.
     if cluster.cancelled if cluster.deleting else cluster.later_fields:
         return reschedule(
-            services, timer, None if cluster.deleting else now + _SLOWEST_LOOK_SECONDS
+            services.store, timer, None if cluster.deleting else now + _SLOWEST_LOOK_SECONDS
         )
     records = [r for r in inventory.records.values() if needs_clean_up(r) and not rests(cluster, r)]
     failed = [record for record in records if retry_time(record) > now]
@@ -61,7 +61,7 @@ def clean_up(services: Services, timer: Timer) -> None:
     stuck = inventory.with_what_they_use(r.handle(old) for r in failed for old in r.retiring)
     records = [r for r in records if not any(r.handle(old) in stuck for old in r.retiring)]
     if failed and not any(r.retiring or r.waits_for_jobs for r in records):
-        return reschedule(services, timer, min(map(retry_time, failed)))
+        return reschedule(services.store, timer, min(map(retry_time, failed)))
     try:
         proceeds = _can_proceed(services, cluster, inventory, records)
     except NotYetError:
@@ -72,7 +72,7 @@ def clean_up(services: Services, timer: Timer) -> None:
     if proceeds or orphans:
         send(services, timer, {"action": "clean_up"})
     if proceeds or orphans or any(r.retiring or r.waits_for_jobs for r in records):
-        return reschedule(services, timer, now + pause)
+        return reschedule(services.store, timer, now + pause)
     if denials and now - epoch_seconds(cluster.update_time) < LATE_ARRIVAL_SECONDS:
         raise denials[0]
     # Only late arrivals are left to look for, at doubling intervals.
@@ -80,7 +80,7 @@ def clean_up(services: Services, timer: Timer) -> None:
     due_time = now + max(age, pause) if age < LATE_ARRIVAL_SECONDS else None
     if due_time is None and by_tag:
         _forget_doubts(services, cluster, inventory)
-    return reschedule(services, timer, due_time)
+    return reschedule(services.store, timer, due_time)
 
 
 def _forget_doubts(services: Services, cluster: ClusterItem, inventory: Inventory) -> None:
@@ -114,7 +114,7 @@ def _can_proceed(
         for record, old in retiring
     ):
         return True
-    blueprint = blueprint_of(services, cluster)
+    blueprint = blueprint_of(services.deployment, cluster)
     return any(
         limit_can_fall(inventory, r) or is_free_to_change(inventory, blueprint, r) for r in records
     )
@@ -125,7 +125,7 @@ def look_at_retained(services: Services, timer: Timer) -> None:
     store, now = services.store, services.clock()
     cluster = store.cluster_or_tombstone(timer.cluster, timer.uid)
     if cluster is None:
-        return reschedule(services, timer, None)
+        return reschedule(services.store, timer, None)
     inventory = inventory_of(services, cluster)
     head = store.head(timer.cluster)
     ledger = TableLedger(store, cluster, head, inventory.records, services.clock)
@@ -135,4 +135,4 @@ def look_at_retained(services: Services, timer: Timer) -> None:
     retention.note_what_is_left(store, inventory)
     age = now - timer.data["since"]
     pause = min(max(age / 4, services.grace_seconds), _SLOWEST_LOOK_SECONDS)
-    return reschedule(services, timer, now + pause if any(inventory.left_behind()) else None)
+    return reschedule(services.store, timer, now + pause if any(inventory.left_behind()) else None)

@@ -42,14 +42,14 @@ def fire_timer(services: Services, timer: Timer) -> None:
 def _expire(services: Services, timer: Timer) -> None:
     cluster, now = services.store.cluster(timer.cluster), services.clock()
     if cluster is None or cluster.uid != timer.uid or cluster.state == ClusterState.DELETING:
-        return reschedule(services, timer, None)
+        return reschedule(services.store, timer, None)
     refuse_unknown(cluster.cluster, cluster.lacks("expiry"))
-    expiry, expires = cluster.spec.expiry, expire_time(services, cluster)
+    expiry, expires = cluster.spec.expiry, expire_time(services.deployment, cluster)
     if expiry is None or expires is None:
-        return reschedule(services, timer, None)
+        return reschedule(services.store, timer, None)
     warn_time = epoch_seconds(expires) - parse_duration(expiry.warn_before)
     if now < warn_time:  # An operation that is still running has put it off.
-        return reschedule(services, timer, warn_time)
+        return reschedule(services.store, timer, warn_time)
     if timer.data.get("warned_of") != expires:
         timer.data["warned_of"], timer.due_time = expires, max(epoch_seconds(expires), now)
         detail = {"cluster_uid": cluster.uid, "expire_time": expires}
@@ -58,14 +58,14 @@ def _expire(services: Services, timer: Timer) -> None:
         return publish_pending(services, cluster.cluster)
     overdue = now - epoch_seconds(expires)
     if overdue < 0:
-        return reschedule(services, timer, now - overdue)
+        return reschedule(services.store, timer, now - overdue)
     if borrowers_of(services.store, cluster):  # It gets no new ones, and goes after the last.
-        return reschedule(services, timer, now + services.grace_seconds)
+        return reschedule(services.store, timer, now + services.grace_seconds)
     # With the generation, so that an extension which is already in the lane wins.
     guard = {"expected_generation": cluster.generation, "running_jobs": expiry.running_jobs}
     send(services, timer, {"action": "delete_cluster", **guard})
     # If it is refused, try again, less and less often.
-    return reschedule(services, timer, now + min(max(overdue, _EXPIRY_RETRY_SECONDS), 86_400))
+    return reschedule(services.store, timer, now + min(max(overdue, _EXPIRY_RETRY_SECONDS), 86_400))
 
 
 _TIMERS: dict[TimerName, Callable[[Services, Timer], None]] = {

@@ -1,6 +1,7 @@
 """When a cluster expires, and the timer that warns of it and then deletes it."""
 
 from hpcplane.control.services import Services, longest_life_seconds
+from hpcplane.engine.provider import Deployment
 from hpcplane.model.base import epoch_seconds, timestamp
 from hpcplane.model.spec import Spec
 from hpcplane.model.times import parse_duration
@@ -8,11 +9,11 @@ from hpcplane.store.items import ClusterItem
 from hpcplane.store.store import Transaction
 
 
-def expire_time(services: Services, cluster: ClusterItem) -> str | None:
+def expire_time(deployment: Deployment, cluster: ClusterItem) -> str | None:
     expiry = cluster.spec.expiry
     if expiry and expiry.after and cluster.ready_time:
         return timestamp(epoch_seconds(cluster.ready_time) + parse_duration(expiry.after))
-    if expiry and expiry.after and (longest := longest_life_seconds(services)):
+    if expiry and expiry.after and (longest := longest_life_seconds(deployment)):
         # Or a cluster that never became READY would outlive the deployment's limit.
         return timestamp(epoch_seconds(cluster.create_time) + longest)
     return expiry.at if expiry else None
@@ -36,7 +37,7 @@ def changes_what_expiry_does(before: ClusterItem | None, cluster: ClusterItem) -
 
 def schedule_expiry(services: Services, transaction: Transaction, cluster: ClusterItem) -> None:
     """Set the cluster's expire time, and bring its timer up to date if the spec has changed."""
-    had_one, cluster.expire_time = cluster.expire_time, expire_time(services, cluster)
+    had_one, cluster.expire_time = cluster.expire_time, expire_time(services.deployment, cluster)
     if not (had_one or cluster.expire_time):
         return
     timer = services.store.timer(cluster, "expire")

@@ -4,10 +4,10 @@ from contextlib import suppress
 from typing import TypeVar
 
 from hpcplane.control import polling
-from hpcplane.control.routes import JOB
 from hpcplane.control.services import Services, execution_name
 from hpcplane.engine.work import CALL_LINGER_SECONDS
 from hpcplane.model.base import Json
+from hpcplane.model.requests import Machine
 from hpcplane.store.items import ClusterItem, cluster_partition
 from hpcplane.store.job_items import AutomationSync, JobWatch, LeasedTimer
 from hpcplane.store.store import Transaction
@@ -29,7 +29,9 @@ def wake(services: Services, timer: LeasedTimer, cause: object = None) -> None:
     name = execution_name(*timer.key, cause or timer.due_time)
     state = {"task": timer.task, "cluster": timer.cluster, "name": timer.name}
     key = timer.name if isinstance(timer, JobWatch) else ""
-    started = services.executions.start(JOB, name, {**state, "key": key, "run": name, "step": {}})
+    started = services.executions.start(
+        Machine.JOB, name, {**state, "key": key, "run": name, "step": {}}
+    )
     if not (started or cause):
         # It closed with the timer undone. A new time gives the next attempt a new name.
         timer.interruptions += 1

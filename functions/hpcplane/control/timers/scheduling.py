@@ -4,11 +4,11 @@ import logging
 from collections.abc import Iterable
 from contextlib import suppress
 
-from hpcplane.control.routes import DRIFT
 from hpcplane.control.services import Services, execution_name
+from hpcplane.model.requests import Machine
 from hpcplane.model.resources import ResourceRecord
 from hpcplane.store.items import ClusterItem, Timer
-from hpcplane.store.store import Transaction
+from hpcplane.store.store import Store, Transaction
 from hpcplane.store.table import ConflictError
 
 logger = logging.getLogger(__name__)
@@ -19,8 +19,8 @@ _LONGEST_PAUSE_SECONDS = 3600
 _FAILURES_BEFORE_ALARM = 3
 
 
-def reschedule(services: Services, timer: Timer, due_time: float | None) -> None:
-    transaction = services.store.transaction()
+def reschedule(store: Store, timer: Timer, due_time: float | None) -> None:
+    transaction = store.transaction()
     timer.due_time = due_time or 0
     (transaction.delete(timer) if due_time is None else transaction.put(timer)).commit()
 
@@ -31,7 +31,7 @@ def back_off(services: Services, timer: Timer) -> None:
     if timer.failures >= _FAILURES_BEFORE_ALARM:
         report_failing(services, timer.cluster, timer.name)
     pause = min(_FIRST_PAUSE_SECONDS * 2 ** min(timer.failures - 1, 10), _LONGEST_PAUSE_SECONDS)
-    reschedule(services, timer, services.clock() + pause)
+    reschedule(services.store, timer, services.clock() + pause)
 
 
 def report_failing(services: Services, cluster: str, timer: str) -> None:
@@ -57,7 +57,9 @@ def start_due_check(services: Services, timer: Timer) -> None:
     if timer.revision is None:
         return
     state = {"task": "trigger", "key": "", "cluster": timer.cluster, "step": {}}
-    if not services.executions.start(DRIFT, execution_name(timer.uid, timer.due_time), state):
+    if not services.executions.start(
+        Machine.DRIFT, execution_name(timer.uid, timer.due_time), state
+    ):
         # It closed with the timer undone. A new time gives the next sweep a new name.
         timer.due_time = services.clock()
         with suppress(ConflictError):

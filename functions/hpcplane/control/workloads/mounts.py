@@ -28,7 +28,10 @@ class Promises:
     @cached_property
     def _state(self) -> tuple[Inventory, Blueprint]:
         services, cluster = self.services, self.cluster.model_copy(update={"deleting": False})
-        return self.proposed or (inventory_of(services, cluster), blueprint_of(services, cluster))
+        return self.proposed or (
+            inventory_of(services, cluster),
+            blueprint_of(services.deployment, cluster),
+        )
 
     def of(self, queue: str | None) -> Mounts:
         """A file system that is yet to be made goes by the path of its entry."""

@@ -9,7 +9,6 @@ from hpcplane.control.services import Services
 from hpcplane.control.workloads.mounts import Mounts, first_lacking
 from hpcplane.engine.blueprint import entry_of
 from hpcplane.model import requests, workloads
-from hpcplane.model.edits import entry_named
 from hpcplane.model.errors import Reason, RefusedError
 from hpcplane.model.jobs import Job
 from hpcplane.model.offers import ActiveJob, Offer
@@ -18,20 +17,21 @@ from hpcplane.model.resources import ResourceRecord
 from hpcplane.model.sizes import parse_mib
 from hpcplane.store.items import ClusterItem, OperationItem, Place, Tombstone
 from hpcplane.store.job_items import JobItem
+from hpcplane.store.store import Store
 
 Records = Mapping[str, ResourceRecord]
 
 
 def operation_ahead(
-    services: Services, item: JobItem, request: requests.SubmitJob
+    store: Store, item: JobItem, request: requests.SubmitJob
 ) -> OperationItem | None:
     """The last operation that was sent before the job and may change what it needs."""
-    ahead = list(_in_lane(services, item.cluster, item.behind))
+    ahead = list(_in_lane(store, item.cluster, item.behind))
     if not ahead:
         return None
     queues: set[str] | None = None  # Any queue, until it is known which.
     templates: set[str | None] = {request.template}
-    if cluster := services.store.cluster(item.cluster):
+    if cluster := store.cluster(item.cluster):
         spec = cluster.spec
         if pipeline := spec.pipelines.get(request.pipeline or ""):
             templates = {stage.workload for stage in pipeline.stages}
@@ -40,20 +40,20 @@ def operation_ahead(
             queues = {workload.job.queue or "" for workload in jobs}
 
     def matters(other: OperationItem) -> bool:
-        edit = load_request(services.store.request(other.name) or {})
-        section, _, name = (entry_named(edit) or "").partition(".")
+        edit = load_request(store.request(other.name) or {})
+        section, _, name = (edit.entry or "").partition(".")
         if section == "queues":
             return queues is None or name in queues
         if section == "job_templates":
             return name in templates
-        return not isinstance(edit, requests.CleanUp)
+        return not edit.only_finishes
 
     return next(filter(matters, reversed(ahead)), None)
 
 
-def operation_at_work(services: Services, cluster: str, queue: str) -> OperationItem | None:
+def operation_at_work(store: Store, cluster: str, queue: str) -> OperationItem | None:
     """The running operation, if it is changing this queue."""
-    for other in _in_lane(services, cluster, services.store.head(cluster).place + 1):
+    for other in _in_lane(store, cluster, store.head(cluster).place + 1):
         if f"queues.{queue}" in map(entry_of, other.wanted):
             return other
     return None
@@ -83,7 +83,7 @@ def shortfall(
     queue = f"queues.{job.queue}"
     ours = {a: record for a, record in records.items() if entry_of(a) in ("cluster", queue)}
     waiting = {address for address, record in ours.items() if record.deferred}
-    at_work = operation_at_work(services, cluster.cluster, job.queue or "")
+    at_work = operation_at_work(services.store, cluster.cluster, job.queue or "")
     doubtful = {*waiting, *cluster.unfinished, *(at_work.wanted if at_work else ())}
     for address in () if cluster.deleting else sorted(doubtful, key=lambda a: a not in waiting):
         current = ours[address].current if address in ours else None
@@ -99,7 +99,9 @@ def shortfall(
         given = {name: mount for name, mount in mounts.items() if mount.folder not in new}
     what = first_lacking(mounts, given)
     if not what and (doubtful or cluster.deleting):
-        kept = blueprint_of(services, cluster.model_copy(update={"deleting": False})).resources
+        kept = blueprint_of(
+            services.deployment, cluster.model_copy(update={"deleting": False})
+        ).resources
         pairs = ((has, kept[address].offer) for address, has in offers.items() if address in kept)
         what = next(filter(None, (_lacks(job, *pair) for pair in pairs)), None)
     state = f"does not have {(what or '').removeprefix('the mount at ')} yet"
@@ -121,8 +123,7 @@ def _lacks(job: Job, has: Offer, wanted: Offer | None) -> str | None:
     return "nodes that are large enough, or enough of them," if too_small else None
 
 
-def _in_lane(services: Services, cluster: str, until: int) -> Iterator[OperationItem]:
-    store = services.store
+def _in_lane(store: Store, cluster: str, until: int) -> Iterator[OperationItem]:
     for number in range(store.head(cluster).place, until):
         place = store.get(Place, Place(cluster=cluster, place=number, idempotency_key="").key)
         item = store.operation(place.idempotency_key) if place else None

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from hpcplane.control.clusters import design_of
-from hpcplane.control.services import Services
 from hpcplane.control.workloads.mounts import Mounts, Promises, first_lacking
 from hpcplane.engine.jobs import JobRunner
+from hpcplane.engine.provider import Deployment
 from hpcplane.model import requests, workloads
 from hpcplane.model.errors import Error, Reason, RefusedError, invalid
 from hpcplane.model.jobs import Job
@@ -24,19 +24,19 @@ def runner_of(cluster: ClusterItem) -> JobRunner[Any]:
     raise RefusedError(invalid("action", f"There is no way to run jobs on {cluster.backend}."))
 
 
-def allowed_sources(services: Services) -> list[str]:
-    listed = services.deployment.settings.get("TRIGGER_SOURCES", "aws.s3")
+def allowed_sources(deployment: Deployment) -> list[str]:
+    listed = deployment.settings.get("TRIGGER_SOURCES", "aws.s3")
     return [source.strip() for source in listed.split(",") if source.strip()]
 
 
 def jobs_of(
-    services: Services, cluster: ClusterItem, request: requests.SubmitJob
+    deployment: Deployment, cluster: ClusterItem, request: requests.SubmitJob
 ) -> list[Workload]:
     """The complete jobs that the request stands for. Raises RefusedError if one cannot run."""
     if request.template or request.pipeline:
         refuse_unknown(cluster.cluster, cluster.lacks("job_templates", "pipelines"))
     jobs = workloads.requested(cluster.spec, request.template, request.job, request.pipeline)
-    if errors := list(_misfits(services, cluster, jobs)):
+    if errors := list(_misfits(deployment, cluster, jobs)):
         raise RefusedError(*workloads.distinct(errors))
     return jobs
 
@@ -47,7 +47,7 @@ def misfit(promises: Promises, stage: JobStage, mounts: Mounts) -> str | None:
         return f"Queue {stage.job.queue} would go"
     try:
         require_mounts(promises, stage, mounts)
-        refitted(promises.services, promises.cluster, stage)
+        refitted(promises.services.deployment, promises.cluster, stage)
     except RefusedError as refusal:
         return refusal.error.message
     return None
@@ -59,37 +59,41 @@ def require_mounts(promises: Promises, stage: JobStage, mounts: Mounts) -> None:
         raise RefusedError.because(Reason.NOT_FOUND, message, "job.queue")
 
 
-def refitted(services: Services, cluster: ClusterItem, stage: JobStage) -> Job:
+def refitted(deployment: Deployment, cluster: ClusterItem, stage: JobStage) -> Job:
     """For a stage, whose queue may have changed since it was accepted. Raises RefusedError."""
     workload = workloads.brought_up_to_date(cluster.spec, stage.progress.name, stage.job)
-    if errors := list(_misfits(services, cluster, [workload])):
+    if errors := list(_misfits(deployment, cluster, [workload])):
         raise RefusedError(*errors)
     return workload.job
 
 
-def check_fit(services: Services, request: requests.Request, cluster: ClusterItem) -> None:
+def check_fit(deployment: Deployment, request: requests.Request, cluster: ClusterItem) -> None:
     """For Begin and dry runs, once the choices for a new spec are made. Raises RefusedError."""
     spec = cluster.spec
     if isinstance(request, requests.SubmitJob):
-        jobs_of(services, cluster, request)
-    elif not (cluster.deleting or isinstance(request, requests.CleanUp | requests.RepairCluster)):
+        jobs_of(deployment, cluster, request)
+    elif not (cluster.deleting or request.mends):
         placed = [each for each in workloads.declared(spec) if each.job.queue in spec.queues]
-        errors = list(_misfits(services, cluster, placed))
-        if isinstance(request, requests.WholeSpec):
-            errors += _forbidden_sources(services, cluster)
+        errors = list(_misfits(deployment, cluster, placed))
+        if not request.partial:
+            errors += _forbidden_sources(deployment, cluster)
         if errors:
             raise RefusedError(*workloads.distinct(errors))
 
 
-def _misfits(services: Services, cluster: ClusterItem, jobs: Iterable[Workload]) -> Iterator[Error]:
+def _misfits(
+    deployment: Deployment, cluster: ClusterItem, jobs: Iterable[Workload]
+) -> Iterator[Error]:
     for workload in jobs:
         # Runners judge complete jobs, and a template may leave its command to the submitter.
         job = workload.job.model_copy(update={"command": workload.job.command or "true"})
-        yield from map(workload.locate, runner_of(cluster).check(design_of(services, cluster), job))
+        yield from map(
+            workload.locate, runner_of(cluster).check(design_of(deployment, cluster), job)
+        )
 
 
-def _forbidden_sources(services: Services, cluster: ClusterItem) -> Iterator[Error]:
-    allowed = allowed_sources(services)
+def _forbidden_sources(deployment: Deployment, cluster: ClusterItem) -> Iterator[Error]:
+    allowed = allowed_sources(deployment)
     for name, trigger in cluster.spec.triggers.items():
         for source in sorted(set(aws_sources(trigger)) - set(allowed)):
             yield Error(

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Mapping
 
+from hpcplane.engine.design import Design
 from hpcplane.engine.footprint import Charges, FootprintEstimator, Size
-from hpcplane.engine.provider import Design
 from hpcplane.model.base import Json
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.nodes.instance_types import look_up_instance_types

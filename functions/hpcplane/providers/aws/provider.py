@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 
+from hpcplane.engine.design import Design
 from hpcplane.engine.kind import Kind
-from hpcplane.engine.provider import Deployment, Design, Provider
+from hpcplane.engine.provider import Deployment, Provider
 from hpcplane.model.headroom import Headroom
 from hpcplane.model.spec import Spec
 from hpcplane.providers.aws import network, nodes, storage

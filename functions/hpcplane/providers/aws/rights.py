@@ -6,7 +6,7 @@ buckets   whose each bucket is; see `iam.sources`
 
 from collections.abc import Callable
 
-from hpcplane.engine.provider import Design
+from hpcplane.engine.design import Design
 from hpcplane.model.base import Json
 from hpcplane.model.errors import RefusedError
 from hpcplane.model.people import Iam

@@ -7,8 +7,8 @@ one comparison and one update serve both.
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+from hpcplane.engine.design import Design
 from hpcplane.engine.kind import Observed, Owner, Ownership, Tagged, Target
-from hpcplane.engine.provider import Design
 from hpcplane.model.base import Json
 
 DEPLOYMENT = "hpcplane:deployment"

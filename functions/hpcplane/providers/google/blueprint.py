@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from hpcplane.engine import footprint
 from hpcplane.engine.blueprint import Blueprint, Computed, Ref, Resource, Stage
-from hpcplane.engine.provider import Design
+from hpcplane.engine.design import Design
 from hpcplane.model import old_defaults
 from hpcplane.model.backends.google.storage import DEFAULT_LUSTRE_THROUGHPUT, sizes_of
 from hpcplane.model.base import Json

@@ -15,8 +15,8 @@ host            after an import of single queues: the cluster, which stays someo
 from collections.abc import Iterator
 from ipaddress import IPv4Network
 
+from hpcplane.engine.design import Design
 from hpcplane.engine.kind import Owner
-from hpcplane.engine.provider import Design
 from hpcplane.model.backends.google.network import RESERVED_RANGES, subnet_range
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Reason, RefusedError, invalid

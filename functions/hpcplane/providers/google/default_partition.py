@@ -4,8 +4,8 @@ One that the spec names is held like any setting. Otherwise the cluster's own st
 it, and we step in only when it is removed.
 """
 
+from hpcplane.engine.design import Design
 from hpcplane.engine.kind import Owner
-from hpcplane.engine.provider import Design
 from hpcplane.model.backends.google.rules import named_default
 from hpcplane.model.base import Json
 from hpcplane.model.spec import Spec

@@ -9,7 +9,7 @@ from hpcplane.engine.provider import Discovery
 from hpcplane.model.backends.google.network import NAME
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Reason, RefusedError, invalid
-from hpcplane.model.parsing import validate
+from hpcplane.model.explain import validate
 from hpcplane.model.spec import Spec
 from hpcplane.providers.google import labels
 from hpcplane.providers.google.cloud import Google

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import ClassVar
 
+from hpcplane.engine.design import Design, MachineGroup
 from hpcplane.engine.footprint import (
     NO_SIZE,
     Charges,
@@ -13,7 +14,6 @@ from hpcplane.engine.footprint import (
     queue_of,
     times,
 )
-from hpcplane.engine.provider import Design, MachineGroup
 from hpcplane.model.base import Json
 from hpcplane.model.nodes import Login
 from hpcplane.providers.google.cloud import COMPUTE, Google

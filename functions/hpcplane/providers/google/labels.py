@@ -4,8 +4,8 @@ import hashlib
 import re
 from collections.abc import Mapping
 
+from hpcplane.engine.design import Design
 from hpcplane.engine.kind import Owner, Ownership, Target
-from hpcplane.engine.provider import Design
 
 DEPLOYMENT = "hpcplane-deployment"
 CLUSTER = "hpcplane-cluster"

@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 
 from hpcplane.engine.blueprint import Blueprint
+from hpcplane.engine.design import Design, MachineGroup
 from hpcplane.engine.kind import Kind, Owner
-from hpcplane.engine.provider import Deployment, Design, Discovery, MachineGroup, Provider
+from hpcplane.engine.provider import Deployment, Discovery, Provider
 from hpcplane.model.backends.google.rules import named_default
 from hpcplane.model.base import Json
 from hpcplane.model.requests import ImportSource

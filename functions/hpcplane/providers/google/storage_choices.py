@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from hpcplane.engine.design import Design
 from hpcplane.engine.kind import Owner
-from hpcplane.engine.provider import Design
 from hpcplane.model.backends.google.storage import HOME, home_entry
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Reason, invalid

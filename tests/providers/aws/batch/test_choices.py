@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
+from hpcplane.engine.design import Design
 from hpcplane.engine.kind import Owner, Target
-from hpcplane.engine.provider import Design
 from hpcplane.model.errors import RefusedError
 from hpcplane.model.spec import Spec
 from hpcplane.providers.aws.batch.provider import PROVIDER

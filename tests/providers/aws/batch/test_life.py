@@ -8,10 +8,10 @@ import pytest
 from hpcplane.engine.adopt import adopt
 from hpcplane.engine.blueprint import Blueprint
 from hpcplane.engine.converge import converge, prune
+from hpcplane.engine.design import Design
 from hpcplane.engine.drift import inspect
 from hpcplane.engine.inventory import Inventory
 from hpcplane.engine.kind import Owner
-from hpcplane.engine.provider import Design
 from hpcplane.engine.work import Done, Run, Wait
 from hpcplane.model.errors import RefusedError
 from hpcplane.model.resources import ResourceRecord

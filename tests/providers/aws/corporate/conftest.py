@@ -1,7 +1,8 @@
 import pytest
 
+from hpcplane.engine.design import Design
 from hpcplane.engine.kind import Owner
-from hpcplane.engine.provider import Deployment, Design
+from hpcplane.engine.provider import Deployment
 from hpcplane.model.errors import RefusedError
 from hpcplane.model.spec import Spec
 from hpcplane.providers import load_provider

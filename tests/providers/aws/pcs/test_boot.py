@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from hpcplane.engine.blueprint import resolve
+from hpcplane.engine.design import Design
 from hpcplane.engine.kind import Owner
-from hpcplane.engine.provider import Design
 from hpcplane.model.spec import Spec
 from hpcplane.providers.aws.nodes import Node
 from hpcplane.providers.aws.pcs import boot

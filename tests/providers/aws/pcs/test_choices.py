@@ -5,8 +5,8 @@ import base64
 import pytest
 
 from hpcplane.engine.blueprint import resolve
+from hpcplane.engine.design import Design
 from hpcplane.engine.kind import Owner
-from hpcplane.engine.provider import Design
 from hpcplane.model.errors import RefusedError
 from hpcplane.model.spec import Spec
 from hpcplane.providers.aws.pcs.provider import PROVIDER

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from hpcplane.engine.design import Design
 from hpcplane.engine.kind import Phase
-from hpcplane.engine.provider import Design
 from hpcplane.model.backends.alibaba import ehpc as rules
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Reason, invalid

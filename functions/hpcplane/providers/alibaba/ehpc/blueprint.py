@@ -3,7 +3,7 @@
 import shlex
 
 from hpcplane.engine.blueprint import Blueprint, Ref, Stage
-from hpcplane.engine.provider import Design
+from hpcplane.engine.design import Design
 from hpcplane.model.backends.alibaba import ehpc as rules
 from hpcplane.model.base import Json
 from hpcplane.model.nodes import Login, LoginService

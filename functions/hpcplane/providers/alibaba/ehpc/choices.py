@@ -4,8 +4,8 @@ import hashlib
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from hpcplane.engine.design import Design
 from hpcplane.engine.kind import Owner
-from hpcplane.engine.provider import Design
 from hpcplane.model import limits
 from hpcplane.model.backends.alibaba import ehpc as rules
 from hpcplane.model.base import Json

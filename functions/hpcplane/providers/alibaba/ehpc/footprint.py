@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import ClassVar
 
+from hpcplane.engine.design import Design, MachineGroup
 from hpcplane.engine.footprint import Charges, FootprintEstimator, Size, nodes
-from hpcplane.engine.provider import Design, MachineGroup
 from hpcplane.model.backends.alibaba.ehpc import configurations_of, settings_of
 from hpcplane.model.base import Json
 from hpcplane.model.footprint import Footprint

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterator
 from urllib.parse import quote
 
+from hpcplane.engine.design import Design
 from hpcplane.engine.faults import DeniedError
 from hpcplane.engine.jobs import JobPhase, JobReport, JobRunner, Submission
-from hpcplane.engine.provider import Design
 from hpcplane.model.arrays import parse_array
 from hpcplane.model.backends.alibaba import ehpc as rules
 from hpcplane.model.base import Json

@@ -1,7 +1,7 @@
 """What the jobs of an E-HPC cluster rely on. Mounts are the cluster's: every node has them."""
 
+from hpcplane.engine.design import Design
 from hpcplane.engine.offers import mounts_given
-from hpcplane.engine.provider import Design
 from hpcplane.model.backends.alibaba import ehpc as rules
 from hpcplane.model.base import Json
 from hpcplane.model.offers import NodeSize, Offer

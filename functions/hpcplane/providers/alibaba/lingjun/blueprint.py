@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from hpcplane.engine.blueprint import Blueprint, Ref, Stage
-from hpcplane.engine.provider import Design
+from hpcplane.engine.design import Design
 from hpcplane.model.backends.alibaba.lingjun.addresses import default_subnet
 from hpcplane.model.backends.alibaba.lingjun.rules import block_of, block_of_queue
 from hpcplane.model.base import Json

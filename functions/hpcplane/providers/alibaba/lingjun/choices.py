@@ -6,8 +6,8 @@ and `resource`; and `name` for an imported cluster.
 
 from collections.abc import Iterator
 
+from hpcplane.engine.design import Design
 from hpcplane.engine.kind import Owner
-from hpcplane.engine.provider import Design
 from hpcplane.model.backends.alibaba.lingjun import addresses
 from hpcplane.model.backends.alibaba.lingjun.rules import (
     BLOCK,

@@ -5,7 +5,7 @@ from collections import Counter
 from hpcplane.engine.provider import Discovery
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason, RefusedError, invalid
-from hpcplane.model.parsing import validate
+from hpcplane.model.explain import validate
 from hpcplane.model.spec import Spec
 from hpcplane.providers.alibaba.cloud import Alibaba, dig
 from hpcplane.providers.alibaba.lingjun import api

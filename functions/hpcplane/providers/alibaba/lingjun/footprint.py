@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import ClassVar
 
+from hpcplane.engine.design import Design, MachineGroup
 from hpcplane.engine.footprint import Charges, FootprintEstimator, Size, nodes
-from hpcplane.engine.provider import Design, MachineGroup
 from hpcplane.model.backends.alibaba.lingjun.rules import block_of_queue
 from hpcplane.model.base import Json
 from hpcplane.providers.alibaba.charges import CHARGES

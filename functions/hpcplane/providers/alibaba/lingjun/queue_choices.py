@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from functools import cached_property
 
+from hpcplane.engine.design import Design
 from hpcplane.engine.kind import Owner
-from hpcplane.engine.provider import Design
 from hpcplane.model.backends.alibaba.lingjun.addresses import Machine, bond_subnets
 from hpcplane.model.backends.alibaba.lingjun.rules import block_of, block_of_queue
 from hpcplane.model.base import Json

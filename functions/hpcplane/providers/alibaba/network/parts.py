@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hpcplane.engine.blueprint import Ref, Resource, Stage
+from hpcplane.engine.design import Design
 from hpcplane.engine.kind import Kind
-from hpcplane.engine.provider import Design
 from hpcplane.model.base import Json
 from hpcplane.providers.alibaba import tags
 from hpcplane.providers.alibaba.cloud import Alibaba

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from hpcplane.engine.blueprint import Blueprint, Ref, Resource, Stage, references
+from hpcplane.engine.design import Design
 from hpcplane.engine.kind import Kind, Owner
-from hpcplane.engine.provider import Design
 from hpcplane.model.backends.aws.batch.rules import idle_minutes, weight_factor
 from hpcplane.model.base import Json
 from hpcplane.model.spec import FairShare, Queue, Spec

@@ -10,8 +10,8 @@ queues.<name>      see `queue_choices`
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from hpcplane.engine.design import Design
 from hpcplane.engine.kind import Owner
-from hpcplane.engine.provider import Design
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Reason, RefusedError
 from hpcplane.model.key_order import with_sorted_keys

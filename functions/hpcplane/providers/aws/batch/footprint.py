@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import ClassVar
 
+from hpcplane.engine.design import Design, MachineGroup
 from hpcplane.engine.footprint import Charges, Size, queue_of
-from hpcplane.engine.provider import Design, MachineGroup
 from hpcplane.model.base import Json
 from hpcplane.model.footprint import Footprint
 from hpcplane.providers.aws.batch.sizing import environment_limits

@@ -2,7 +2,7 @@
 
 import math
 
-from hpcplane.engine.provider import Design
+from hpcplane.engine.design import Design
 from hpcplane.model.offers import NodeSize, Offer, Provision
 from hpcplane.providers.aws.batch.jobs.sizing import usable_mib
 from hpcplane.providers.aws.batch.roles import JOB_ROLE

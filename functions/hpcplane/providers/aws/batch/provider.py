@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping
 
 from hpcplane.engine.blueprint import Blueprint
+from hpcplane.engine.design import Design, MachineGroup
 from hpcplane.engine.kind import Owner
-from hpcplane.engine.provider import Design, Discovery, MachineGroup
+from hpcplane.engine.provider import Discovery
 from hpcplane.model.base import Json
 from hpcplane.model.offers import Offer
 from hpcplane.model.requests import ImportSource

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from hpcplane.engine.blueprint import Resource
-from hpcplane.engine.provider import Design
+from hpcplane.engine.design import Design
 from hpcplane.model.base import Json
 from hpcplane.model.people import Access
 from hpcplane.providers.aws import nodes, tags

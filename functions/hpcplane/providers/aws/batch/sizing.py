@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Collection, Iterator, Mapping
 
-from hpcplane.engine.provider import Design
+from hpcplane.engine.design import Design
 from hpcplane.model import old_defaults
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, invalid

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from hpcplane.engine.blueprint import Resource, Stage
-from hpcplane.engine.provider import Design
+from hpcplane.engine.design import Design
 from hpcplane.model.base import Json
 from hpcplane.providers.aws.iam.entity import PATH
 from hpcplane.providers.aws.iam.role import Role

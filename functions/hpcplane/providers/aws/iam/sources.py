@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from enum import StrEnum
 
+from hpcplane.engine.design import Design
 from hpcplane.engine.faults import DeniedError
-from hpcplane.engine.provider import Design
 from hpcplane.model.errors import Error, Reason, RefusedError
 from hpcplane.model.spec import Spec
 from hpcplane.providers.aws import tags

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from hpcplane.engine.design import Design
 from hpcplane.engine.faults import DeniedError
-from hpcplane.engine.provider import Design
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Reason, RefusedError, invalid
 from hpcplane.model.spec import Spec

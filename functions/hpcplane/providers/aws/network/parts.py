@@ -6,8 +6,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from hpcplane.engine.blueprint import Ref, Resource, Stage
+from hpcplane.engine.design import Design
 from hpcplane.engine.kind import Kind
-from hpcplane.engine.provider import Design
 from hpcplane.model import old_defaults
 from hpcplane.model.base import Json
 from hpcplane.model.spec import ExistingNetwork

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from hpcplane.engine.blueprint import Ref, Resource, Stage
-from hpcplane.engine.provider import Design
+from hpcplane.engine.design import Design
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason, RefusedError
 from hpcplane.providers.aws.cloud import Aws

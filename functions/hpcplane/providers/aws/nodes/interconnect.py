@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from hpcplane.engine.blueprint import Ref, Resource, Stage
-from hpcplane.engine.provider import Design
+from hpcplane.engine.design import Design
 from hpcplane.model.base import Json
 from hpcplane.providers.aws.network.parts import NODE_GROUP, VPC, Drafts, NetworkParts
 from hpcplane.providers.aws.network.security_group import SELF, SecurityGroup, all_traffic

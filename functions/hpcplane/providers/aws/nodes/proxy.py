@@ -1,6 +1,6 @@
 """The variables by which nodes and jobs find the proxy and the certificates to trust."""
 
-from hpcplane.engine.provider import Design
+from hpcplane.engine.design import Design
 from hpcplane.providers.aws.network.reach import host_names
 
 # On a node, and in a job's container. Its bundle has the system's certificates and the spec's.

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from hpcplane.engine.blueprint import Blueprint, Computed, Ref, Resource, Stage
+from hpcplane.engine.design import Design
 from hpcplane.engine.kind import Kind
-from hpcplane.engine.provider import Design
 from hpcplane.model.backends.aws.pcs import shares
 from hpcplane.model.base import Json
 from hpcplane.model.nodes import Login

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from hpcplane.engine.blueprint import Computed
-from hpcplane.engine.provider import Design
+from hpcplane.engine.design import Design
 from hpcplane.model.backends.aws.pcs.rules import IMAGE_SOFTWARE
 from hpcplane.model.backends.aws.pcs.users import HOMES
 from hpcplane.providers.aws import nodes

@@ -15,8 +15,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+from hpcplane.engine.design import Design
 from hpcplane.engine.kind import Owner
-from hpcplane.engine.provider import Design
 from hpcplane.model.backends.aws.pcs import rules as pcs_rules
 from hpcplane.model.backends.aws.pcs import shares
 from hpcplane.model.base import Json

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
+from hpcplane.engine.design import Design, MachineGroup
 from hpcplane.engine.footprint import NO_SIZE, Charges, Size, combined, nodes, queue_of, times
-from hpcplane.engine.provider import Design, MachineGroup
 from hpcplane.model.base import Json
 from hpcplane.model.nodes import Login
 from hpcplane.providers.aws.footprint import CHARGES, AwsEstimator

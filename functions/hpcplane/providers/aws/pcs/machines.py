@@ -10,7 +10,7 @@ What was imported has `imported`, with the settings that the spec has no field f
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from hpcplane.engine.provider import Design
+from hpcplane.engine.design import Design
 from hpcplane.model.backends.aws.pcs.rules import partition_name
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Reason, RefusedError, invalid

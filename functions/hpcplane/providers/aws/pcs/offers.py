@@ -1,6 +1,6 @@
 """What the jobs of a PCS cluster rely on."""
 
-from hpcplane.engine.provider import Design
+from hpcplane.engine.design import Design
 from hpcplane.model.backends.aws.pcs import shares
 from hpcplane.model.base import Json
 from hpcplane.model.offers import NodeSize, Offer, Provision

@@ -3,7 +3,7 @@
 import hashlib
 from itertools import count
 
-from hpcplane.engine.provider import Design
+from hpcplane.engine.design import Design
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Reason, RefusedError, invalid
 from hpcplane.model.people import Directory

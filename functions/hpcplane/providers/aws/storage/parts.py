@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hpcplane.engine.blueprint import Computed, Ref, Resource, Stage
-from hpcplane.engine.provider import Design
+from hpcplane.engine.design import Design
 from hpcplane.model.base import Json
 from hpcplane.providers.aws.network.parts import VPC, Drafts, NetworkParts
 from hpcplane.providers.aws.network.security_group import (

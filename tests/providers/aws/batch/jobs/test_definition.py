@@ -1,7 +1,7 @@
 import pytest
 
+from hpcplane.engine.design import Design
 from hpcplane.engine.kind import Owner
-from hpcplane.engine.provider import Design
 from hpcplane.model.jobs import Job
 from hpcplane.model.spec import Spec
 from hpcplane.providers.aws.batch.jobs import RUNNER

@@ -9,8 +9,8 @@ import tarfile
 
 import pytest
 
+from hpcplane.engine.design import Design
 from hpcplane.engine.kind import Owner
-from hpcplane.engine.provider import Design
 from hpcplane.model.jobs import Job
 from hpcplane.model.spec import Spec
 from hpcplane.providers.aws.batch.jobs.definition import definition

@@ -87,7 +87,7 @@ class Lab:
     def submission(self, token=None, **job):
         cluster = self.plane.store.cluster("lab")
         return Submission(
-            design=design_of(self.plane.services(), cluster),
+            design=design_of(self.plane.services().deployment, cluster),
             outputs=cluster.outputs,
             resource_ids=self.plane.ids("lab"),
             job=Job(**job),

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from hpcplane.engine.design import Design
 from hpcplane.engine.kind import Owner
-from hpcplane.engine.provider import Design
 from hpcplane.model.jobs import Job
 from hpcplane.model.spec import Spec
 from hpcplane.providers.aws.pcs.slurm import sbatch

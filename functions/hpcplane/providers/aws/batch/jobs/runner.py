@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from itertools import chain
 
+from hpcplane.engine.design import Design
 from hpcplane.engine.faults import DeniedError, NotYetError
 from hpcplane.engine.jobs import JobReport, JobRunner, Submission
-from hpcplane.engine.provider import Design
 from hpcplane.model.arrays import parse_array
 from hpcplane.model.backends.aws.batch.jobs import check_job
 from hpcplane.model.base import Json

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hpcplane.engine.provider import Design
+from hpcplane.engine.design import Design
 from hpcplane.model import old_defaults
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, invalid

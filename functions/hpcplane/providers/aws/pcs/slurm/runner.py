@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
+from hpcplane.engine.design import Design
 from hpcplane.engine.faults import CloudError, DeniedError
 from hpcplane.engine.jobs import JobReport, JobRunner, Submission
-from hpcplane.engine.provider import Design
 from hpcplane.model.arrays import parse_array
 from hpcplane.model.backends.aws.pcs.jobs import check_job
 from hpcplane.model.base import Json

@@ -3,7 +3,7 @@
 import re
 from urllib.parse import urlsplit
 
-from hpcplane.engine.provider import Design
+from hpcplane.engine.design import Design
 from hpcplane.model.base import Json
 from hpcplane.model.jobs import Job
 from hpcplane.model.sizes import parse_mib

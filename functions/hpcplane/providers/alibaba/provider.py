@@ -1,19 +1,23 @@
-"""What Alibaba Cloud's back ends are alike in, as the engine sees them."""
+"""The base class of Alibaba Cloud's two providers."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from hpcplane.engine.kind import Kind
 from hpcplane.engine.provider import Deployment, Provider
 from hpcplane.model.spec import Spec
-from hpcplane.providers.alibaba import credentials, network
+from hpcplane.providers.alibaba import credentials
 from hpcplane.providers.alibaba.cloud import Alibaba
+from hpcplane.providers.alibaba.network.gateway import Address, NatGateway, SnatEntry
+from hpcplane.providers.alibaba.network.security_group import SecurityGroup
+from hpcplane.providers.alibaba.network.vpc import Vpc, VSwitch
 
 
 class AlibabaProvider(Provider[Alibaba]):
     fixed_fields = ("network.cidr", "network.existing")
 
-    def __init__(self, own_kinds: Iterable[Kind[Alibaba]]) -> None:
-        self.kinds = {kind.name: kind for kind in (*network.KINDS, *own_kinds)}
+    def __init__(self, *own_kinds: Kind[Alibaba]) -> None:
+        network = (Vpc(), VSwitch(), SecurityGroup(), NatGateway(), Address(), SnatEntry())
+        self.kinds = {kind.name: kind for kind in (*network, *own_kinds)}
 
     def connect(self, deployment: Deployment, spec: Spec) -> Alibaba:
         return Alibaba(deployment, spec.region or deployment.region)

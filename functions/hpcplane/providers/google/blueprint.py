@@ -26,6 +26,7 @@ from hpcplane.providers.google.partition import Partition, address_of
 from hpcplane.providers.google.service_access import ServicePeering, ServiceRange
 from hpcplane.providers.google.startup import startup_of
 from hpcplane.providers.google.storage_choices import STORAGE_KINDS, with_home
+from hpcplane.providers.google.stored import GoogleChoices
 
 _VPC, _SUBNET, _ROUTER = "network.vpc", "network.subnet", "network.router"
 _SERVICE_RANGE, _SERVICE_PEERING = "network.service_range", "network.service_peering"
@@ -35,11 +36,11 @@ _HEALTH_CHECKERS = ["35.191.0.0/16", "130.211.0.0/22"]
 
 
 def blueprint(design: Design) -> Blueprint:
-    design = replace(design, spec=with_home(design.spec, design.choices["default_home"]))
+    design = replace(design, spec=with_home(design.spec, design.chosen(GoogleChoices).default_home))
     spec = design.spec
     foundation = list(_foundation(design))
     gateways = list(_gateways(design))
-    # What a file system needs in order to be of use, and so must go after it.
+    # File systems need these, so they are created after them and deleted before them.
     needed = tuple(resource.address for resource in foundation)
     storage = [_storage(design, name, entry, needed) for name, entry in spec.storage.items()]
     cluster = _cluster(design, (*needed, *(gateway.address for gateway in gateways)))
@@ -57,10 +58,10 @@ def blueprint(design: Design) -> Blueprint:
 
 
 def _foundation(design: Design) -> Iterator[Resource]:
-    chosen = design.choices["network"]
-    if existing := chosen.get("existing"):
-        yield Resource(_VPC, Network.name, Stage.NETWORK, {}, existing_id=existing["network"])
-        yield Resource(_SUBNET, Subnet.name, Stage.NETWORK, {}, existing_id=existing["subnet"])
+    chosen = design.chosen(GoogleChoices).network
+    if existing := chosen.existing:
+        yield Resource(_VPC, Network.name, Stage.NETWORK, {}, existing_id=existing.network)
+        yield Resource(_SUBNET, Subnet.name, Stage.NETWORK, {}, existing_id=existing.subnet)
         return
     in_vpc = {"network": Ref(_VPC)}
 
@@ -68,14 +69,14 @@ def _foundation(design: Design) -> Iterator[Resource]:
         return Resource(address, kind, Stage.NETWORK, properties)
 
     yield part(_VPC, Network.name, {})
-    subnet = {"cidr": chosen["cidr"], "private_google_access": True}
+    subnet = {"cidr": chosen.cidr, "private_google_access": True}
     yield part(_SUBNET, Subnet.name, in_vpc | subnet)
     rules = {
-        "internal": _rule([chosen["cidr"]], ["tcp", "udp", "icmp"]),
+        "internal": _rule([chosen.cidr], ["tcp", "udp", "icmp"]),
         "ssh": _rule(_IDENTITY_AWARE_PROXY, ["tcp:22"]),
         "health": _rule(_HEALTH_CHECKERS, ["tcp:8319"]),
     }
-    if service_cidr := chosen.get("service_cidr"):
+    if service_cidr := chosen.service_cidr:
         rules["lustre"] = _rule([service_cidr], ["tcp:988", "tcp:6988"])
         yield part(_SERVICE_RANGE, ServiceRange.name, in_vpc | {"cidr": service_cidr})
         peering = in_vpc | {"range": Ref(_SERVICE_RANGE)}
@@ -91,15 +92,15 @@ def _gateways(design: Design) -> Iterator[Resource]:
 
 
 def _login_ports(design: Design) -> Iterator[Resource]:
-    login = design.spec.login or Login()
+    login, chosen = design.spec.login or Login(), design.chosen(GoogleChoices).login
     sources: dict[tuple[str, int], set[str]] = {}
     for service in login.services:
         sources.setdefault((service.protocol, service.port), set()).update(service.source_cidrs)
     for (protocol, port), cidrs in sources.items():
         stage, rule = Stage.GATEWAYS, _rule(sorted(cidrs), [f"{protocol}:{port}"])
         if old_defaults.is_new(design.choices, old_defaults.login_port(protocol, port)):
-            # Whatever may give them other addresses is in here, so that the plan shows it.
-            which = footprint.nodes(login.count, "login", [design.choices["login"]["machine_type"]])
+            # A new count or type changes their addresses, so the plan must show this rule too.
+            which = footprint.nodes(login.count, "login", [chosen.machine_type])
             stage, rule = Stage.CLUSTER, rule | {"cluster": Ref(CLUSTER), "destinations": which}
         address = f"login.firewalls.{protocol}-{port}"
         yield Resource(address, Firewall.name, stage, rule, goes_ahead=True)
@@ -116,8 +117,9 @@ def _storage_id(design: Design, name: str) -> Ref:
 
 def _storage(design: Design, name: str, storage: Storage, network: tuple[str, ...]) -> Resource:
     address, kind = _storage_id(design, name).address, STORAGE_KINDS[storage.type][0].name
-    if kept := design.choices.get("storage", {}).get(name):
-        storage = Storage.model_validate(kept["settings"])
+    choices = design.chosen(GoogleChoices)
+    if kept := choices.storage.get(name):
+        storage = Storage.model_validate(kept.settings)
     if storage.existing_id:
         return Resource(address, kind, Stage.STORAGE, {}, existing_id=storage.existing_id)
     own, region = storage.google or GoogleStorage(), design.spec.region
@@ -131,7 +133,7 @@ def _storage(design: Design, name: str, storage: Storage, network: tuple[str, ..
         }
         return Resource(address, kind, Stage.STORAGE, properties, retain=storage.retain)
     properties |= {
-        "location": region if own.tier == "regional" else design.choices["zone"],
+        "location": region if own.tier == "regional" else choices.zone,
         "network": Ref(_VPC),
         "size_gib": storage.size_gib or sizes_of(storage)[0].start,
     }
@@ -139,7 +141,7 @@ def _storage(design: Design, name: str, storage: Storage, network: tuple[str, ..
         properties["throughput"] = own.throughput_mbps_per_tib or DEFAULT_LUSTRE_THROUGHPUT
     else:
         properties["tier"] = own.tier or "zonal"
-        if design.choices["network"].get("existing", {}).get("shared_vpc"):
+        if choices.network.existing and choices.network.existing.shared_vpc:
             properties["shared_vpc"] = True
     return Resource(address, kind, Stage.STORAGE, properties, after=network, retain=storage.retain)
 
@@ -155,24 +157,26 @@ def _nodes(design: Design, queue: str | None) -> Json:
 
 
 def _queue(design: Design, name: str) -> Json:
-    chosen = design.choices["queues"][name]
+    chosen = design.chosen(GoogleChoices).queues[name]
     return {
         "name": name,
-        **{field: chosen[field] for field in ("machines", "static_nodes", "dynamic_nodes")},
+        **chosen.model_dump(
+            include={"machines", "static_nodes", "dynamic_nodes"}, exclude_unset=True
+        ),
         **_nodes(design, name),
         **(default_properties(design) if default_of(design) == name else {}),
     }
 
 
 def _cluster(design: Design, after: tuple[str, ...]) -> Resource:
-    spec, choices = design.spec, design.choices
-    if host := choices.get("host"):
+    spec, choices = design.spec, design.chosen(GoogleChoices)
+    if host := choices.host:
         return Resource(CLUSTER, Cluster.name, Stage.CLUSTER, {}, existing_id=host)
     login, own = spec.login or Login(), spec.google or Google()
     properties = {
         "network": Ref(_VPC),
         "subnet": Ref(_SUBNET),
-        "zone": choices["zone"],
+        "zone": choices.zone,
         "description": spec.description,
         "labels": labels.desired_labels(design),
         "storage": [
@@ -181,12 +185,12 @@ def _cluster(design: Design, after: tuple[str, ...]) -> Resource:
         ],
         "login": {
             "count": login.count,
-            "machine_type": choices["login"]["machine_type"],
+            "machine_type": choices.login.machine_type,
             "public_address": login.public_address,
             "os_login": own.os_login,
             **_nodes(design, None),
         },
-        "login_disk": choices["login"]["disk"],
+        "login_disk": choices.login.disk and choices.login.disk.model_dump(exclude_unset=True),
         "prolog_scripts": own.prolog_scripts,
         "epilog_scripts": own.epilog_scripts,
         # The service makes no cluster without a partition.
@@ -196,7 +200,7 @@ def _cluster(design: Design, after: tuple[str, ...]) -> Resource:
 
 
 def _outputs(design: Design) -> Json:
-    spec, zone = design.spec, design.choices["zone"]
+    spec, zone = design.spec, design.chosen(GoogleChoices).zone
     nodes = Ref(CLUSTER, "login_nodes")
     return {
         "cluster_id": Ref(CLUSTER),

@@ -1,16 +1,4 @@
-"""The checks that need the cloud, and the choices that are stored.
-
-zone            the one zone of the cluster
-network         `existing` names, or our subnet's `cidr` and, once Lustre needs it, `service_cidr`
-default_home    the name of the storage that we add where the spec mounts nothing at /home
-storage         our own file systems that the spec names by id, with the settings that made them
-login, queues   machines and node counts
-default_queue   the default partition, which may be someone else's
-default_moves   the cluster had another default at the time, so ours must be set
-first_queue     the partition that the cluster is created with
-bundled         after an import: the ids of storage that the service made
-host            after an import of single queues: the cluster, which stays someone else's
-"""
+"""Checking a spec against the project, and choosing what it leaves open."""
 
 from collections.abc import Iterator
 from ipaddress import IPv4Network
@@ -19,7 +7,7 @@ from hpcplane.engine.design import Design
 from hpcplane.engine.kind import Owner
 from hpcplane.model.backends.google.network import RESERVED_RANGES, subnet_range
 from hpcplane.model.base import Json
-from hpcplane.model.errors import Error, Reason, RefusedError, invalid
+from hpcplane.model.errors import Error, Errors, Reason, invalid
 from hpcplane.model.key_order import with_sorted_keys
 from hpcplane.model.spec import ExistingNetwork, Spec
 from hpcplane.providers.google import storage_choices
@@ -28,37 +16,39 @@ from hpcplane.providers.google.default_partition import choose_default
 from hpcplane.providers.google.machine_choices import Machines, region_zones
 from hpcplane.providers.google.service_access import service_peering
 from hpcplane.providers.google.startup import SCRIPT_BYTES, startup_of
+from hpcplane.providers.google.stored import ExistingNames, GoogleChoices, NetworkChoices
 
 # For Managed Lustre's servers. No subnet of ours can overlap both.
 _SERVICE_RANGES = (IPv4Network("172.20.0.0/20"), IPv4Network("10.250.0.0/20"))
 
 
-def choose(google: Google, owner: Owner, spec: Spec, before: Design | None) -> Json:
+def choose(cloud: Google, owner: Owner, spec: Spec, before: Design | None) -> Json:
     spec = with_sorted_keys(spec)
-    earlier = before.choices if before else {}
-    errors: list[Error] = []
-    network = _network(google, spec, earlier.get("network"), errors)
-    machines, chosen = _in_best_zone(google, spec, earlier)
+    earlier, errors = before.chosen(GoogleChoices) if before else None, Errors()
+    network = _network(cloud, spec, earlier.network if earlier else None, errors)
+    machines, choices = _in_best_zone(cloud, spec, network, earlier)
     errors += machines.errors
-    home = storage_choices.choose_default_home(spec, before, errors)
-    errors += storage_choices.check_existing_storage(google, owner, spec, before, network)
-    errors += storage_choices.check_bundled_storage(spec, earlier.get("bundled", []))
-    errors += _check_scripts(storage_choices.with_home(spec, home))
-    errors += _check_lustre(google, spec, before, network)
-    if before and "host" in earlier:
+    choices.default_home = storage_choices.choose_default_home(spec, before, errors)
+    errors += storage_choices.check_existing_storage(cloud, owner, spec, before, network)
+    errors += storage_choices.check_bundled_storage(spec, choices.bundled)
+    errors += _check_scripts(storage_choices.with_home(spec, choices.default_home))
+    errors += _check_lustre(cloud, spec, before, network)
+    if before and choices.host:
         errors += _check_only_queues_change(spec, before.spec)
-    if errors:
-        raise RefusedError(*errors)
-    default = choose_default(machines, owner, spec, before, chosen["queues"])
-    storage = {"default_home": home, "storage": storage_choices.own_storage(spec, earlier)}
-    return {**earlier, **chosen, **default, **storage, "network": network}
+    errors.raise_any()
+    choose_default(machines, owner, spec, before, choices)
+    named = {name: entry.existing_id for name, entry in spec.storage.items()}
+    choices.storage = {n: own for n, own in choices.storage.items() if named.get(n) == own.own_id}
+    return choices.model_dump(exclude_unset=True)
 
 
-def _in_best_zone(google: Google, spec: Spec, earlier: Json) -> tuple[Machines, Json]:
+def _in_best_zone(
+    google: Google, spec: Spec, network: NetworkChoices, earlier: GoogleChoices | None
+) -> tuple[Machines, GoogleChoices]:
     """The first zone that has everything or, failing that, the one that lacks least."""
     tied = storage_choices.existing_zones(spec)
-    trials = []
-    for zone in [earlier["zone"]] if earlier else _candidate_zones(google, spec):
+    had, trials = earlier.queues if earlier else {}, []
+    for zone in [earlier.zone] if earlier else _candidate_zones(google, spec):
         machines = Machines(google, zone)
         if spec.network.zones and zone not in spec.network.zones:
             message = f"The cluster lies in {zone}, and cannot move. Put that zone back."
@@ -70,11 +60,15 @@ def _in_best_zone(google: Google, spec: Spec, earlier: Json) -> tuple[Machines, 
             if place != zone
         ]
         queues = {
-            name: machines.of_queue(name, queue, earlier.get("queues", {}).get(name, {}))
-            for name, queue in spec.queues.items()
+            name: machines.of_queue(name, q, had.get(name)) for name, q in spec.queues.items()
         }
-        login = machines.of_login(spec, earlier.get("login", {}))
-        trials.append((machines, {"zone": zone, "queues": queues, "login": login}))
+        login = machines.of_login(spec, earlier.login if earlier else None)
+        choices = GoogleChoices(zone=zone, network=network, login=login, queues=queues)
+        if earlier:
+            choices = earlier.model_copy(
+                update={"network": network, "login": login, "queues": queues}
+            )
+        trials.append((machines, choices))
         if not machines.errors:
             break
     return min(trials, key=lambda trial: len(trial[0].errors))
@@ -82,30 +76,29 @@ def _in_best_zone(google: Google, spec: Spec, earlier: Json) -> tuple[Machines, 
 
 def _candidate_zones(google: Google, spec: Spec) -> list[str]:
     zones = region_zones(google)
-    errors = [
+    Errors(
         invalid(f"spec.network.zones.{index}", f"There is no {zone}. Use {', '.join(zones)}.")
         for index, zone in enumerate(spec.network.zones)
         if zone not in zones
-    ]
-    if errors:
-        raise RefusedError(*errors)
+    ).raise_any()
     return spec.network.zones or zones
 
 
-def _network(google: Google, spec: Spec, earlier: Json | None, errors: list[Error]) -> Json:
-    if spec.network.existing:
-        return earlier or _existing_network(google, spec.network.existing, errors)
-    chosen: Json = dict(earlier or {"cidr": subnet_range(spec.network.cidr)})
-    # It stays once chosen, since a retained instance goes on needing it.
-    if any(s.type == "lustre" and not s.existing_id for s in spec.storage.values()):
-        free = (
-            block for block in _SERVICE_RANGES if not block.overlaps(IPv4Network(chosen["cidr"]))
-        )
-        chosen.setdefault("service_cidr", str(next(free)))
-    return chosen
+def _network(
+    google: Google, spec: Spec, earlier: NetworkChoices | None, errors: Errors
+) -> NetworkChoices:
+    if existing := spec.network.existing:
+        return earlier or NetworkChoices(existing=_existing_network(google, existing, errors))
+    chosen = earlier or NetworkChoices(cidr=subnet_range(spec.network.cidr))
+    makes_lustre = any(s.type == "lustre" and not s.existing_id for s in spec.storage.values())
+    # The range stays once chosen, because a retained instance still needs it.
+    if chosen.service_cidr or not makes_lustre:
+        return chosen
+    free = next(block for block in _SERVICE_RANGES if not block.overlaps(IPv4Network(chosen.cidr)))
+    return chosen.model_copy(update={"service_cidr": str(free)})
 
 
-def _existing_network(google: Google, existing: ExistingNetwork, errors: list[Error]) -> Json:
+def _existing_network(google: Google, existing: ExistingNetwork, errors: Errors) -> ExistingNames:
     network, subnet = existing.vpc_id, existing.subnet_ids[0]
     if "/" not in network:
         network = google.path(f"global/networks/{network}")
@@ -118,8 +111,7 @@ def _existing_network(google: Google, existing: ExistingNetwork, errors: list[Er
         errors.append(Error(reason=Reason.NOT_FOUND, message=message, path=path))
     else:
         errors += [invalid(path, problem) for problem in _subnet_problems(found, network)]
-    shared = project != google.project
-    return {"existing": {"network": network, "subnet": subnet, "shared_vpc": shared}}
+    return ExistingNames(network=network, subnet=subnet, shared_vpc=project != google.project)
 
 
 def _subnet_problems(subnet: Json, network: str) -> Iterator[str]:
@@ -133,7 +125,7 @@ def _subnet_problems(subnet: Json, network: str) -> Iterator[str]:
 
 
 def _check_lustre(
-    google: Google, spec: Spec, before: Design | None, network: Json
+    google: Google, spec: Spec, before: Design | None, network: NetworkChoices
 ) -> Iterator[Error]:
     new = [
         name
@@ -142,8 +134,8 @@ def _check_lustre(
         and not storage.existing_id
         and not (before and before.spec.storage.get(name) == storage)
     ]
-    if new and "existing" in network:
-        name = network["existing"]["network"]
+    if new and network.existing:
+        name = network.existing.network
         if not service_peering(google.get(COMPUTE, name) or {}):
             yield invalid(
                 f"spec.storage.{new[0]}",

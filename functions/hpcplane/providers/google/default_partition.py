@@ -1,7 +1,7 @@
 """Which partition is the default.
 
-One that the spec names is held like any setting. Otherwise the cluster's own stays, whoever set
-it, and we step in only when it is removed.
+A default that the spec names is enforced like any setting. Otherwise the cluster keeps its
+present default, whoever set it, and we choose another only when that partition is removed.
 """
 
 from hpcplane.engine.design import Design
@@ -16,51 +16,52 @@ from hpcplane.providers.google.cluster import all_clusters
 from hpcplane.providers.google.layout import Layout
 from hpcplane.providers.google.machine_choices import Machines
 from hpcplane.providers.google.partition import owner_of
+from hpcplane.providers.google.stored import GoogleChoices
 
 
 def default_of(design: Design) -> str | None:
     """None if release 0.1.0 made the design, and did not note it."""
-    return named_default(design.spec) or design.choices.get("default_queue")
+    return named_default(design.spec) or design.chosen(GoogleChoices).default_queue
 
 
 def default_properties(design: Design) -> Json:
-    """Of the default's partition. Only `default` undoes a change by hand: `was_default` counts
-    when the partition is added, and `default_after` until it has held once."""
+    """For the default partition. `default` is enforced, and so undoes a change by hand.
+    `was_default` applies only when the partition is added, and `default_after` only once."""
     if named_default(design.spec):
         return {"default": True}
-    earlier = design.choices.get("default_moves")
+    earlier = design.chosen(GoogleChoices).default_moves
     return {"was_default": True} | ({"default_after": earlier} if earlier else {})
 
 
 def first_queue_of(design: Design) -> str:
     """Release 0.1.0 did not note it, and took the first of the stored spec."""
-    return str(design.choices.get("first_queue") or next(iter(design.spec.queues)))
+    return design.chosen(GoogleChoices).first_queue or next(iter(design.spec.queues))
 
 
 def choose_default(
-    machines: Machines, owner: Owner, spec: Spec, before: Design | None, queues: Json
-) -> Json:
-    """The choices `default_queue`, `first_queue` and `default_moves`, which is from where."""
-    default, layout = named_default(spec), None
+    machines: Machines, owner: Owner, spec: Spec, before: Design | None, choices: GoogleChoices
+) -> None:
+    """Set `default_queue`, `default_moves` and `first_queue` in the choices."""
+    default, layout, queues = named_default(spec), None, choices.queues
     if before and not default:
         layout = _layout_of(machines.google, owner, before)
         default = _kept(owner, spec, before, layout)
     if not default:
-        shapes = {name: machines.shapes(chosen["machines"]) for name, chosen in queues.items()}
+        shapes = {
+            name: [*filter(None, map(machines.shape, q.machines))] for name, q in queues.items()
+        }
         default = smallest_queue(shapes)
     present = layout.default_partition if layout else None
     first = first_queue_of(before) if before else default
-    return {
-        "default_queue": default,
-        "default_moves": present if present != default else None,
-        "first_queue": next(name for name in (first, default, min(queues)) if name in queues),
-    }
+    choices.default_queue = default
+    choices.default_moves = present if present != default else None
+    choices.first_queue = next(name for name in (first, default, min(queues)) if name in queues)
 
 
 def _layout_of(google: Google, owner: Owner, before: Design) -> Layout | None:
     for cluster in all_clusters(google):
         ours = cluster.get("labels", {}).get(labels.UID) == owner.uid
-        if ours or cluster["name"] == before.choices.get("host"):
+        if ours or cluster["name"] == before.chosen(GoogleChoices).host:
             return Layout(cluster)
     return None
 

@@ -8,8 +8,9 @@ from hpcplane.engine.kind import Owner
 from hpcplane.engine.provider import Discovery
 from hpcplane.model.backends.google.network import NAME
 from hpcplane.model.base import Json
-from hpcplane.model.errors import Error, Reason, RefusedError, invalid
+from hpcplane.model.errors import Error, Errors, Reason, RefusedError, invalid
 from hpcplane.model.explain import validate
+from hpcplane.model.requests import ImportSource
 from hpcplane.model.spec import Spec
 from hpcplane.providers.google import labels
 from hpcplane.providers.google.cloud import Google
@@ -18,30 +19,39 @@ from hpcplane.providers.google.layout import Layout, counts, disk_of, of_instanc
 from hpcplane.providers.google.machine_choices import fixed_settings
 from hpcplane.providers.google.partition import address_of, owner_of
 from hpcplane.providers.google.storage_choices import STORAGE_KINDS
+from hpcplane.providers.google.stored import (
+    ExistingNames,
+    GoogleChoices,
+    LoginChoices,
+    NetworkChoices,
+    QueueChoices,
+)
 
 _IDS = "source.ids"
 _SPEC_TYPES = {word: type_ for type_, (_, word) in STORAGE_KINDS.items()}
 
 
-def discover(google: Google, owner: Owner, ids: list[str]) -> Discovery | None:
-    parent = google.path(f"locations/{google.region}/clusters/")
-    named = [id_.removeprefix(parent).partition(":") for id_ in ids]
+def discover(cloud: Google, owner: Owner, source: ImportSource) -> Discovery | None:
+    parent = cloud.path(f"locations/{cloud.region}/clusters/")
+    named = [id_.removeprefix(parent).partition(":") for id_ in source.ids]
     if len({cluster for cluster, _, _ in named}) > 1:
         raise RefusedError(invalid(_IDS, "These are of several clusters. Import one at a time."))
     short = named[0][0]
-    cluster = read_cluster(google, parent + short) if re.fullmatch(NAME, short) else None
+    cluster = read_cluster(cloud, parent + short) if re.fullmatch(NAME, short) else None
     if cluster is None:
         return None
     layout = Layout(cluster)
     whole = not all(colon for _, colon, _ in named)
     queues = layout.partitions if whole else list(dict.fromkeys(queue for _, _, queue in named))
-    if errors := list(_violations(layout, owner, queues, whole)):
-        raise RefusedError(*errors)
-    spec = validate(Spec, _spec(google, layout, queues, whole), "spec")
+    Errors(_violations(layout, owner, queues, whole)).raise_any()
+    spec = validate(Spec, _spec(cloud, layout, queues, whole), "spec")
     adopted = {address_of(queue): f"{cluster['name']}:{queue}" for queue in queues}
+    choices = _choices(cloud, layout, spec)
     if whole:
-        adopted[ADDRESS] = cluster["name"]
-    return Discovery(spec, _choices(google, layout, spec, whole), adopted)
+        adopted[ADDRESS], choices.bundled = cluster["name"], _bundled(layout)
+    else:
+        choices.host = cluster["name"]
+    return Discovery(spec, choices.model_dump(exclude_unset=True), adopted)
 
 
 def _violations(layout: Layout, owner: Owner, queues: list[str], whole: bool) -> Iterator[Error]:
@@ -175,34 +185,29 @@ def _queue(layout: Layout, name: str) -> Json:
     }
 
 
-def _choices(google: Google, layout: Layout, spec: Spec, whole: bool) -> Json:
-    network, machine_type = layout.network["network"], layout.login["machineType"]
-    existing = {
-        "network": network,
-        "subnet": layout.network["subnetwork"],
-        "shared_vpc": not network.startswith(google.path("")),
-    }
-    login = {"default": machine_type, "machine_type": machine_type, "disk": disk_of(layout.login)}
+def _choices(google: Google, layout: Layout, spec: Spec) -> GoogleChoices:
+    network, login_type = layout.network["network"], layout.login["machineType"]
+    shared = not network.startswith(google.path(""))
+    names = ExistingNames(network=network, subnet=layout.network["subnetwork"], shared_vpc=shared)
     queues = {}
     for name, queue in spec.queues.items():
         node_sets = layout.node_sets(name)
-        queues[name] = {
-            "from": fixed_settings(queue),
-            "range": [queue.min_nodes, queue.max_nodes],
-            "machines": [layout.machine_of(node_set) for node_set in node_sets],
-            "static_nodes": counts(node_sets, "staticNodeCount"),
-            "dynamic_nodes": counts(node_sets, "maxDynamicNodeCount"),
-        }
-    return {
-        "zone": layout.zone,
-        "network": {"existing": existing},
-        "default_home": None,
-        "login": login,
-        "queues": queues,
-        "default_queue": layout.default_partition,
-        "first_queue": min(queues),
-        **({"bundled": _bundled(layout)} if whole else {"host": layout.cluster["name"]}),
-    }
+        queues[name] = QueueChoices(
+            chosen_from=fixed_settings(queue),
+            range=[queue.min_nodes, queue.max_nodes],
+            machines=[layout.machine_of(node_set) for node_set in node_sets],
+            static_nodes=counts(node_sets, "staticNodeCount"),
+            dynamic_nodes=counts(node_sets, "maxDynamicNodeCount"),
+        )
+    return GoogleChoices(
+        zone=layout.zone,
+        network=NetworkChoices(existing=names),
+        login=LoginChoices(default=login_type, machine_type=login_type, disk=disk_of(layout.login)),
+        queues=queues,
+        default_home=None,
+        default_queue=layout.default_partition,
+        first_queue=min(queues),
+    )
 
 
 def _bundled(layout: Layout) -> list[str]:

@@ -16,7 +16,9 @@ from hpcplane.engine.footprint import (
 )
 from hpcplane.model.base import Json
 from hpcplane.model.nodes import Login
-from hpcplane.providers.google.cloud import COMPUTE, Google
+from hpcplane.providers.google.cloud import Google
+from hpcplane.providers.google.machine_choices import Machines
+from hpcplane.providers.google.stored import GoogleChoices, Machine
 
 
 def _login(properties: Json) -> str | None:
@@ -30,9 +32,9 @@ def _static_nodes(properties: Json) -> str | None:
     return nodes(sum(counts), "minimum", types)
 
 
-def _source(machine: Json) -> str:
+def _source(machine: Machine) -> str:
     """A reservation's name stands for the type that it holds."""
-    return str(machine.get("machine_type") or machine["reservation"])
+    return machine.machine_type or machine.reservation
 
 
 class ClusterDirectorEstimator(FootprintEstimator[Google]):
@@ -46,39 +48,33 @@ class ClusterDirectorEstimator(FootprintEstimator[Google]):
     }
 
     def sizes(self, cloud: Google, design: Design, types: Collection[str]) -> Mapping[str, Size]:
-        machines = [m for queue in design.choices["queues"].values() for m in queue["machines"]]
-        if "host" not in design.choices:
-            machines.append(design.choices["login"])
-        sizes = {}
-        for source in sorted(set(map(_source, machines))):
-            name = source
-            if "/" in source:
-                held = (cloud.get(COMPUTE, source) or {}).get("specificReservation", {})
-                name = held.get("instanceProperties", {}).get("machineType")
-            path = cloud.path(f"zones/{design.choices['zone']}/machineTypes/{name}")
-            if name and (found := cloud.get(COMPUTE, path)):
-                gpus = sum(each["guestAcceleratorCount"] for each in found.get("accelerators", ()))
-                sizes[source] = Size(found["guestCpus"], gpus)
-        return sizes
+        choices = design.chosen(GoogleChoices)
+        machines = {_source(m): m for queue in choices.queues.values() for m in queue.machines}
+        if not choices.host:
+            login = choices.login.machine_type
+            machines[login] = Machine(capacity="on_demand", machine_type=login)
+        shapes = {name: Machines(cloud, choices.zone).shape(m) for name, m in machines.items()}
+        return {name: Size(each["vcpus"], each["gpus"]) for name, each in shapes.items() if each}
 
     def reach(self, design: Design, group: MachineGroup, sizes: Mapping[str, Size]) -> Size:
         """Each node set of a queue has a maximum of its own."""
         if not (name := queue_of(group)):
             return super().reach(design, group, sizes)
-        chosen = design.choices["queues"][name]
-        sets = zip(chosen["machines"], chosen["static_nodes"], chosen["dynamic_nodes"], strict=True)
+        chosen = design.chosen(GoogleChoices).queues[name]
+        sets = zip(chosen.machines, chosen.static_nodes, chosen.dynamic_nodes, strict=True)
         parts = (times(a + b, sizes.get(_source(machine), NO_SIZE)) for machine, a, b in sets)
         return combined(sum, parts)
 
 
 def machine_groups(design: Design) -> Iterator[MachineGroup]:
-    if "host" not in design.choices:
+    choices = design.chosen(GoogleChoices)
+    if not choices.host:
         login = design.spec.login or Login()
-        yield MachineGroup("spec.login", (design.choices["login"]["machine_type"],), login.count)
+        yield MachineGroup("spec.login", (choices.login.machine_type,), login.count)
     for name, queue in design.spec.queues.items():
-        chosen = design.choices["queues"][name]
+        chosen = choices.queues[name]
         # A reservation has its own type, which is known here only if the spec names it.
         unknown = [*queue.instance_types, "a reservation's type"][0]
-        types = tuple(machine.get("machine_type", unknown) for machine in chosen["machines"])
-        most = sum(chosen["static_nodes"]) + sum(chosen["dynamic_nodes"])
+        types = tuple(machine.machine_type or unknown for machine in chosen.machines)
+        most = sum(chosen.static_nodes) + sum(chosen.dynamic_nodes)
         yield MachineGroup(f"spec.queues.{name}", types, most)

@@ -10,6 +10,7 @@ from hpcplane.model.base import Json
 from hpcplane.providers.google.cloud import Google
 from hpcplane.providers.google.jobs import live_nodes
 from hpcplane.providers.google.layout import Layout
+from hpcplane.providers.google.stored import QueueChoices
 
 _COUNTS = ("static_nodes", "dynamic_nodes")
 
@@ -22,11 +23,13 @@ def is_lower(before: Json, after: Json) -> bool:
     return any(new[0] < old[0] or new[1] < old[1] for old, new in pairs)
 
 
-def minimum_warnings(before: Json, after: Json) -> Iterator[str]:
-    """Of each queue's choices. More static nodes within one maximum mean fewer dynamic ones."""
+def minimum_warnings(
+    before: dict[str, QueueChoices], after: dict[str, QueueChoices]
+) -> Iterator[str]:
+    """With the same maximum, more static nodes mean fewer dynamic ones."""
     for name in sorted(before.keys() & after.keys()):
         old, new = before[name], after[name]
-        if sum(new["static_nodes"]) > sum(old["static_nodes"]) and is_lower(old, new):
+        if sum(new.static_nodes) > sum(old.static_nodes) and is_lower(dict(old), dict(new)):
             yield (
                 f"Queue {name} gets its higher min_nodes only as far as that deletes no node in "
                 "use. The rest follows as jobs end. Raise max_nodes by as much to have it at once."

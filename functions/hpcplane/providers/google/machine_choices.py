@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field
 
 from hpcplane.model.base import Json
-from hpcplane.model.errors import Error, Reason, RefusedError, invalid
+from hpcplane.model.errors import Error, Errors, Reason, RefusedError, invalid
 from hpcplane.model.nodes import Disk, Login
 from hpcplane.model.spec import Queue, Spec
 from hpcplane.model.times import parse_duration
 from hpcplane.providers.google.cloud import COMPUTE, Google, last_part
+from hpcplane.providers.google.stored import BootDisk, LoginChoices, Machine, QueueChoices
 
 _DEFAULT_TYPE = "n2-standard-4"
 _DEFAULT_MAX_NODES = 10
@@ -35,11 +36,6 @@ def fixed_settings(queue: Queue) -> Json:
     return {**chosen_from, "on_preemption": queue.google.on_preemption if queue.google else None}
 
 
-def node_counts(queue: Queue, node_sets: int) -> Json:
-    most = queue.max_nodes or max(_DEFAULT_MAX_NODES, queue.min_nodes, node_sets)
-    return shared_out(queue.min_nodes, most, node_sets)
-
-
 def shared_out(least: int, most: int, node_sets: int) -> Json:
     """The service counts by node set, and its dynamic nodes come on top of the static ones."""
 
@@ -53,70 +49,65 @@ def shared_out(least: int, most: int, node_sets: int) -> Json:
 
 @dataclass
 class Machines:
-    """What a spec comes to in one zone, with the findings that rule the zone out."""
+    """Chooses machines in one zone, and collects the errors that rule the zone out."""
 
     google: Google
     zone: str
-    errors: list[Error] = field(default_factory=list)
+    errors: Errors = field(default_factory=Errors)
     _described: dict[str, Json | None] = field(default_factory=dict)
 
-    def of_queue(self, name: str, queue: Queue, earlier: Json) -> Json:
-        chosen: Json = {"from": fixed_settings(queue), "range": [queue.min_nodes, queue.max_nodes]}
-        if earlier.get("from") != chosen["from"]:
-            chosen["machines"] = self._machines(queue, f"spec.queues.{name}")
-        elif earlier["range"] == chosen["range"]:
+    def of_queue(self, name: str, queue: Queue, earlier: QueueChoices | None) -> QueueChoices:
+        settings, limits = fixed_settings(queue), [queue.min_nodes, queue.max_nodes]
+        if not earlier or earlier.chosen_from != settings:
+            machines = self._machines(queue, f"spec.queues.{name}")
+        elif earlier.range == limits:
             return earlier
         else:
-            chosen["machines"] = earlier["machines"]
-        return chosen | node_counts(queue, len(chosen["machines"]))
+            machines = earlier.machines
+        most = queue.max_nodes or max(_DEFAULT_MAX_NODES, queue.min_nodes, len(machines))
+        counts = shared_out(queue.min_nodes, most, len(machines))
+        return QueueChoices(chosen_from=settings, range=limits, machines=machines, **counts)
 
-    def of_login(self, spec: Spec, earlier: Json) -> Json:
+    def of_login(self, spec: Spec, earlier: LoginChoices | None) -> LoginChoices:
         login = spec.login or Login()
         types = [t for queue in spec.queues.values() for t in queue.instance_types or [""]]
         on_arm = all(_series(machine_type) in _ARM_SERIES for machine_type in types)
-        default = earlier.get("default") or ("c4a-standard-4" if on_arm else "n2-standard-2")
+        default = earlier.default if earlier else ("c4a-standard-4" if on_arm else "n2-standard-2")
         machine_type = login.instance_type or default
-        if machine_type != earlier.get("machine_type"):
+        if not earlier or machine_type != earlier.machine_type:
             self._check_offered(machine_type, "spec.login.instance_type")
-        disk = earlier["disk"] if earlier else _disk(login.root_disk, machine_type)
+        disk = earlier.disk if earlier else _disk(login.root_disk, machine_type)
         asked = login.root_disk.model_dump(exclude_none=True) if login.root_disk else {}
-        if not asked.items() <= (disk or {}).items():
+        if not asked.items() <= (disk.model_dump() if disk else {}).items():
             message = "The login nodes' disk cannot change while the cluster exists. Put it back."
             path = "spec.login.root_disk"
             self.errors.append(Error(reason=Reason.IMMUTABLE_FIELD, message=message, path=path))
-        return {"default": default, "machine_type": machine_type, "disk": disk}
+        return LoginChoices(default=default, machine_type=machine_type, disk=disk)
 
-    def shapes(self, machines: list[Json]) -> list[Json]:
-        """The size of each, as far as Compute Engine still knows it."""
-        types = (
-            each.get("machine_type") or _type_of(self.google.get(COMPUTE, each["reservation"]))
-            for each in machines
-        )
-        return [
-            {
-                "vcpus": found["guestCpus"],
-                "memory_mib": found["memoryMb"],
-                "gpus": sum(a["guestAcceleratorCount"] for a in found.get("accelerators", ())),
-            }
-            for name in types
-            if name and (found := self._describe(name))
-        ]
+    def shape(self, machine: Machine) -> Json | None:
+        """Its size, or None if Compute Engine no longer has the type or the reservation."""
+        name = machine.machine_type or _type_of(self.google.get(COMPUTE, machine.reservation))
+        if not (name and (found := self._describe(name))):
+            return None
+        gpus = sum(each["guestAcceleratorCount"] for each in found.get("accelerators", ()))
+        return {"vcpus": found["guestCpus"], "memory_mib": found["memoryMb"], "gpus": gpus}
 
-    def _machines(self, queue: Queue, path: str) -> list[Json]:
-        capacity = queue.capacity
+    def _machines(self, queue: Queue, path: str) -> list[Machine]:
+        capacity, machines = queue.capacity, []
         if capacity.reservation:
             return [self._reserved(queue, capacity.reservation, path)]
-        shared: Json = {"capacity": capacity.type}
-        if capacity.type == "spot":
-            shared["on_preemption"] = (queue.google and queue.google.on_preemption) or "delete"
-        if capacity.type == "flex_start":
-            shared["max_seconds"] = parse_duration(capacity.max_duration or _DEFAULT_FLEX_START)
-        types = queue.instance_types or [_DEFAULT_TYPE]
-        for index, machine_type in enumerate(types):
-            self._check_offered(machine_type, f"{path}.instance_types.{index}")
-        return [{**shared, "machine_type": t, "disk": _disk(queue.root_disk, t)} for t in types]
+        for index, name in enumerate(queue.instance_types or [_DEFAULT_TYPE]):
+            self._check_offered(name, f"{path}.instance_types.{index}")
+            disk = _disk(queue.root_disk, name)
+            machine = Machine(capacity=capacity.type, machine_type=name, disk=disk)
+            if capacity.type == "spot":
+                machine.on_preemption = (queue.google and queue.google.on_preemption) or "delete"
+            if capacity.type == "flex_start":
+                machine.max_seconds = parse_duration(capacity.max_duration or _DEFAULT_FLEX_START)
+            machines.append(machine)
+        return machines
 
-    def _reserved(self, queue: Queue, given: str, path: str) -> Json:
+    def _reserved(self, queue: Queue, given: str, path: str) -> Machine:
         name = (
             given if "/" in given else self.google.path(f"zones/{self.zone}/reservations/{given}")
         )
@@ -124,13 +115,13 @@ class Machines:
         if found is None:
             message = f"{self.zone} has no reservation {given}. Check its name and zone."
             self.errors.append(invalid(f"{path}.capacity.reservation", message))
-            return {}
+            return Machine(capacity="reserved")
         machine_type = _type_of(found)
         if queue.instance_types not in ([], [machine_type]):
             message = f"The reservation is for {machine_type}. Give that type alone, or none."
             self.errors.append(invalid(f"{path}.instance_types", message))
         disk = _disk(queue.root_disk, machine_type)
-        return {"capacity": "reserved", "reservation": name, "disk": disk}
+        return Machine(capacity="reserved", reservation=name, disk=disk)
 
     def _describe(self, machine_type: str) -> Json | None:
         if machine_type not in self._described:
@@ -156,10 +147,8 @@ def _series(machine_type: str) -> str:
     return machine_type.partition("-")[0]
 
 
-def _disk(given: Disk | None, machine_type: str) -> Json:
+def _disk(given: Disk | None, machine_type: str) -> BootDisk:
     given = given or Disk()
     persistent = _series(machine_type) in _PERSISTENT_DISK_SERIES
-    return {
-        "type": given.type or ("pd-balanced" if persistent else "hyperdisk-balanced"),
-        "size_gib": given.size_gib or _DEFAULT_DISK_GIB,
-    }
+    usual_type = "pd-balanced" if persistent else "hyperdisk-balanced"
+    return BootDisk(type=given.type or usual_type, size_gib=given.size_gib or _DEFAULT_DISK_GIB)

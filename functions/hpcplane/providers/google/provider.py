@@ -2,14 +2,9 @@
 
 from collections.abc import Iterable
 
-from hpcplane.engine.blueprint import Blueprint
-from hpcplane.engine.design import Design, MachineGroup
-from hpcplane.engine.kind import Kind, Owner
-from hpcplane.engine.provider import Deployment, Discovery, Provider
+from hpcplane.engine.design import Design
+from hpcplane.engine.provider import Deployment, Provider
 from hpcplane.model.backends.google.rules import named_default
-from hpcplane.model.base import Json
-from hpcplane.model.requests import ImportSource
-from hpcplane.model.search import Found, Search
 from hpcplane.model.spec import Spec
 from hpcplane.providers.default_queue import default_queue_warning
 from hpcplane.providers.google.blueprint import blueprint
@@ -23,63 +18,42 @@ from hpcplane.providers.google.footprint import ClusterDirectorEstimator, machin
 from hpcplane.providers.google.limits import minimum_warnings
 from hpcplane.providers.google.network import Network, Router, Subnet
 from hpcplane.providers.google.partition import Partition
-from hpcplane.providers.google.search import search as search_google
+from hpcplane.providers.google.search import search
 from hpcplane.providers.google.service_access import ServicePeering, ServiceRange
 from hpcplane.providers.google.storage_choices import STORAGE_KINDS, keep_storage
+from hpcplane.providers.google.stored import GoogleChoices
 
-_KINDS: list[Kind[Google]] = [
-    Network(),
-    Subnet(),
-    Firewall(),
-    Router(),
-    ServiceRange(),
-    ServicePeering(),
-    *(kind for kind, _ in STORAGE_KINDS.values()),
-    Cluster(),
-    Partition(),
-]
+_NETWORK = (Network(), Subnet(), Firewall(), Router(), ServiceRange(), ServicePeering())
+_STORAGE = tuple(kind for kind, _ in STORAGE_KINDS.values())
+_KINDS = {kind.name: kind for kind in (*_NETWORK, *_STORAGE, Cluster(), Partition())}
 
 
 class ClusterDirectorProvider(Provider[Google]):
     estimator = ClusterDirectorEstimator()
     attaches_storage_once = True
     fixed_fields = ("network.cidr", "network.existing")
-
-    def __init__(self) -> None:
-        self.kinds = {kind.name: kind for kind in _KINDS}
+    kinds = _KINDS
+    choose = staticmethod(choose)
+    blueprint = staticmethod(blueprint)
+    keep_storage = staticmethod(keep_storage)
+    machine_groups = staticmethod(machine_groups)
+    discover = staticmethod(discover)
+    search = staticmethod(search)
 
     def connect(self, deployment: Deployment, spec: Spec) -> Google:
         return Google.of(deployment, spec.region or deployment.region)
 
-    def choose(self, cloud: Google, owner: Owner, spec: Spec, before: Design | None) -> Json:
-        return choose(cloud, owner, spec, before)
-
-    def blueprint(self, design: Design) -> Blueprint:
-        return blueprint(design)
-
     def warnings(self, design: Design, before: Design | None) -> Iterable[str]:
+        choices = design.chosen(GoogleChoices)
         if before:
-            yield from minimum_warnings(before.choices["queues"], design.choices["queues"])
+            yield from minimum_warnings(before.chosen(GoogleChoices).queues, choices.queues)
         default = default_of(design)
         if not default or named_default(design.spec):
             return
-        # What was not noted before is no news, unless we are the ones who change it.
-        moves = design.choices.get("default_moves")
-        was = before and (default_of(before) or (None if moves else default))
+        # Release 0.1.0 stored no default. For its clusters, warn only if we move the default.
+        was = before and (default_of(before) or (None if choices.default_moves else default))
         if default != was:
             yield default_queue_warning(default)
-
-    def keep_storage(self, design: Design, old: str, new: str, id_: str) -> Json:
-        return keep_storage(design, old, new, id_)
-
-    def machine_groups(self, design: Design) -> Iterable[MachineGroup]:
-        return machine_groups(design)
-
-    def discover(self, cloud: Google, owner: Owner, source: ImportSource) -> Discovery | None:
-        return discover(cloud, owner, source.ids)
-
-    def search(self, cloud: Google, search: Search) -> Iterable[Found]:
-        return search_google(cloud, search)
 
 
 PROVIDER = ClusterDirectorProvider()

@@ -10,14 +10,14 @@ from hpcplane.providers.google.layout import Layout
 from hpcplane.providers.google.machine_choices import region_zones
 
 
-def search(google: Google, asked: Search) -> Iterator[Found]:
+def search(cloud: Google, search: Search) -> Iterator[Found]:
     """The service has no job templates. Filters may give a full name or its last part."""
-    finder = _FINDERS.get(asked.what)
-    for found in finder(google) if finder else ():
-        if found.name in asked.ids:
+    finder = _FINDERS.get(search.what)
+    for found in finder(cloud) if finder else ():
+        if found.name in search.ids:
             found.id = found.name
-        if found.network and last_part(found.network) == asked.network:
-            found.network = asked.network
+        if found.network and last_part(found.network) == search.network:
+            found.network = search.network
         yield found
 
 

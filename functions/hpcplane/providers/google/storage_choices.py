@@ -6,7 +6,7 @@ from hpcplane.engine.design import Design
 from hpcplane.engine.kind import Owner
 from hpcplane.model.backends.google.storage import HOME, home_entry
 from hpcplane.model.base import Json
-from hpcplane.model.errors import Error, Reason, invalid
+from hpcplane.model.errors import Error, Errors, Reason, invalid
 from hpcplane.model.spec import Mount, Spec, Storage
 from hpcplane.providers.google import labels
 from hpcplane.providers.google.bucket import Bucket
@@ -14,6 +14,7 @@ from hpcplane.providers.google.cloud import COMPUTE, Google, last_part
 from hpcplane.providers.google.file_systems import Filestore, Lustre
 from hpcplane.providers.google.kind import GoogleKind
 from hpcplane.providers.google.network import is_described_as, network_of
+from hpcplane.providers.google.stored import GoogleChoices, NetworkChoices, OwnStorage
 
 # By the spec's type: its kind, and the service's word for it.
 STORAGE_KINDS: dict[str, tuple[GoogleKind, str]] = {
@@ -33,23 +34,17 @@ def with_home(spec: Spec, default_home: str | None) -> Spec:
 
 def keep_storage(design: Design, old: str, new: str, id_: str) -> Json:
     """An entry with `existing_id` can give no size or tier, so the choices remember them."""
-    home, own = design.choices["default_home"], dict(design.choices.get("storage", {}))
-    made_as = with_home(design.spec, home).storage[old]
+    choices = design.chosen(GoogleChoices).model_copy(deep=True)
+    made_as, own = with_home(design.spec, choices.default_home).storage[old], choices.storage
     settings = made_as.model_dump(mode="json", include={"type", "size_gib", "google"})
     earlier = own.pop(old, None) if made_as.existing_id else None
-    own[new] = earlier or {"own_id": id_, "settings": settings}
-    return {**design.choices, "storage": own, "default_home": new if home == old else home}
+    choices.storage = own | {new: earlier or OwnStorage(own_id=id_, settings=settings)}
+    if choices.default_home == old:
+        choices.default_home = new
+    return choices.model_dump(exclude_unset=True)
 
 
-def own_storage(spec: Spec, earlier: Json) -> Json:
-    """Those of the earlier choices' `storage` that the spec still names."""
-    named = {name: entry.existing_id for name, entry in spec.storage.items()}
-    return {
-        n: own for n, own in earlier.get("storage", {}).items() if named.get(n) == own["own_id"]
-    }
-
-
-def choose_default_home(spec: Spec, before: Design | None, errors: list[Error]) -> str | None:
+def choose_default_home(spec: Spec, before: Design | None, errors: Errors) -> str | None:
     if home_entry(spec):
         return None
     if before and (entry := home_entry(before.spec)):
@@ -59,7 +54,7 @@ def choose_default_home(spec: Spec, before: Design | None, errors: list[Error]) 
         )
         errors.append(invalid(f"spec.storage.{entry}", message))
         return None
-    earlier = before.choices["default_home"] if before else None
+    earlier = before.chosen(GoogleChoices).default_home if before else None
     if earlier and earlier in spec.storage:
         message = (
             f"The cluster's /home has the name {earlier}. Mount this entry at /home too, to take "
@@ -81,7 +76,7 @@ def existing_zones(spec: Spec) -> dict[str, str]:
 
 
 def check_existing_storage(
-    google: Google, owner: Owner, spec: Spec, before: Design | None, network: Json
+    google: Google, owner: Owner, spec: Spec, before: Design | None, network: NetworkChoices
 ) -> Iterator[Error]:
     known = {(s.type, s.existing_id) for s in before.spec.storage.values()} if before else set()
     for name, storage in spec.storage.items():
@@ -110,10 +105,10 @@ def check_existing_storage(
             )
 
 
-def _is_reachable(google: Google, owner: Owner, instance: Json, network: Json) -> bool:
+def _is_reachable(google: Google, owner: Owner, instance: Json, network: NetworkChoices) -> bool:
     name = network_of(instance)
-    if "existing" in network:
-        return last_part(name) == last_part(network["existing"]["network"])
+    if network.existing:
+        return last_part(name) == last_part(network.existing.network)
     return is_described_as(owner, google.get(COMPUTE, name) or {})
 
 

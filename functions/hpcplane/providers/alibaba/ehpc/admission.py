@@ -14,6 +14,7 @@ from hpcplane.providers.alibaba.ehpc import api, blueprint, cluster, mounts
 from hpcplane.providers.alibaba.ehpc.key_pair import KeyPair
 from hpcplane.providers.alibaba.ehpc.login import login_ids
 from hpcplane.providers.alibaba.ehpc.queue import queue_names
+from hpcplane.providers.alibaba.ehpc.stored import EhpcChoices
 from hpcplane.providers.alibaba.network.choices import not_found
 
 _BLOCK = "spec.alibaba.ehpc"
@@ -75,10 +76,10 @@ def _check_host(cloud: Alibaba, design: Design, before: Design | None, id_: str)
 
 
 def _new_queues(design: Design, before: Design | None) -> dict[str, str]:
-    """E-HPC's name for each, but for those that were ours and may still be draining."""
+    """E-HPC's name for each new queue, except removed ones of ours that may still drain."""
     known = before.spec.queues if before else {}
-    former = before.choices.get("former_queues", []) if before else []
-    names = {key: chosen["name"] for key, chosen in design.choices["queues"].items()}
+    former = before.chosen(EhpcChoices).former_queues if before else []
+    names = {key: chosen.name for key, chosen in design.chosen(EhpcChoices).queues.items()}
     return {key: name for key, name in names.items() if key not in known and name not in former}
 
 
@@ -104,8 +105,8 @@ def _check_additions(cloud: Alibaba, design: Design, before: Design) -> Iterator
 
 
 def check_fixed(cloud: Alibaba, before: Design, after: Design) -> Iterator[Error]:
-    """A new cluster would have none of the old one's accounts, so these are refused while it
-    lives. One that failed to start, or is gone, is made again with the new values."""
+    """Refuse changes that need a new cluster, since that would lose the user accounts.
+    They are allowed if the cluster failed to start or is gone."""
     hosts = [rules.settings_of(design.spec).existing_cluster_id for design in (before, after)]
     if hosts[0] != hosts[1]:
         yield _immutable(f"{_BLOCK}.existing_cluster_id", "This")
@@ -129,13 +130,13 @@ def _immutable(path: str, what: str) -> Error:
 def _fixed(design: Design) -> dict[tuple[str, str], object]:
     """By path and description."""
     settings, manager = rules.settings_of(design.spec), blueprint.manager_of(design)
-    placed = blueprint.mounts_by_path(design)
+    placed, choices = blueprint.mounts_by_path(design), design.chosen(EhpcChoices)
     system = [
-        (entry, design.choices["storage"][entry], mount.remote_path, mounts.options_of(mount))
+        (entry, choices.storage[entry], mount.remote_path, mounts.options_of(mount))
         for entry, mount in (placed[path] for path in rules.SYSTEM_PATHS)
     ]
     return {
-        ("spec.network.zones", "The manager's zone"): design.choices["network"]["zones"][0],
+        ("spec.network.zones", "The manager's zone"): choices.network.zones[0],
         ("spec.scheduler.version", "The scheduler"): manager["Scheduler"],
         ("spec.storage", "The storage of /home and /opt"): system,
         (f"{_BLOCK}.category", "The category"): settings.category,
@@ -148,10 +149,10 @@ def _fixed(design: Design) -> dict[tuple[str, str], object]:
 
 
 def _living_cluster(cloud: Alibaba, design: Design) -> Json | None:
-    marker, imported = cluster.marker_prefix(design.owner), design.choices["cluster"]
+    marker, chosen = cluster.marker_prefix(design.owner), design.chosen(EhpcChoices).cluster
     for found in api.list_clusters(cloud):
         marked = found.get("ClusterDescription", "").startswith(marker)
-        ours = marked or found["ClusterId"] == imported.get("imported_id")
+        ours = marked or found["ClusterId"] == chosen.imported_id
         if ours and found["ClusterStatus"] not in ("exception", "releasing"):
             return found
     return None

@@ -15,10 +15,16 @@ from hpcplane.providers.alibaba.ehpc.application import Application
 from hpcplane.providers.alibaba.ehpc.cluster import Cluster
 from hpcplane.providers.alibaba.ehpc.key_pair import KeyPair, key_pair_name
 from hpcplane.providers.alibaba.ehpc.login import LoginNodes
-from hpcplane.providers.alibaba.network import NetworkParts, gateway_parts, network_parts
-from hpcplane.providers.alibaba.network.parts import Drafts, vswitch_address
+from hpcplane.providers.alibaba.ehpc.stored import EhpcChoices
+from hpcplane.providers.alibaba.network.parts import (
+    Drafts,
+    NetworkParts,
+    gateway_parts,
+    network_parts,
+    vswitch_address,
+)
 from hpcplane.providers.alibaba.network.security_group import rule
-from hpcplane.providers.alibaba.storage import Volume, add_volume
+from hpcplane.providers.alibaba.storage.parts import Volume, add_volume
 
 CLUSTER, LOGIN = "cluster.ehpc", "login.nodes"
 # The entry of the file system that holds /home and /opt where the spec mounts neither.
@@ -44,10 +50,10 @@ def blueprint(design: Design) -> Blueprint:
     else:
         around = [*network.resources, *gateways]
         volumes = _volumes(storage, network)
-        # Its script may need the way out as soon as the manager boots.
+        # The post-install script may need the NAT gateway as soon as the manager boots.
         _add_cluster(core, network, volumes, [r.address for r in gateways])
         outputs |= {"network": network.outputs, "storage": _storage_outputs(design, volumes)}
-    for name, version in design.choices["applications"].items():
+    for name, version in design.chosen(EhpcChoices).applications.items():
         address = f"applications.{name}"
         core.add(address, Application, cluster=Ref(CLUSTER), name=name, version=version)
     if spec.login:
@@ -63,7 +69,7 @@ def _volumes(drafts: Drafts, network: NetworkParts) -> dict[str, Volume]:
     retains = {f"storage.{name}": each.retain for name, each in drafts.design.spec.storage.items()}
     return {
         entry: add_volume(drafts, network, entry, chosen, retain=retains.get(entry, True))
-        for entry, chosen in drafts.design.choices["storage"].items()
+        for entry, chosen in drafts.design.chosen(EhpcChoices).storage.items()
     }
 
 
@@ -93,17 +99,17 @@ def credentials_of(design: Design) -> Json:
         return {"password_secret": settings.password_secret}
     if settings.key_pair:
         return {"key_pair": settings.key_pair}
-    imported = "imported_id" in design.choices["cluster"]
+    imported = design.chosen(EhpcChoices).cluster.imported_id
     return {} if imported else {"key_pair": key_pair_name(design.owner)}
 
 
 def manager_of(design: Design) -> Json:
     """CreateCluster's `Manager`."""
-    settings, chosen = rules.settings_of(design.spec), design.choices["cluster"]
+    settings, chosen = rules.settings_of(design.spec), design.chosen(EhpcChoices).cluster
     manager = settings.manager
     node = templates.template(
-        chosen["instance_type"],
-        chosen["image"],
+        chosen.instance_type,
+        chosen.image,
         manager.root_disk,
         manager.data_disks,
         hyper_threading=manager.hyper_threading,
@@ -116,7 +122,7 @@ def manager_of(design: Design) -> Json:
         "ManagerNode": node,
         "Scheduler": {
             "Type": rules.SCHEDULERS[design.spec.scheduler_type],
-            "Version": chosen["scheduler_version"],
+            "Version": chosen.scheduler_version,
         },
         "DNS": {"Type": settings.dns.type, "Version": settings.dns.version},
         "DirectoryService": {"Type": directory.type, "Version": directory.version},
@@ -167,15 +173,15 @@ def _add_cluster(
 
 
 def _services(design: Design) -> list[LoginService]:
-    """Without any, the service might open its usual ports to everyone."""
+    """Never empty for login nodes: E-HPC might then open its default ports to everyone."""
     if design.spec.login is None:
         return []
-    inside = LoginService(port=22, source_cidrs=[design.choices["network"]["cidr"]])
+    inside = LoginService(port=22, source_cidrs=[design.chosen(EhpcChoices).network.cidr])
     return design.spec.login.services or [inside]
 
 
 def _add_login(drafts: Drafts, login: Login) -> None:
-    chosen, existing = drafts.design.choices["login"], drafts.design.spec.network.existing
+    chosen, existing = drafts.design.chosen(EhpcChoices).login, drafts.design.spec.network.existing
     acls: dict[str, list[Json]] = {}
     for service in _services(drafts.design):
         name = service.name or _SERVICE_NAMES.get(service.port, f"PORT{service.port}")
@@ -189,9 +195,9 @@ def _add_login(drafts: Drafts, login: Login) -> None:
         LoginNodes,
         cluster=Ref(CLUSTER),
         count=login.count,
-        instance_type=chosen["instance_type"],
+        instance_type=chosen.instance_type,
         node=templates.template(
-            chosen["instance_type"], chosen["image"], login.root_disk, login.data_disks
+            chosen.instance_type, chosen.image, login.root_disk, login.data_disks
         ),
         public_address=login.public_address,
         services=services,
@@ -200,27 +206,27 @@ def _add_login(drafts: Drafts, login: Login) -> None:
 
 
 def _add_queue(drafts: Drafts, key: str, spec: Queue) -> Json:
-    chosen, own = drafts.design.choices["queues"][key], rules.queue_settings_of(spec)
+    chosen, own = drafts.design.chosen(EhpcChoices).queues[key], rules.queue_settings_of(spec)
     ranked = [
-        templates.templates_of(each, each.image or chosen["images"][each.instance_type])
-        for each in rules.configurations_of(spec, chosen["default_types"])
+        templates.templates_of(each, each.image or chosen.images[each.instance_type])
+        for each in rules.configurations_of(spec, chosen.default_types)
     ]
     drafts.add(
         f"queues.{key}.queue",
         queue.Queue,
         cluster=Ref(CLUSTER),
-        name=chosen["name"],
+        name=chosen.name,
         min_nodes=spec.min_nodes,
-        max_nodes=chosen["max_nodes"],
+        max_nodes=chosen.max_nodes,
         initial_nodes=spec.initial_nodes or 0,
         scale_out=spec.scale_out,
         scale_in=spec.scale_in,
         interconnect="eRDMA" if spec.interconnect == "rdma" else "vpc",
-        vswitches=[Ref(vswitch_address(place)) for place in chosen["places"]],
+        vswitches=[Ref(vswitch_address(place)) for place in chosen.places],
         # Every first choice goes before any fallback.
         nodes=[each[0] for each in ranked] + [node for each in ranked for node in each[1:]],
         hostname_prefix=spec.hostname_prefix,
         hostname_suffix=spec.hostname_suffix,
         max_nodes_per_cycle=own.max_nodes_per_cycle,
     )
-    return {"name": chosen["name"], "id": Ref(f"queues.{key}.queue")}
+    return {"name": chosen.name, "id": Ref(f"queues.{key}.queue")}

@@ -1,11 +1,12 @@
 """What a Region offers: instance types by zone, images and software. Each is asked for once."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from hpcplane.engine.faults import DeniedError
 from hpcplane.model.base import Json
+from hpcplane.model.offers import NodeSize
 from hpcplane.providers.alibaba.cloud import Alibaba, dig
 from hpcplane.providers.alibaba.ehpc import api
 from hpcplane.providers.alibaba.ehpc.application import PACKAGES
@@ -18,22 +19,17 @@ def instance_types(cloud: Alibaba) -> Iterator[Json]:
     return cloud.token_pages("ecs", "DescribeInstanceTypes", items, MaxResults=1600)
 
 
-def shapes(cloud: Alibaba, names: Collection[str], known: Json) -> Json:
-    """What one node of each type has, as far as we may read that."""
-    with suppress(DeniedError):
-        known = (
-            known
-            if known.keys() >= {*names}
-            else {
-                each["InstanceTypeId"]: {
-                    "vcpus": each["CpuCoreCount"],
-                    "memory_mib": int(each["MemorySize"] * 1024),
-                    "gpus": each.get("GPUAmount") or 0,
-                }
-                for each in instance_types(cloud)
-            }
-        )
+def shapes(cloud: Alibaba, names: set[str], known: dict[str, NodeSize]) -> dict[str, NodeSize]:
+    """The size of each type. If the role may not read sizes, only those already `known`."""
+    if names - known.keys():
+        with suppress(DeniedError):
+            known = {each["InstanceTypeId"]: _size(each) for each in instance_types(cloud)}
     return {name: known[name] for name in sorted(names) if name in known}
+
+
+def _size(found: Json) -> NodeSize:
+    memory_mib, gpus = int(found["MemorySize"] * 1024), found.get("GPUAmount") or 0
+    return NodeSize(vcpus=found["CpuCoreCount"], memory_mib=memory_mib, gpus=gpus)
 
 
 def offerings(cloud: Alibaba, instance_type: str | None = None) -> dict[str, list[str]]:

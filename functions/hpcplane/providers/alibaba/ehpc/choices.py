@@ -1,7 +1,7 @@
 """Checking an E-HPC spec against the cloud, and filling in what it leaves open."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from hpcplane.engine.design import Design
@@ -9,40 +9,50 @@ from hpcplane.engine.kind import Owner
 from hpcplane.model import limits
 from hpcplane.model.backends.alibaba import ehpc as rules
 from hpcplane.model.base import Json
-from hpcplane.model.errors import Error, RefusedError, invalid
+from hpcplane.model.errors import Errors, RefusedError, invalid
 from hpcplane.model.key_order import with_sorted_keys
+from hpcplane.model.nodes import Login
 from hpcplane.model.spec import Queue, Spec, Storage
+from hpcplane.model.vendors.ehpc import Manager
 from hpcplane.providers.alibaba import tags
 from hpcplane.providers.alibaba.cloud import Alibaba
 from hpcplane.providers.alibaba.ehpc import admission
 from hpcplane.providers.alibaba.ehpc.blueprint import SYSTEM_STORAGE
 from hpcplane.providers.alibaba.ehpc.catalogue import Catalogue, shapes
-from hpcplane.providers.alibaba.network import choose_network
-from hpcplane.providers.alibaba.storage import choose_storage
+from hpcplane.providers.alibaba.ehpc.stored import (
+    ClusterChoices,
+    EhpcChoices,
+    NodeChoices,
+    QueueChoices,
+)
+from hpcplane.providers.alibaba.network.choices import choose_network
+from hpcplane.providers.alibaba.storage.choices import StorageChoices, choose_storage
 
 # Four vCPUs each, in the order of preference.
 _USUAL_TYPES = ("ecs.c7.xlarge", "ecs.c6.xlarge", "ecs.c8i.xlarge", "ecs.g7.xlarge")
 _SLURM_VERSION = "22.05.8"
-_MAX_NODES = 10
 _MOST_VSWITCHES = 5
 _LONGEST_QUEUE_NAME = 15
 
 
 def choose(
-    cloud: Alibaba, owner: Owner, spec: Spec, before: Design | None, given: Json | None = None
+    cloud: Alibaba,
+    owner: Owner,
+    spec: Spec,
+    before: Design | None,
+    given: EhpcChoices | None = None,
 ) -> Json:
-    """An import has no `before`, and gives the choices that the cluster's maker made."""
+    """An import has no `before`. `given` then describes the cluster as it was found."""
     spec = with_sorted_keys(spec)
     tags.check_owner(owner)
-    earlier = before.choices if before else given or {}
+    earlier = before.chosen(EhpcChoices) if before else given or EhpcChoices()
     choices = _Chooser(cloud, owner, spec, earlier).choose()
-    design = Design(owner, spec, choices)
-    errors = [*admission.check_references(cloud, design, before, importing=given is not None)]
+    design = Design(owner, spec, choices.model_dump(exclude_unset=True))
+    errors = Errors(admission.check_references(cloud, design, before, importing=given is not None))
     if before:
         errors += admission.check_fixed(cloud, before, design)
-    if errors:
-        raise RefusedError(*errors)
-    return choices
+    errors.raise_any()
+    return design.choices
 
 
 def queue_name(key: str) -> str:
@@ -54,71 +64,55 @@ def queue_name(key: str) -> str:
 
 
 class _Chooser:
-    def __init__(self, cloud: Alibaba, owner: Owner, spec: Spec, earlier: Json) -> None:
+    def __init__(self, cloud: Alibaba, owner: Owner, spec: Spec, earlier: EhpcChoices) -> None:
         self.cloud, self.owner, self.spec, self.earlier = cloud, owner, spec, earlier
         self.settings = rules.settings_of(spec)
         usual = _SLURM_VERSION if spec.scheduler_type == "slurm" else None
-        kept = earlier.get("cluster", {}).get("scheduler_version")
-        self.version = spec.scheduler.version or kept or usual
+        self.version = spec.scheduler.version or earlier.cluster.scheduler_version or usual
         directory = self.settings.directory_service
         self.catalogue = Catalogue(
             cloud,
             {"Type": rules.SCHEDULERS[spec.scheduler_type], "Version": self.version},
             {"Type": directory.type, "Version": directory.version},
-            dict(earlier.get("offered", {})),
+            dict(earlier.offered),
         )
-        self.errors: list[Error] = []
-        self.network: Json = {}
-        self.manager_image: str | None = None
+        self.errors = Errors()
+        self.network = choose_network(cloud, spec, earlier.network, self._zones())
+        self.manager_image = ""
 
-    def choose(self) -> Json:
+    def choose(self) -> EhpcChoices:
         spec, earlier = self.spec, self.earlier
-        self.network = choose_network(self.cloud, spec, earlier.get("network"), self._zones())
-        choices: Json = {"network": self.network, "cluster": {}, "storage": {}}
+        choices = EhpcChoices(network=self.network, cluster=ClusterChoices(), storage={}, queues={})
         if not self.settings.existing_cluster_id:
-            choices["cluster"] = self._attempt(self._manager)
-            choices["storage"] = self._storage()
+            with self.errors.collecting():
+                choices.cluster = self._manager()
+            choices.storage = self._storage()
         if login := spec.login:
-            kept = earlier.get("login", {})
-            node = partial(self._node, login.instance_type, login.image, kept, "spec.login")
-            choices["login"] = self._attempt(node)
-        choices["queues"] = {
-            key: self._attempt(partial(self._queue, key, queue))
-            for key, queue in spec.queues.items()
-        }
-        choices["applications"] = self._applications()
-        if self.errors:
-            raise RefusedError(*self.errors)
+            with self.errors.collecting():
+                choices.login = self._node(login, earlier.login, "spec.login")
+        for key, queue in spec.queues.items():
+            with self.errors.collecting():
+                choices.queues[key] = self._queue(key, queue)
+        choices.applications = self._applications()
+        self.errors.raise_any()
         types = {
             each.instance_type
             for key, queue in spec.queues.items()
-            for each in rules.configurations_of(queue, choices["queues"][key]["default_types"])
+            for each in rules.configurations_of(queue, choices.queues[key].default_types)
         }
-        choices["shapes"] = shapes(self.cloud, types, earlier.get("shapes", {}))
-        if former := self._former_queues():
-            choices["former_queues"] = former
-        return {**choices, "offered": self.catalogue.known_zones}
-
-    def _former_queues(self) -> list[str]:
-        """E-HPC's names for the queues that were last removed."""
-        had = self.earlier.get("queues", {})
-        removed = [chosen["name"] for key, chosen in had.items() if key not in self.spec.queues]
-        names = dict.fromkeys([*self.earlier.get("former_queues", []), *removed])
-        return list(names)[-limits.QUEUES :]
-
-    def _attempt(self, step: Callable[[], Json]) -> Json:
-        try:
-            return step()
-        except RefusedError as refusal:
-            self.errors.append(refusal.error)
-            return {}
+        choices.shapes = shapes(self.cloud, types, earlier.shapes)
+        removed = [chosen.name for key, chosen in earlier.queues.items() if key not in spec.queues]
+        if former := list(dict.fromkeys([*earlier.former_queues, *removed])):
+            choices.former_queues = former[-limits.QUEUES :]
+        choices.offered = self.catalogue.known_zones
+        return choices
 
     def _zones(self) -> list[str]:
-        """One zone if it will do. A later queue whose types it lacks adds another."""
+        """As few zones as possible: one more only for a queue whose types the others lack."""
         spec = self.spec
         if spec.network.existing or spec.network.zones:
             return []
-        zones = list(self.earlier.get("network", {}).get("zones", ()))
+        zones = list(self.earlier.network.zones)
         needs = [self._zones_of_queue(queue) for queue in spec.queues.values()]
         if not zones:
             named = (self.settings.manager.instance_type, spec.login and spec.login.instance_type)
@@ -165,47 +159,50 @@ class _Chooser:
             raise RefusedError(invalid(path, message))
 
     def _image(self, instance_type: str, path: str) -> str:
-        """The manager's where it fits, since all nodes share the programs in /opt."""
+        """Prefer the manager's image, since all nodes share the programs in /opt."""
         images = self.catalogue.images(instance_type)
         if not images:
             message = f"E-HPC lists no image for {instance_type} with this scheduler. Name one."
             raise RefusedError(invalid(path, message))
         return self.manager_image if self.manager_image in images else images[0]
 
-    def _node(self, named: str | None, image: str | None, kept: Json, path: str) -> Json:
-        home, type_path = self.network["zones"][:1], f"{path}.instance_type"
-        instance_type = named or kept.get("instance_type") or self._usual_type(home, type_path)
-        if instance_type == kept.get("instance_type"):
-            image = image or kept["image"]
+    def _node(self, wanted: Login | Manager, kept: NodeChoices, path: str) -> NodeChoices:
+        home, type_path, image = self.network.zones[:1], f"{path}.instance_type", wanted.image
+        instance_type = (
+            wanted.instance_type or kept.instance_type or self._usual_type(home, type_path)
+        )
+        if instance_type == kept.instance_type:
+            image = image or kept.image
         else:
             self._check_offered(instance_type, home, type_path)
         image = image or self._image(instance_type, f"{path}.image")
-        return {"instance_type": instance_type, "image": image}
+        return NodeChoices(instance_type=instance_type, image=image)
 
-    def _manager(self) -> Json:
-        manager, kept = self.settings.manager, self.earlier.get("cluster", {})
-        node = self._node(manager.instance_type, manager.image, kept, "spec.alibaba.ehpc.manager")
-        self.manager_image = node["image"]
-        return {**kept, **node, "scheduler_version": self.version}
+    def _manager(self) -> ClusterChoices:
+        kept = self.earlier.cluster
+        node = self._node(self.settings.manager, kept, "spec.alibaba.ehpc.manager")
+        self.manager_image = node.image
+        return kept.model_copy(update={**node.model_dump(), "scheduler_version": self.version})
 
-    def _storage(self) -> Json:
+    def _storage(self) -> dict[str, StorageChoices]:
         entries = {f"storage.{name}": each for name, each in self.spec.storage.items()}
         if not any(mount.path in rules.SYSTEM_PATHS for _, mount in self.spec.mounts_of(None)):
             entries[SYSTEM_STORAGE] = Storage()
-        home, kept = self.network["zones"][0], self.earlier.get("storage", {})
-        survey = partial(choose_storage, self.cloud, self.owner, self.spec)
-        return {
-            entry: self._attempt(partial(survey, each, f"spec.{entry}", home, kept.get(entry, {})))
-            for entry, each in entries.items()
-        }
+        survey, chosen = partial(choose_storage, self.cloud, self.owner, self.spec), {}
+        for entry, each in entries.items():
+            kept = self.earlier.storage.get(entry, StorageChoices())
+            with self.errors.collecting():
+                chosen[entry] = survey(each, f"spec.{entry}", self.network.zones[0], kept)
+        return chosen
 
-    def _queue(self, key: str, queue: Queue) -> Json:
-        path, kept = f"spec.queues.{key}", self.earlier.get("queues", {}).get(key, {})
+    def _queue(self, key: str, queue: Queue) -> QueueChoices:
+        path = f"spec.queues.{key}"
+        kept = self.earlier.queues.get(key) or QueueChoices(name=queue_name(key))
         zone_of = self._places(queue, path)
         zones = list(dict.fromkeys(zone_of.values()))
         default_types = None
         if not rules.configurations_of(queue, []):
-            default_types = kept.get("default_types")
+            default_types = kept.default_types
             if default_types is None:
                 default_types = [self._usual_type(zones, f"{path}.instance_types")]
         configurations = rules.configurations_of(queue, default_types)
@@ -214,38 +211,35 @@ class _Chooser:
         for index, each in enumerate(configurations):
             self._check_offered(each.instance_type, zones, f"{path}.{field}.{index}")
             if not each.image:
-                image = kept.get("images", {}).get(each.instance_type)
-                images[each.instance_type] = image or self._image(
-                    each.instance_type, f"{path}.image"
-                )
+                image = kept.images.get(each.instance_type)
+                image = image or self._image(each.instance_type, f"{path}.image")
+                images[each.instance_type] = image
         offering = self._offering([each.instance_type for each in configurations])
         anywhere = queue.zones or queue.subnet_ids
         places = [place for place, zone in zone_of.items() if anywhere or zone in offering]
         least = max(queue.min_nodes, queue.initial_nodes or 0)
-        return {
-            "name": kept.get("name") or queue_name(key),
-            "default_types": default_types,
-            "images": images,
-            "places": places[:_MOST_VSWITCHES],
-            "max_nodes": queue.max_nodes or max(least, kept.get("usual_max_nodes", _MAX_NODES)),
-            "usual_max_nodes": kept.get("usual_max_nodes", _MAX_NODES),
-        }
+        return QueueChoices(
+            name=kept.name,
+            default_types=default_types,
+            images=images,
+            places=places[:_MOST_VSWITCHES],
+            max_nodes=queue.max_nodes or max(least, kept.usual_max_nodes),
+            usual_max_nodes=kept.usual_max_nodes,
+        )
 
     def _places(self, queue: Queue, path: str) -> dict[str, str]:
         """The zone of each vSwitch that it may use, by the last part of the vSwitch's address."""
-        zones, existing = self.network["zones"], self.spec.network.existing
+        zones, existing = self.network.zones, self.spec.network.existing
         if outside := [zone for zone in queue.zones if zone not in zones]:
             message = f"The network has no vSwitch in {outside[0]}. Use {', '.join(zones)}."
             raise RefusedError(invalid(f"{path}.zones", message))
         every = {zone: zone for zone in zones}
         if existing:
-            every = {
-                i: self.network["vswitches"][i] for i in queue.subnet_ids or existing.subnet_ids
-            }
+            every = {i: self.network.vswitches[i] for i in queue.subnet_ids or existing.subnet_ids}
         return {place: zone for place, zone in every.items() if zone in (queue.zones or zones)}
 
-    def _applications(self) -> Json:
-        kept, offered = self.earlier.get("applications", {}), None
+    def _applications(self) -> dict[str, str]:
+        kept, offered = self.earlier.applications, None
         versions = {}
         for index, wanted in enumerate(self.spec.applications):
             name, path = wanted.name, f"spec.applications.{index}"

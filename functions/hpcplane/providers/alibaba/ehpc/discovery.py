@@ -11,21 +11,29 @@ from hpcplane.engine.provider import Discovery
 from hpcplane.model.backends.alibaba import ehpc as rules
 from hpcplane.model.base import Json
 from hpcplane.model.checks import check_spec
-from hpcplane.model.errors import Error, Reason, RefusedError, invalid
+from hpcplane.model.errors import Error, Errors, Reason, RefusedError, invalid
+from hpcplane.model.requests import ImportSource
 from hpcplane.model.spec import Spec
 from hpcplane.providers.alibaba.cloud import Alibaba, dig
 from hpcplane.providers.alibaba.ehpc import admission, api, login, mounts, queue, templates
 from hpcplane.providers.alibaba.ehpc.blueprint import CLUSTER, LOGIN
 from hpcplane.providers.alibaba.ehpc.choices import choose
 from hpcplane.providers.alibaba.ehpc.cluster import read_settings
+from hpcplane.providers.alibaba.ehpc.stored import (
+    ClusterChoices,
+    EhpcChoices,
+    NodeChoices,
+    QueueChoices,
+)
 from hpcplane.providers.alibaba.names import spec_key
 from hpcplane.providers.alibaba.network.choices import not_found
-from hpcplane.providers.alibaba.storage.choices import check_usable
+from hpcplane.providers.alibaba.storage.choices import StorageChoices, check_usable
 
 _IDS = "source.ids"
 
 
-def discover(cloud: Alibaba, owner: Owner, ids: list[str]) -> Discovery | None:
+def discover(cloud: Alibaba, owner: Owner, source: ImportSource) -> Discovery | None:
+    ids = source.ids
     if not any(id_.startswith("ehpc-") for id_ in ids):
         return None
     cluster_id, *others = {id_.partition(":")[0] for id_ in ids}
@@ -54,8 +62,7 @@ def _importable(cloud: Alibaba, id_: str) -> Json:
     if found["ClusterStatus"] != "running":
         message = f"{id_} is in the state {found['ClusterStatus']}. Try again when it is running."
         raise RefusedError(invalid(_IDS, message))
-    if errors := list(admission.check_allowed(cloud, found, _IDS)):
-        raise RefusedError(*errors)
+    Errors(admission.check_allowed(cloud, found, _IDS)).raise_any()
     return found
 
 
@@ -65,8 +72,8 @@ class _Reading:
     owner: Owner
     found: Json
     spec: Json = field(default_factory=lambda: {"queues": {}})
-    # What the cluster's maker chose, where a spec cannot say it.
-    given: Json = field(default_factory=lambda: {"queues": {}, "storage": {}})
+    # The cluster's settings that a spec cannot express.
+    given: EhpcChoices = field(default_factory=EhpcChoices)
     ids: dict[str, str] = field(default_factory=dict)
 
     def add_queue(self, name: str) -> None:
@@ -93,9 +100,9 @@ class _Reading:
         else:
             own["nodes"] = nodes
         self.spec["queues"][key] = {**fields, "alibaba": {"ehpc": own}}
-        self.given["queues"][key] = {"name": name, "default_types": []}
+        self.given.queues[key] = QueueChoices(name=name, default_types=[])
         if not read["max_nodes"]:
-            self.given["queues"][key]["usual_max_nodes"] = 0
+            self.given.queues[key].usual_max_nodes = 0
         self.ids[f"queues.{key}.queue"] = f"{cluster_id}:{name}"
 
     def add_cluster(self) -> None:
@@ -130,7 +137,7 @@ class _Reading:
                 message = "The script's arguments have an unclosed quote. Mend them first."
                 raise RefusedError(invalid(_IDS, message)) from None
             self.spec["post_install"] = [{"url": script["url"], "arguments": arguments}]
-        self.given["cluster"] = {"imported_id": found["ClusterId"], **_kept(machine)}
+        self.given.cluster = ClusterChoices(imported_id=found["ClusterId"], **_kept(machine))
         self.ids[CLUSTER] = found["ClusterId"]
         self._add_storage()
         self._add_login()
@@ -148,8 +155,8 @@ class _Reading:
         for number, ((id_, server), placed) in enumerate(entries.items(), 1):
             check_usable(self.cloud, self.owner, id_, _IDS)
             self.spec["storage"][f"nas-{number}"] = {"existing_id": id_, "mounts": placed}
-            chosen = {"existing_id": id_, "mount_target": server}
-            self.given["storage"][f"storage.nas-{number}"] = chosen
+            chosen = StorageChoices(existing_id=id_, mount_target=server)
+            self.given.storage[f"storage.nas-{number}"] = chosen
 
     def _add_login(self) -> None:
         cluster_id = self.found["ClusterId"]
@@ -163,7 +170,9 @@ class _Reading:
         sources: dict[tuple[int, str], list[str]] = {}
         for service in addon["ServicesSpec"]:
             for acl in service["NetworkACL"]:
-                source = acl["SourceCidrIp"] + "/32" * ("/" not in acl["SourceCidrIp"])
+                source = acl["SourceCidrIp"]
+                if "/" not in source:
+                    source += "/32"
                 sources.setdefault((int(acl["Port"]), acl["IpProtocol"].lower()), []).append(source)
         self.spec["login"] = {
             **templates.machine_fields(nodes[0]),
@@ -174,7 +183,7 @@ class _Reading:
                 for (port, protocol), cidrs in sources.items()
             ],
         }
-        self.given["login"] = _kept(self.spec["login"])
+        self.given.login = NodeChoices(**_kept(self.spec["login"]))
         self.ids[LOGIN] = ready[0]
 
     def finish(self) -> Discovery:
@@ -194,8 +203,7 @@ class _Reading:
         except ValidationError as error:
             problems = (invalid(".".join(map(str, e["loc"])), e["msg"]) for e in error.errors())
             raise RefusedError(*map(_unfit, problems)) from None
-        if errors := check_spec(spec):
-            raise RefusedError(*map(_unfit, errors))
+        Errors(map(_unfit, check_spec(spec))).raise_any()
         choices = choose(self.cloud, self.owner, spec, None, self.given)
         return Discovery(spec, choices, self.ids)
 
@@ -206,7 +214,7 @@ def _unfit(error: Error) -> Error:
 
 
 def _kept(machine: Json) -> Json:
-    return {name: machine[name] for name in ("instance_type", "image")}
+    return {name: machine[name] or "" for name in ("instance_type", "image")}
 
 
 def _service(found: Json | None) -> Json:

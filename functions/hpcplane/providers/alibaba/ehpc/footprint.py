@@ -11,6 +11,7 @@ from hpcplane.model.footprint import Footprint
 from hpcplane.providers.alibaba.charges import CHARGES
 from hpcplane.providers.alibaba.cloud import Alibaba
 from hpcplane.providers.alibaba.ehpc.catalogue import instance_types
+from hpcplane.providers.alibaba.ehpc.stored import EhpcChoices
 
 
 def _manager(properties: Json) -> str | None:
@@ -45,7 +46,8 @@ class EhpcEstimator(FootprintEstimator[Alibaba]):
             return
         if not settings.scale_in:
             footprint.notes.append("The cluster's scale_in is off, so idle nodes stay billed.")
-        if sum(q["max_nodes"] for q in design.choices["queues"].values()) > settings.max_nodes:
+        queues = design.chosen(EhpcChoices).queues.values()
+        if sum(queue.max_nodes for queue in queues) > settings.max_nodes:
             footprint.notes.append(f"The cluster's max_nodes stops it at {settings.max_nodes}.")
         queued = sum(m.max_vcpus or 0 for m in footprint.machines if m.name.startswith("queues."))
         if footprint.max_vcpus and queued > settings.max_vcpus:
@@ -54,12 +56,12 @@ class EhpcEstimator(FootprintEstimator[Alibaba]):
 
 
 def machine_groups(design: Design) -> Iterator[MachineGroup]:
-    spec, choices = design.spec, design.choices
-    if manager := choices["cluster"].get("instance_type"):
+    spec, choices = design.spec, design.chosen(EhpcChoices)
+    if manager := choices.cluster.instance_type:
         yield MachineGroup("spec.alibaba.ehpc.manager", (manager,), 1)
     if spec.login:
-        yield MachineGroup("spec.login", (choices["login"]["instance_type"],), spec.login.count)
+        yield MachineGroup("spec.login", (choices.login.instance_type,), spec.login.count)
     for name, queue in spec.queues.items():
-        chosen = choices["queues"][name]
-        types = (each.instance_type for each in configurations_of(queue, chosen["default_types"]))
-        yield MachineGroup(f"spec.queues.{name}", tuple(types), chosen["max_nodes"])
+        chosen = choices.queues[name]
+        types = (each.instance_type for each in configurations_of(queue, chosen.default_types))
+        yield MachineGroup(f"spec.queues.{name}", tuple(types), chosen.max_nodes)

@@ -19,6 +19,7 @@ from hpcplane.model.times import parse_duration
 from hpcplane.providers.alibaba.cloud import Alibaba
 from hpcplane.providers.alibaba.ehpc import api
 from hpcplane.providers.alibaba.ehpc.blueprint import CLUSTER
+from hpcplane.providers.alibaba.ehpc.stored import EhpcChoices
 
 # The job travels in a URL, and the gateway takes a GET of no more than 32 KB.
 _LONGEST_COMMAND_LINE = 24_000
@@ -72,8 +73,8 @@ class EhpcJobs(JobRunner[Alibaba]):
         if len(quote(command_line(job))) > _LONGEST_COMMAND_LINE:
             message = "The command and environment are too long for E-HPC. Put them in a script."
             yield invalid("command", message)
-        most = design.choices["queues"].get(job.queue, {}).get("max_nodes", job.nodes)
-        if job.nodes > most:
+        queue = design.chosen(EhpcChoices).queues.get(job.queue or "")
+        if queue and job.nodes > (most := queue.max_nodes):
             yield invalid("nodes", f"Queue {job.queue} has at most {most} nodes. Ask for fewer.")
 
     def prepare(self, cloud: Alibaba, submission: Submission) -> None:
@@ -84,7 +85,7 @@ class EhpcJobs(JobRunner[Alibaba]):
         secret = rules.settings_of(design.spec).user_password_secrets.get(job.user or "")
         spec = {
             "CommandLine": command_line(job),
-            "JobQueue": design.choices["queues"][job.queue]["name"],
+            "JobQueue": design.chosen(EhpcChoices).queues[job.queue or ""].name,
             "Resources": {
                 "Nodes": job.nodes,
                 "Cores": job.tasks * job.threads,

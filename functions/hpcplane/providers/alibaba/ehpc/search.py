@@ -8,7 +8,7 @@ from hpcplane.providers.alibaba.cloud import Alibaba, dig
 from hpcplane.providers.alibaba.ehpc import api
 from hpcplane.providers.alibaba.ehpc.catalogue import instance_types, offerings
 from hpcplane.providers.alibaba.ehpc.queue import queue_names
-from hpcplane.providers.alibaba.network import search_network
+from hpcplane.providers.alibaba.network.search import search_network
 from hpcplane.providers.alibaba.network.vpc import VSwitch
 
 _OLD = "ehpc-2018"
@@ -31,18 +31,18 @@ _TEMPLATE = (
 )
 
 
-def search(cloud: Alibaba, sought: Search) -> Iterator[Found]:
-    if sought.what == "clusters":
-        old = {found.id: found for found in _old_clusters(cloud, sought)}
-        yield from (found for found in _clusters(cloud, sought) if found.id not in old)
+def search(cloud: Alibaba, search: Search) -> Iterator[Found]:
+    if search.what == "clusters":
+        old = {found.id: found for found in _old_clusters(cloud, search)}
+        yield from (found for found in _clusters(cloud, search) if found.id not in old)
         yield from old.values()
-    elif sought.what == "machine_types":
+    elif search.what == "machine_types":
         yield from _machine_types(cloud)
-    elif sought.what == "job_templates":
+    elif search.what == "job_templates":
         for item in _old_pages(cloud, "ListJobTemplates", "Templates.JobTemplates"):
             yield Found(id=item["Id"], name=item["Name"], details=_picked(item, _TEMPLATE))
     else:
-        yield from search_network(cloud, sought)
+        yield from search_network(cloud, search)
 
 
 def _picked(item: Json, names: tuple[str, ...]) -> Json:

@@ -14,9 +14,14 @@ from hpcplane.providers.alibaba.lingjun.node_group import NodeGroup, address_of
 from hpcplane.providers.alibaba.lingjun.pipeline_choices import stage_of
 from hpcplane.providers.alibaba.lingjun.plan_template import PlanTemplate
 from hpcplane.providers.alibaba.lingjun.queue_choices import subnets_of
+from hpcplane.providers.alibaba.lingjun.stored import LingjunChoices
 from hpcplane.providers.alibaba.lingjun.vpd import Vpd, VpdSubnet
-from hpcplane.providers.alibaba.network import NetworkParts, gateway_parts, network_parts
-from hpcplane.providers.alibaba.network.parts import Drafts
+from hpcplane.providers.alibaba.network.parts import (
+    Drafts,
+    NetworkParts,
+    gateway_parts,
+    network_parts,
+)
 
 CLUSTER = "cluster.lingjun"
 
@@ -78,9 +83,9 @@ def _cluster(drafts: Drafts, network: NetworkParts, vpd: _VpdParts) -> Ref:
         Cluster,
         vpc_id=network.vpc,
         settings={
-            "name": design.choices.get("name", design.owner.cluster),
+            "name": design.chosen(LingjunChoices).name or design.owner.cluster,
             "type": block.cluster_type,
-            "hpn_zone": design.choices["hpn_zone"],
+            "hpn_zone": design.chosen(LingjunChoices).hpn_zone,
             "ip_version": block.ip_version,
             "components": [component.model_dump() for component in block.components],
         },
@@ -96,7 +101,10 @@ def _cluster(drafts: Drafts, network: NetworkParts, vpd: _VpdParts) -> Ref:
 
 def _queue(drafts: Drafts, name: str, network: NetworkParts, vpd: _VpdParts) -> Json:
     design = drafts.design
-    block, chosen = block_of_queue(design.spec.queues[name]), design.choices["queues"][name]
+    block, chosen = (
+        block_of_queue(design.spec.queues[name]),
+        design.chosen(LingjunChoices).queues[name],
+    )
     allocation, subnets = block_of(design.spec).ip_allocation, subnets_of(design)
     used: set[str] = set()
 
@@ -116,27 +124,27 @@ def _queue(drafts: Drafts, name: str, network: NetworkParts, vpd: _VpdParts) -> 
         for id_, node in block.nodes.items()
     }
     rules = {
-        "default": range_of(default_subnet(allocation, subnets, chosen["zone"])),
+        "default": range_of(default_subnet(allocation, subnets, chosen.zone)),
         "bonds": ranges(allocation.bonds),
-        "machine_type": ranges(allocation.machine_types.get(chosen["machine_type"], {})),
+        "machine_type": ranges(allocation.machine_types.get(chosen.machine_type, {})),
     }
-    # An imported group's script may hold anything, so it stays out of the table.
-    script: Json = {} if chosen.get("foreign_user_data") else {"user_data": block.user_data or ""}
+    # An imported group's script may hold secrets, so it is not stored.
+    script: Json = {} if chosen.foreign_user_data else {"user_data": block.user_data or ""}
     group = drafts.add(
         address_of(name),
         NodeGroup,
         after=[vpd.subnets[subnet].address for subnet in sorted(used & vpd.subnets.keys())],
         cluster_id=Ref(CLUSTER),
-        name=chosen.get("name", name),
-        zone=chosen["zone"],
-        machine_type=chosen["machine_type"],
-        image=chosen["image"],
+        name=chosen.name or name,
+        zone=chosen.zone,
+        machine_type=chosen.machine_type,
+        image=chosen.image,
         key_pair=block.key_pair or "",
         node_unit=block.node_unit,
         nodes=sorted(nodes),
         joining={
             "vpc_id": network.vpc,
-            "vswitch_id": network.vswitches[chosen["zone"]][0],
+            "vswitch_id": network.vswitches[chosen.zone][0],
             "security_group_id": network.security_group,
             "ip_allocation": rules if subnets else None,
             "nodes": nodes,
@@ -147,7 +155,7 @@ def _queue(drafts: Drafts, name: str, network: NetworkParts, vpd: _VpdParts) -> 
 
 
 def _experiments(drafts: Drafts) -> Json:
-    design, outputs = drafts.design, {}
+    design, choices, outputs = drafts.design, drafts.design.chosen(LingjunChoices), {}
     if given := block_of(design.spec).experiments:
         outputs["experiment_resource_id"] = drafts.add(
             "cluster.experiment_resource",
@@ -155,8 +163,8 @@ def _experiments(drafts: Drafts) -> Json:
             retain=True,
             cluster_id=Ref(CLUSTER),
             cluster_name=design.owner.cluster,
-            machine_type=design.choices["resource"]["Name"],
-            machine=design.choices["resource"],
+            machine_type=choices.resource["Name"],
+            machine=choices.resource,
             **given.model_dump(include={"access_key_secret", "workspace_id", "endpoint"}),
         )
     templates = {
@@ -165,7 +173,7 @@ def _experiments(drafts: Drafts) -> Json:
                 f"pipelines.{name}.plan_template",
                 PlanTemplate,
                 description=pipeline.description,
-                stages=[stage_of(stage, design.choices["workloads"]) for stage in pipeline.stages],
+                stages=[stage_of(stage, choices.workloads) for stage in pipeline.stages],
             )
         }
         for name, pipeline in design.spec.pipelines.items()

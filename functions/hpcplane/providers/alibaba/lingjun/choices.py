@@ -1,8 +1,4 @@
-"""Checking a spec against the account, and choosing what it leaves open.
-
-The choices are `network`, `hpn_zone`, `vpd_subnets` (existing ones, by id), `queues`, `workloads`
-and `resource`; and `name` for an imported cluster.
-"""
+"""Checking a spec against the account, and choosing what it leaves open."""
 
 from collections.abc import Iterator
 
@@ -16,7 +12,7 @@ from hpcplane.model.backends.alibaba.lingjun.rules import (
     secrets_of,
 )
 from hpcplane.model.base import Json
-from hpcplane.model.errors import Error, Reason, RefusedError, invalid
+from hpcplane.model.errors import Error, Errors, Reason, RefusedError, invalid
 from hpcplane.model.key_order import with_sorted_keys
 from hpcplane.model.spec import Spec
 from hpcplane.model.vendors.lingjun import Vpd
@@ -25,9 +21,9 @@ from hpcplane.providers.alibaba.cloud import Alibaba, dig
 from hpcplane.providers.alibaba.lingjun import api, queue_choices
 from hpcplane.providers.alibaba.lingjun.pipeline_choices import choose_resource, choose_workloads
 from hpcplane.providers.alibaba.lingjun.queue_choices import Account
+from hpcplane.providers.alibaba.lingjun.stored import LingjunChoices, SubnetChoices
 from hpcplane.providers.alibaba.lingjun.vpd import subnet_settings
-from hpcplane.providers.alibaba.network import choose_network
-from hpcplane.providers.alibaba.network.choices import not_found
+from hpcplane.providers.alibaba.network.choices import choose_network, not_found
 
 _FIXED = ("cluster_type", "existing_cluster_id", "hpn_zone", "ip_version", "components")
 
@@ -35,47 +31,38 @@ _FIXED = ("cluster_type", "existing_cluster_id", "hpn_zone", "ip_version", "comp
 def choose(cloud: Alibaba, owner: Owner, spec: Spec, before: Design | None) -> Json:
     spec = with_sorted_keys(spec)
     tags.check_owner(owner)
-    if before and (errors := list(_changed_for_good(before, spec))):
-        raise RefusedError(*errors)
-    account, earlier = Account(cloud, owner), before.choices if before else {}
-    subnets = _existing_subnets(cloud, block_of(spec).vpd, earlier.get("vpd_subnets", {}))
-    network = None
-    if spec.network.existing:
-        network = choose_network(cloud, spec, earlier.get("network"))
-    zones = network["zones"] if network else spec.network.zones or _vpd_zones(spec, subnets)
-    queues, errors = {}, []
+    if before:
+        Errors(_check_fixed(before, spec)).raise_any()
+    earlier = before.chosen(LingjunChoices) if before else LingjunChoices()
+    account, errors = Account(cloud, owner), Errors()
+    subnets = _existing_subnets(cloud, block_of(spec).vpd, earlier.vpd_subnets)
+    network = choose_network(cloud, spec, earlier.network) if spec.network.existing else None
+    zones = network.zones if network else spec.network.zones or _vpd_zones(spec, subnets)
+    choices = earlier.model_copy(update={"vpd_subnets": subnets, "queues": {}})
     for name, queue in spec.queues.items():
-        try:
-            had = dig(earlier, "queues") or {}
-            queues[name] = queue_choices.choose_queue(
-                account, name, queue, had.get(name, {}), zones
-            )
-        except RefusedError as refusal:
-            errors.append(refusal.error)
-    choices = {**earlier, "vpd_subnets": subnets, "queues": queues}
-    try:
-        choices["workloads"] = choose_workloads(account, spec, earlier.get("workloads", {}))
-        choices["resource"] = {} if errors else choose_resource(account, spec, queues, before)
-    except RefusedError as refusal:
-        errors.append(refusal.error)
-    # A vSwitch that was made for a queue stays, for the cluster itself may be in it.
-    used = [*(dig(earlier, "network.zones") or ()), *(queue["zone"] for queue in queues.values())]
-    default_zones = list(dict.fromkeys(used or zones))
+        with errors.collecting():
+            had = earlier.queues.get(name)
+            choices.queues[name] = queue_choices.choose_queue(account, name, queue, had, zones)
+    with errors.collecting():
+        choices.workloads = choose_workloads(account, spec, earlier.workloads)
+        if not errors:
+            choices.resource = choose_resource(account, spec, choices.queues, earlier.resource)
     if not errors:
-        choices["network"] = network or choose_network(
-            cloud, spec, earlier.get("network"), default_zones
-        )
+        # A removed queue's vSwitch stays, because the cluster itself may be in it.
+        used = [*earlier.network.zones, *(queue.zone for queue in choices.queues.values())]
+        default_zones = list(dict.fromkeys(used or zones))
+        choices.network = network or choose_network(cloud, spec, earlier.network, default_zones)
     if before is None:
-        choices["hpn_zone"] = _hpn_zone(account, spec)
-    errors += _check_machines(account, Design(owner, spec, choices), before)
+        choices.hpn_zone = _hpn_zone(account, spec)
+    design = Design(owner, spec, choices.model_dump(exclude_unset=True))
+    errors += _check_machines(account, design, before)
     known = secrets_of(before.spec) if before else {}
     errors += credentials.check_secrets(cloud.deployment, secrets_of(spec), known)
-    if errors:
-        raise RefusedError(*errors)
-    return choices
+    errors.raise_any()
+    return design.choices
 
 
-def _changed_for_good(before: Design, spec: Spec) -> Iterator[Error]:
+def _check_fixed(before: Design, spec: Spec) -> Iterator[Error]:
     old, new = block_of(before.spec), block_of(spec)
     paths = [f"{BLOCK}.{field}" for field in _FIXED if getattr(old, field) != getattr(new, field)]
     if old.vpd and new.vpd and not old.vpd.linked:
@@ -84,7 +71,8 @@ def _changed_for_good(before: Design, spec: Spec) -> Iterator[Error]:
             paths.append(addresses.VPD)
     elif old.vpd != new.vpd:
         paths.append(addresses.VPD)
-    if spec.network.zones and before.choices["network"]["zones"][0] not in spec.network.zones:
+    home = before.chosen(LingjunChoices).network.zones[0]
+    if spec.network.zones and home not in spec.network.zones:
         paths.append("spec.network.zones")
     for name in before.spec.queues.keys() & spec.queues.keys():
         units = (block_of_queue(each.queues[name]).node_unit for each in (before.spec, spec))
@@ -99,30 +87,31 @@ def _changed_for_good(before: Design, spec: Spec) -> Iterator[Error]:
         )
 
 
-def _existing_subnets(cloud: Alibaba, vpd: Vpd | None, earlier: Json) -> Json:
+def _existing_subnets(
+    cloud: Alibaba, vpd: Vpd | None, earlier: dict[str, SubnetChoices]
+) -> dict[str, SubnetChoices]:
     if vpd is None or vpd.existing_id is None:
         return {}
     if not earlier and api.vpd(cloud, vpd.existing_id) is None:
         raise RefusedError(not_found(cloud, vpd.existing_id, f"{addresses.VPD}.existing_id"))
-    known, errors = dict(earlier), []
+    known, errors = dict(earlier), Errors()
     for name, subnet in vpd.subnets.items():
         if (id_ := str(subnet.existing_id)) in known:
             continue
         found = api.subnet(cloud, id_)
         if found and found["VpdId"] == vpd.existing_id:
-            known[id_] = subnet_settings(found)
+            known[id_] = SubnetChoices(**subnet_settings(found))
         else:
             path = f"{addresses.VPD}.subnets.{name}.existing_id"
             errors.append(not_found(cloud, f"{id_} in {vpd.existing_id}", path))
-    if errors:
-        raise RefusedError(*errors)
+    errors.raise_any()
     return known
 
 
-def _vpd_zones(spec: Spec, existing: Json) -> list[str]:
+def _vpd_zones(spec: Spec, existing: dict[str, SubnetChoices]) -> list[str]:
     vpd = block_of(spec).vpd
     new = [subnet.zone for subnet in vpd.subnets.values() if subnet.zone] if vpd else []
-    return new or [subnet["zone"] for subnet in existing.values()]
+    return new or [subnet.zone for subnet in existing.values()]
 
 
 def _hpn_zone(account: Account, spec: Spec) -> str | None:
@@ -158,12 +147,13 @@ def _existing_cluster(cloud: Alibaba, spec: Spec, id_: str) -> Json:
 
 
 def _check_machines(account: Account, design: Design, before: Design | None) -> Iterator[Error]:
-    zones = dig(design.choices, "network.zones")
-    for name, chosen in design.choices["queues"].items():
-        if zones and chosen["zone"] not in zones:
+    choices = design.chosen(LingjunChoices)
+    zones = choices.network.zones
+    for name, chosen in choices.queues.items():
+        if zones and chosen.zone not in zones:
             yield invalid(
                 f"spec.queues.{name}.zones",
-                f"The queue is in {chosen['zone']}, where the network has no vSwitch. "
+                f"The queue is in {chosen.zone}, where the network has no vSwitch. "
                 f"Use machines in {', '.join(zones)}, or add that zone to the network.",
             )
     now, earlier = queue_choices.placements(design), queue_choices.placements(before)

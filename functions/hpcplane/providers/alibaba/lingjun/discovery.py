@@ -2,26 +2,32 @@
 
 from collections import Counter
 
+from hpcplane.engine.kind import Owner
 from hpcplane.engine.provider import Discovery
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason, RefusedError, invalid
 from hpcplane.model.explain import validate
+from hpcplane.model.requests import ImportSource
 from hpcplane.model.spec import Spec
+from hpcplane.providers.alibaba import tags
 from hpcplane.providers.alibaba.cloud import Alibaba, dig
 from hpcplane.providers.alibaba.lingjun import api
 from hpcplane.providers.alibaba.lingjun.blueprint import CLUSTER
 from hpcplane.providers.alibaba.lingjun.choices import check_allowed
 from hpcplane.providers.alibaba.lingjun.cluster import CLUSTER_TYPES
 from hpcplane.providers.alibaba.lingjun.node_group import MARKER, address_of, read_settings
+from hpcplane.providers.alibaba.lingjun.stored import LingjunChoices, QueueChoices, SubnetChoices
 from hpcplane.providers.alibaba.lingjun.vpd import subnet_settings
 from hpcplane.providers.alibaba.names import spec_key
-from hpcplane.providers.alibaba.network import choose_network
+from hpcplane.providers.alibaba.network.choices import NetworkChoices, choose_network
 
 _IDS = "source.ids"
 
 
-def discover(cloud: Alibaba, ids: list[str]) -> Discovery | None:
+def discover(cloud: Alibaba, owner: Owner, source: ImportSource) -> Discovery | None:
     """A whole cluster becomes ours. With `<cluster id>:<queue name>`, only those groups do."""
+    tags.check_owner(owner)
+    ids = source.ids
     cluster_id = ids[0].partition(":")[0]
     if cluster_id.startswith("ehpc-") or (cluster := api.cluster(cloud, cluster_id)) is None:
         return None
@@ -47,28 +53,28 @@ def discover(cloud: Alibaba, ids: list[str]) -> Discovery | None:
         "alibaba": {"lingjun": block},
     }
     spec = validate(Spec, document, "spec")
-    network = choose_network(cloud, spec, None)
+    network = choose_network(cloud, spec, NetworkChoices())
     types = api.machine_types(cloud)
     for group in groups.values():
-        if group["zone"] not in network["zones"]:
-            raise RefusedError(
-                invalid(
-                    _IDS,
-                    f"Neither the cluster nor a node has a vSwitch in {group['zone']}, where "
-                    f"{group['name']} is. Import the other queues by name.",
-                )
+        if group["zone"] not in network.zones:
+            message = (
+                f"Neither the cluster nor a node has a vSwitch in {group['zone']}, where "
+                f"{group['name']} is. Import the other queues by name."
             )
-    choices = {
-        "name": cluster["ClusterName"],
-        "network": network,
-        "hpn_zone": cluster.get("HpnZone"),
-        "vpd_subnets": vpd_subnets,
-        "queues": {name: _queue_choices(group, types) for name, group in groups.items()},
-        "workloads": {},
-        "resource": {},
-    }
+            raise RefusedError(invalid(_IDS, message))
+    choices = LingjunChoices(
+        name=cluster["ClusterName"],
+        network=network,
+        hpn_zone=cluster.get("HpnZone"),
+        vpd_subnets=vpd_subnets,
+        queues={name: _queue_choices(group, types) for name, group in groups.items()},
+        workloads={},
+        resource={},
+    )
     adopted = {address_of(name): group["id"] for name, group in groups.items()}
-    return Discovery(spec, choices, {**adopted, **({CLUSTER: cluster_id} if whole else {})})
+    if whole:
+        adopted[CLUSTER] = cluster_id
+    return Discovery(spec, choices.model_dump(exclude_unset=True), adopted)
 
 
 def _groups(cloud: Alibaba, cluster_id: str, ids: list[str]) -> list[Json]:
@@ -110,15 +116,17 @@ def _network(cluster: Json, nodes: list[Json]) -> Json:
     }
 
 
-def _vpd(cloud: Alibaba, vpd_id: str | None, nodes: list[Json]) -> tuple[Json, Json]:
-    """The spec's part, with rules that give each node the subnets it has, and the choices'."""
+def _vpd(
+    cloud: Alibaba, vpd_id: str | None, nodes: list[Json]
+) -> tuple[Json, dict[str, SubnetChoices]]:
+    """The spec's `vpd` and `ip_allocation`, which match the nodes' bonds, and `vpd_subnets`."""
     if not vpd_id:
         return {}, {}
     names: dict[str, str] = {}
     known = {}
     for subnet in api.listed(cloud, "ListSubnets", VpdId=vpd_id):
         names[subnet["SubnetId"]] = spec_key(subnet.get("SubnetName", ""), "subnet", names.values())
-        known[subnet["SubnetId"]] = subnet_settings(subnet)
+        known[subnet["SubnetId"]] = SubnetChoices(**subnet_settings(subnet))
     held = {
         node["NodeId"]: {
             bond["BondName"]: names[bond["SubnetId"]]
@@ -148,9 +156,9 @@ def _queue(group: Json) -> Json:
     }
 
 
-def _queue_choices(group: Json, types: Json) -> Json:
-    return {
+def _queue_choices(group: Json, types: Json) -> QueueChoices:
+    return QueueChoices(
         **{key: group[key] for key in ("name", "machine_type", "zone", "image")},
-        "bond_count": types.get(group["machine_type"], {}).get("BondNum"),
-        "foreign_user_data": bool(group["user_data"]),
-    }
+        bond_count=types.get(group["machine_type"], {}).get("BondNum"),
+        foreign_user_data=bool(group["user_data"]),
+    )

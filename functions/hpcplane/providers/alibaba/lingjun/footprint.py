@@ -11,10 +11,11 @@ from hpcplane.model.base import Json
 from hpcplane.providers.alibaba.charges import CHARGES
 from hpcplane.providers.alibaba.cloud import Alibaba
 from hpcplane.providers.alibaba.lingjun import api
+from hpcplane.providers.alibaba.lingjun.stored import LingjunChoices
 
 
 def _gpus(machine_type: Json) -> int | None:
-    """Where the service gives no number, its words may start with one: `8x 80GB GPU`."""
+    """If the service gives no count, read it from a description such as `8x 80GB GPU`."""
     if (count := (machine_type.get("GpuInfoDetail") or {}).get("GpuCount")) is not None:
         return int(count)
     if not (words := machine_type.get("GpuInfo")):
@@ -36,5 +37,5 @@ class LingjunEstimator(FootprintEstimator[Alibaba]):
 
 def machine_groups(design: Design) -> Iterator[MachineGroup]:
     for name, queue in design.spec.queues.items():
-        types = (design.choices["queues"][name]["machine_type"],)
+        types = (design.chosen(LingjunChoices).queues[name].machine_type,)
         yield MachineGroup(f"spec.queues.{name}", types, len(block_of_queue(queue).nodes))

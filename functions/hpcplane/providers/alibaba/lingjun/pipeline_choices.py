@@ -2,27 +2,23 @@
 
 from collections.abc import Iterator
 
-from hpcplane.engine.design import Design
 from hpcplane.model.backends.alibaba.lingjun.rules import BLOCK, block_of, block_of_queue
 from hpcplane.model.base import Json
-from hpcplane.model.errors import Error, Reason, RefusedError, invalid
+from hpcplane.model.errors import Error, Errors, Reason, RefusedError, invalid
 from hpcplane.model.jobs import PipelineStage
 from hpcplane.model.sizes import parse_mib
 from hpcplane.model.spec import Spec
 from hpcplane.providers.alibaba.lingjun import api
 from hpcplane.providers.alibaba.lingjun.queue_choices import Account, machine_type_named
+from hpcplane.providers.alibaba.lingjun.stored import QueueChoices, WorkloadChoices
 
 _VERSIONS = {"cuda_version", "driver_version", "nccl_version", "pytorch_version"}
-_DEFAULTS = {
-    "cpus": "DefaultCpuPerWorker",
-    "gpus": "DefaultGpuPerWorker",
-    "memory_gib": "DefaultMemoryPerWorker",
-    "shared_memory_gib": "DefaultShareMemory",
-}
 _MACHINE_FIELDS = ("Name", "Type", "BondNum", "CpuInfo", "GpuInfo", "MemoryInfo", "DiskInfo")
 
+Workloads = dict[str, WorkloadChoices]
 
-def choose_workloads(account: Account, spec: Spec, earlier: Json) -> Json:
+
+def choose_workloads(account: Account, spec: Spec, earlier: Workloads) -> Workloads:
     """The id and the defaults of each workload that a stage names."""
     named = {stage.workload for pipeline in spec.pipelines.values() for stage in pipeline.stages}
     chosen = {name: earlier[name] for name in sorted(named & earlier.keys())}
@@ -30,16 +26,20 @@ def choose_workloads(account: Account, spec: Spec, earlier: Json) -> Json:
     if named - chosen.keys():
         offered = account.cloud.call(api.EXPERIMENTS, "ListWorkloads").get("Data") or []
     for found in offered:
-        if found["WorkloadName"] in named:
-            defaults = {key: found.get(field) for key, field in _DEFAULTS.items()}
-            defaults |= {"workload_id": found["WorkloadId"], "scene": found.get("Scene")}
-            chosen.setdefault(found["WorkloadName"], defaults)
-    if errors := list(_check_stages(spec, chosen, [found["WorkloadName"] for found in offered])):
-        raise RefusedError(*errors)
+        if found["WorkloadName"] in named - chosen.keys():
+            chosen[found["WorkloadName"]] = WorkloadChoices(
+                cpus=found.get("DefaultCpuPerWorker"),
+                gpus=found.get("DefaultGpuPerWorker"),
+                memory_gib=found.get("DefaultMemoryPerWorker"),
+                shared_memory_gib=found.get("DefaultShareMemory"),
+                workload_id=found["WorkloadId"],
+                scene=found.get("Scene"),
+            )
+    Errors(_check_stages(spec, chosen, [found["WorkloadName"] for found in offered])).raise_any()
     return chosen
 
 
-def _check_stages(spec: Spec, workloads: Json, offered: list[str]) -> Iterator[Error]:
+def _check_stages(spec: Spec, workloads: Workloads, offered: list[str]) -> Iterator[Error]:
     for name, pipeline in spec.pipelines.items():
         for index, stage in enumerate(pipeline.stages):
             path = f"spec.pipelines.{name}.stages.{index}"
@@ -55,21 +55,24 @@ def _check_stages(spec: Spec, workloads: Json, offered: list[str]) -> Iterator[E
                     yield invalid(field, f"{stage.workload} has no default for this. Give it.")
 
 
-def stage_of(stage: PipelineStage, workloads: Json) -> Json:
+def stage_of(stage: PipelineStage, workloads: Workloads) -> Json:
     given = {
         **stage.model_dump(include={"workload", "scene", "cpus", "gpus", "settings", *_VERSIONS}),
         "workers": stage.workers or 1,
         "memory_gib": stage.memory and parse_mib(stage.memory) // 1024,
         "shared_memory_gib": stage.shared_memory and parse_mib(stage.shared_memory) // 1024,
     }
-    return {**workloads[stage.workload], **{k: v for k, v in given.items() if v is not None}}
+    return workloads[stage.workload].model_dump() | {
+        k: v for k, v in given.items() if v is not None
+    }
 
 
-def choose_resource(account: Account, spec: Spec, queues: Json, before: Design | None) -> Json:
+def choose_resource(
+    account: Account, spec: Spec, queues: dict[str, QueueChoices], earlier: Json
+) -> Json:
     """The machines that experiments run on, as CreateResource wants them described."""
-    earlier = before.choices["resource"] if before else {}
     if (wanted := block_of(spec).experiments) is None:
-        return dict(earlier)  # The registration outlives its entry.
+        return dict(earlier)  # Lingjun cannot delete a registration.
     if earlier:
         for field, key in (("machine_type", "Name"), ("network_mode", "NetworkMode")):
             if getattr(wanted, field) not in (None, earlier.get(key)):
@@ -79,14 +82,14 @@ def choose_resource(account: Account, spec: Spec, queues: Json, before: Design |
                     f"{BLOCK}.experiments.{field}",
                 )
         return dict(earlier)
-    if not (name := wanted.machine_type or next((q["machine_type"] for q in queues.values()), "")):
+    if not (name := wanted.machine_type or next((q.machine_type for q in queues.values()), "")):
         message = "There is no queue to take it from. Name one."
         raise RefusedError(invalid(f"{BLOCK}.experiments.machine_type", message))
     found = machine_type_named(account, name, f"{BLOCK}.experiments.machine_type")
     nodes = (
         len(block_of_queue(queue).nodes)
         for key, queue in spec.queues.items()
-        if queues[key]["machine_type"] == name
+        if queues[key].machine_type == name
     )
     return {
         **{key: found.get(key) for key in (*_MACHINE_FIELDS, "NetworkInfo")},

@@ -15,6 +15,7 @@ from hpcplane.model.vendors.lingjun import VpdSubnet
 from hpcplane.providers.alibaba import tags
 from hpcplane.providers.alibaba.cloud import Alibaba
 from hpcplane.providers.alibaba.lingjun import api
+from hpcplane.providers.alibaba.lingjun.stored import LingjunChoices, QueueChoices
 
 
 class Account:
@@ -51,40 +52,39 @@ class Account:
 
 
 def choose_queue(
-    account: Account, name: str, queue: Queue, earlier: Json, zones: list[str]
-) -> Json:
+    account: Account, name: str, queue: Queue, earlier: QueueChoices | None, zones: list[str]
+) -> QueueChoices:
     """`zones` are the network's, as far as the spec names them."""
-    path, nodes = f"spec.queues.{name}", block_of_queue(queue).nodes
-
-    def like_its_machines(key: str, field: str) -> str | None:
-        # An empty queue keeps what it had, and one that gets its first nodes follows them.
-        if earlier and (not nodes or earlier.get("first_node") in nodes):
-            return str(earlier[key])
-        for node in filter(None, map(account.node, nodes)):
-            return str(node[field])
-        return next((n[field] for n in account.free_nodes.values() if fits(n)), None)
-
-    def fits(node: Json) -> bool:
-        wanted = ((queue.instance_types, "MachineType"), (queue.zones or zones, "ZoneId"))
-        return all(not allowed or node[field] in allowed for allowed, field in wanted)
-
-    machine_type = [*queue.instance_types, None][0] or like_its_machines(
-        "machine_type", "MachineType"
-    )
-    zone = [*queue.zones, None][0] or like_its_machines("zone", "ZoneId")
+    path, block = f"spec.queues.{name}", block_of_queue(queue)
+    machine_type, zone = next(iter(queue.instance_types), None), next(iter(queue.zones), None)
+    # An empty queue keeps what it had, and one that gets its first nodes follows them.
+    if earlier and (not block.nodes or earlier.first_node in block.nodes):
+        machine_type, zone = machine_type or earlier.machine_type, zone or earlier.zone
     if machine_type is None or zone is None:
-        message = "The account has no free machine to go by. Give instance_types and zones."
-        raise RefusedError(invalid(path, message))
-    chosen = {**earlier, "machine_type": machine_type, "zone": zone}
-    chosen["first_node"] = next(iter(nodes), None)
-    if machine_type != earlier.get("machine_type"):
+        node = _typical_node(account, queue, zones, path)
+        machine_type, zone = machine_type or node["MachineType"], zone or node["ZoneId"]
+    replaced = set() if block.user_data is None else {"foreign_user_data"}
+    kept = earlier.model_dump(exclude_unset=True, exclude=replaced) if earlier else {}
+    chosen = QueueChoices(**kept)
+    if machine_type != chosen.machine_type:
         described = machine_type_named(account, machine_type, f"{path}.instance_types")
-        chosen["bond_count"] = described.get("BondNum")
-    if not earlier or queue.image not in (None, earlier["image"]):
-        chosen["image"] = _image(account, queue.image, f"{path}.image")
-    if block_of_queue(queue).user_data is not None:
-        chosen.pop("foreign_user_data", None)
+        chosen.machine_type, chosen.bond_count = machine_type, described.get("BondNum")
+    chosen.zone, chosen.first_node = zone, next(iter(block.nodes), None)
+    if not earlier or queue.image not in (None, earlier.image):
+        chosen.image = _image(account, queue.image, f"{path}.image")
     return chosen
+
+
+def _typical_node(account: Account, queue: Queue, zones: list[str], path: str) -> Json:
+    """The queue's first node, or else a free one that fits."""
+    for node in filter(None, map(account.node, block_of_queue(queue).nodes)):
+        return node
+    wanted = ((queue.instance_types, "MachineType"), (queue.zones or zones, "ZoneId"))
+    for node in account.free_nodes.values():
+        if all(not allowed or node[field] in allowed for allowed, field in wanted):
+            return node
+    message = "The account has no free machine to go by. Give instance_types and zones."
+    raise RefusedError(invalid(path, message))
 
 
 def machine_type_named(account: Account, name: str, path: str) -> Json:
@@ -105,44 +105,31 @@ def _image(account: Account, wanted: str | None, path: str) -> str:
 
 def subnets_of(design: Design) -> dict[str, VpdSubnet]:
     """With the range, zone and type of existing ones filled in."""
-    vpd, known = block_of(design.spec).vpd, design.choices["vpd_subnets"]
-    return {
-        name: subnet.model_copy(update=known.get(subnet.existing_id, {}))
-        for name, subnet in (vpd.subnets if vpd else {}).items()
-    }
-
-
-def machines_of(design: Design) -> list[Machine]:
-    return [
-        Machine(node, name, chosen["machine_type"], chosen["zone"], chosen["bond_count"])
-        for name, chosen in design.choices["queues"].items()
-        for node in block_of_queue(design.spec.queues[name]).nodes
-    ]
+    vpd, known = block_of(design.spec).vpd, design.chosen(LingjunChoices).vpd_subnets
+    subnets = dict(vpd.subnets) if vpd else {}
+    for name, subnet in subnets.items():
+        if subnet.existing_id in known:
+            subnets[name] = subnet.model_copy(update=known[subnet.existing_id].model_dump())
+    return subnets
 
 
 def placements(design: Design | None) -> dict[Machine, Json]:
-    """All that is settled when a node joins."""
+    """Each node's hostname and subnets, which cannot change once it has joined."""
     if design is None:
         return {}
-    allocation, subnets = block_of(design.spec).ip_allocation, subnets_of(design)
-    return {
-        machine: {
-            "hostname": _hostname(design, machine),
-            "bonds": bond_subnets(allocation, subnets, machine) if subnets else {},
-        }
-        for machine in machines_of(design)
-    }
-
-
-def _hostname(design: Design, machine: Machine) -> str:
-    node = block_of_queue(design.spec.queues[machine.queue]).nodes[machine.id]
-    return node.hostname or machine.id
+    allocation, subnets, placed = block_of(design.spec).ip_allocation, subnets_of(design), {}
+    for name, chosen in design.chosen(LingjunChoices).queues.items():
+        for id_, node in block_of_queue(design.spec.queues[name]).nodes.items():
+            machine = Machine(id_, name, chosen.machine_type, chosen.zone, chosen.bond_count)
+            bonds = bond_subnets(allocation, subnets, machine) if subnets else {}
+            placed[machine] = {"hostname": node.hostname or id_, "bonds": bonds}
+    return placed
 
 
 def check_node(
     account: Account, design: Design, machine: Machine, wanted: Json, earlier: Json | None
 ) -> Iterator[Error]:
-    """Whether a node that is new to its queue, or placed otherwise than before, can be had."""
+    """Check a node that is new to its queue, or whose hostname or subnets have changed."""
     path = f"spec.queues.{machine.queue}.alibaba.lingjun.nodes.{machine.id}"
     if not (found := account.node(machine.id)):
         message = (
@@ -151,11 +138,8 @@ def check_node(
         )
         yield Error(reason=Reason.NOT_FOUND, path=path, message=message)
         return
-    needs = {
-        "MachineType": machine.type,
-        "ZoneId": machine.zone,
-        "HpnZone": design.choices["hpn_zone"],
-    }
+    choices = design.chosen(LingjunChoices)
+    needs = {"MachineType": machine.type, "ZoneId": machine.zone, "HpnZone": choices.hpn_zone}
     for field, needed in needs.items():
         if needed and found.get(field) not in (None, needed):
             message = f"Its {field} is {found[field]}, and this queue's is {needed}. Use another."
@@ -163,7 +147,7 @@ def check_node(
     if not (cluster_id := found.get("ClusterId")):
         return
     ours = cluster_id in (block_of(design.spec).existing_cluster_id, *account.own_clusters)
-    group = design.choices["queues"][machine.queue].get("name", machine.queue)
+    group = choices.queues[machine.queue].name or machine.queue
     if not ours or found.get("NodeGroupName") != group:
         yield Error(
             reason=Reason.NOT_ALLOWED,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from hpcplane.model.base import Json
-from hpcplane.model.search import Found, Sought
+from hpcplane.model.search import Found, Search
 from hpcplane.providers.alibaba import tags
 from hpcplane.providers.alibaba.cloud import Alibaba
 from hpcplane.providers.alibaba.lingjun import api
@@ -11,8 +11,8 @@ from hpcplane.providers.alibaba.lingjun.plan_template import read_stages, templa
 from hpcplane.providers.alibaba.lingjun.vpd import subnet_settings
 
 
-def find(cloud: Alibaba, what: Sought) -> Iterator[Found]:
-    return _FINDERS[what](cloud)
+def search(cloud: Alibaba, search: Search) -> Iterator[Found]:
+    return _FINDERS[search.what](cloud)
 
 
 def _clusters(cloud: Alibaba) -> Iterator[Found]:

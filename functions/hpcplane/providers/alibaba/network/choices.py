@@ -1,55 +1,61 @@
-"""Checking the network against the cloud, and choosing its zones and ranges.
+"""Checking the network against the cloud, and choosing its zones and ranges."""
 
-The choices are `zones`, of which the first is the cluster's home, and `cidr`; with `ranges` by
-zone for a new network, or with `vswitches`, each id's zone, and `vswitch_cidrs` for an
-existing one.
-"""
-
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from ipaddress import IPv4Network
 
+from pydantic import Field
+
 from hpcplane.model.backends.alibaba.common import BLOCK_BITS, LARGEST_VSWITCH_PREFIX
-from hpcplane.model.base import Json
-from hpcplane.model.errors import Error, Reason, RefusedError, invalid
+from hpcplane.model.base import Json, Stored
+from hpcplane.model.errors import Error, Errors, Reason, RefusedError, invalid
 from hpcplane.model.spec import ExistingNetwork, Spec
 from hpcplane.providers.alibaba.cloud import Alibaba, dig
 from hpcplane.providers.alibaba.network.security_group import SecurityGroup
 from hpcplane.providers.alibaba.network.vpc import Vpc, VSwitch
 
 
-def choose_network(
-    cloud: Alibaba, spec: Spec, earlier: Json | None, default_zones: Sequence[str] = ()
-) -> Json:
-    """What goes in `choices["network"]`, given what was there. Raises RefusedError.
+class NetworkChoices(Stored):
+    # The first is the cluster's home zone.
+    zones: list[str] = Field(default=[])
+    cidr: str = ""
+    # For a new network: the vSwitch's range in each zone.
+    ranges: dict[str, str] = Field(default={})
+    # For an existing network. `vswitches` has each one's zone, by id.
+    secondary_cidrs: list[str] = Field(default=[])
+    vswitches: dict[str, str] = Field(default={})
+    vswitch_cidrs: list[str] | None = None  # Release 0.1.0 did not store them.
 
-    `default_zones` serve a spec that names none. Without them it gets the Region's last zone.
-    """
-    earlier = earlier or {}
+
+class AlibabaChoices(Stored):
+    """What both back ends store. Dump with `exclude_unset`, so that no default is stored."""
+
+    network: NetworkChoices = Field(default_factory=NetworkChoices)
+
+
+def choose_network(
+    cloud: Alibaba, spec: Spec, earlier: NetworkChoices, default_zones: Sequence[str] = ()
+) -> NetworkChoices:
+    """A spec that names no zones gets `default_zones`, or else the Region's last zone."""
     if spec.network.existing:
-        chosen = earlier or _survey(cloud, spec.network.existing)
-        if "vswitch_cidrs" in chosen:
-            return chosen
-        # Release 0.1.0 did not note them.
-        found = (VSwitch().get(cloud, id_) for id_ in chosen["vswitches"])
-        return chosen | {"vswitch_cidrs": _cidrs(found)}
-    zones = list(spec.network.zones or default_zones or earlier.get("zones", ()))
-    if not zones or set(zones) - set(earlier.get("zones", ())):
+        if not earlier.zones:
+            return _survey(cloud, spec.network.existing)
+        if earlier.vswitch_cidrs is not None:
+            return earlier
+        found = (VSwitch().get(cloud, id_) for id_ in earlier.vswitches)
+        return earlier.model_copy(update={"vswitch_cidrs": _cidrs(found)})
+    zones = list(spec.network.zones or default_zones or earlier.zones)
+    if not zones or set(zones) - set(earlier.zones):
         listed = dig(cloud.call("vpc", "DescribeZones"), "Zones.Zone")
         offered = sorted(zone["ZoneId"] for zone in listed)
-        zones = zones or offered[-1:]
-        unknown = [
-            invalid(
-                f"spec.network.zones.{index}",
-                f"{cloud.region} has no zone {zone}. Use {', '.join(offered)}.",
-            )
-            for index, zone in enumerate(zones)
-            if zone not in offered
-        ]
-        if unknown:
-            raise RefusedError(*unknown)
-    zones.sort(key=lambda zone: zone not in earlier.get("zones", ())[:1])
-    ranges = _ranges(spec, zones, earlier.get("ranges", {}))
-    return {"zones": zones, "cidr": spec.network.cidr, "ranges": ranges}
+        zones, errors = zones or offered[-1:], Errors()
+        for index, zone in enumerate(zones):
+            if zone not in offered:
+                message = f"{cloud.region} has no zone {zone}. Use {', '.join(offered)}."
+                errors.append(invalid(f"spec.network.zones.{index}", message))
+        errors.raise_any()
+    zones.sort(key=lambda zone: zone not in earlier.zones[:1])
+    ranges = _ranges(spec, zones, earlier.ranges)
+    return NetworkChoices(zones=zones, cidr=spec.network.cidr, ranges=ranges)
 
 
 def _ranges(spec: Spec, zones: list[str], earlier: dict[str, str]) -> dict[str, str]:
@@ -86,31 +92,29 @@ def not_found(cloud: Alibaba, what: str, path: str) -> Error:
     return Error(reason=Reason.NOT_FOUND, message=message, path=path)
 
 
-def _survey(cloud: Alibaba, existing: ExistingNetwork) -> Json:
+def _survey(cloud: Alibaba, existing: ExistingNetwork) -> NetworkChoices:
     path = "spec.network.existing"
     if (vpc := Vpc().get(cloud, existing.vpc_id)) is None:
         raise RefusedError(not_found(cloud, existing.vpc_id, f"{path}.vpc_id"))
     vswitches = {id_: VSwitch().get(cloud, id_) for id_ in existing.subnet_ids}
     groups = {id_: SecurityGroup().get(cloud, id_) for id_ in existing.security_group_ids}
-
-    def misplaced(found: dict[str, Json | None], field: str) -> Iterator[Error]:
+    errors = Errors()
+    for field, found in (("subnet_ids", vswitches), ("security_group_ids", groups)):
         for index, (id_, item) in enumerate(found.items()):
             if item is None:
-                yield not_found(cloud, id_, f"{path}.{field}.{index}")
+                errors.append(not_found(cloud, id_, f"{path}.{field}.{index}"))
             elif item.get("VpcId") != existing.vpc_id:
                 message = f"{id_} is not in {existing.vpc_id}. Name one that is."
-                yield invalid(f"{path}.{field}.{index}", message)
-
-    if errors := [*misplaced(vswitches, "subnet_ids"), *misplaced(groups, "security_group_ids")]:
-        raise RefusedError(*errors)
+                errors.append(invalid(f"{path}.{field}.{index}", message))
+    errors.raise_any()
     zone_of = {id_: item["ZoneId"] for id_, item in vswitches.items() if item}
-    return {
-        "zones": list(dict.fromkeys(zone_of.values())),
-        "cidr": vpc["CidrBlock"],
-        "secondary_cidrs": dig(vpc, "SecondaryCidrBlocks.SecondaryCidrBlock") or [],
-        "vswitches": zone_of,
-        "vswitch_cidrs": _cidrs(vswitches.values()),
-    }
+    return NetworkChoices(
+        zones=list(dict.fromkeys(zone_of.values())),
+        cidr=vpc["CidrBlock"],
+        secondary_cidrs=dig(vpc, "SecondaryCidrBlocks.SecondaryCidrBlock") or [],
+        vswitches=zone_of,
+        vswitch_cidrs=_cidrs(vswitches.values()),
+    )
 
 
 def _cidrs(vswitches: Iterable[Json | None]) -> list[str]:

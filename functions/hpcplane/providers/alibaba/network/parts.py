@@ -1,4 +1,4 @@
-"""The network's part of a blueprint. It is made from `design.choices["network"]`."""
+"""The network's part of a blueprint."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,6 +11,7 @@ from hpcplane.model.base import Json
 from hpcplane.providers.alibaba import tags
 from hpcplane.providers.alibaba.cloud import Alibaba
 from hpcplane.providers.alibaba.kind import TaggedKind
+from hpcplane.providers.alibaba.network.choices import AlibabaChoices
 from hpcplane.providers.alibaba.network.gateway import Address, NatGateway, SnatEntry
 from hpcplane.providers.alibaba.network.security_group import SecurityGroup
 from hpcplane.providers.alibaba.network.vpc import Vpc, VSwitch
@@ -42,7 +43,7 @@ class Drafts:
         return Ref(address)
 
     def use(self, address: str, kind: type[Kind[Alibaba]], id_: str, /, **properties: Any) -> Ref:
-        """Someone else's."""
+        """Refer to an object that someone else owns."""
         self.resources.append(Resource(address, kind.name, self.stage, properties, existing_id=id_))
         return Ref(address)
 
@@ -67,18 +68,18 @@ def vswitch_address(zone_or_id: str) -> str:
 
 def network_parts(design: Design, ingress: Sequence[Json] = ()) -> NetworkParts:
     """`ingress` holds `security_group.rule`s for a group of our own."""
-    drafts, chosen = Drafts(design, Stage.NETWORK), design.choices["network"]
+    drafts, chosen = Drafts(design, Stage.NETWORK), design.chosen(AlibabaChoices).network
     existing = design.spec.network.existing
-    vswitches: dict[str, list[Ref]] = {zone: [] for zone in chosen["zones"]}
+    vswitches: dict[str, list[Ref]] = {zone: [] for zone in chosen.zones}
     if existing:
         vpc = drafts.use("network.vpc", Vpc, existing.vpc_id)
         for id_ in existing.subnet_ids:
             vswitch = drafts.use(vswitch_address(id_), VSwitch, id_)
-            vswitches[chosen["vswitches"][id_]].append(vswitch)
+            vswitches[chosen.vswitches[id_]].append(vswitch)
     else:
-        vpc = drafts.add("network.vpc", Vpc, cidr=chosen["cidr"])
+        vpc = drafts.add("network.vpc", Vpc, cidr=chosen.cidr)
         for zone, held in vswitches.items():
-            cidr = chosen["ranges"][zone]
+            cidr = chosen.ranges[zone]
             held.append(drafts.add(vswitch_address(zone), VSwitch, vpc=vpc, zone=zone, cidr=cidr))
     if existing and existing.security_group_ids:
         group = drafts.use("network.security_group", SecurityGroup, existing.security_group_ids[0])
@@ -105,7 +106,7 @@ def gateway_parts(design: Design, network: NetworkParts) -> list[Resource]:
         "network.snat_entry",
         SnatEntry,
         table=Ref(gateway.address, "snat_table"),
-        source=design.choices["network"]["cidr"],
+        source=design.chosen(AlibabaChoices).network.cidr,
         address=Ref(address.address, "address"),
     )
     return drafts.resources

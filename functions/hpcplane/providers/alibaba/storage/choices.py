@@ -1,11 +1,7 @@
-"""Checking one storage entry against NAS.
-
-Its choices are `zone` and `storage_type` for our own file system, with `own_id` once the spec
-names it by its id; or `existing_id`, with `mount_target` if it has one in the cluster's VPC.
-"""
+"""Checking one storage entry against NAS."""
 
 from hpcplane.engine.kind import Owner
-from hpcplane.model.base import Json
+from hpcplane.model.base import Stored
 from hpcplane.model.errors import Reason, RefusedError, invalid
 from hpcplane.model.spec import Spec, Storage
 from hpcplane.model.vendors.ehpc import Nas
@@ -19,17 +15,33 @@ from hpcplane.providers.alibaba.storage.mount_target import mount_targets
 _MOST_MOUNT_TARGETS = 2
 
 
+class StorageChoices(Stored):
+    # For our own file system. It gets `own_id` once the spec names it by its id.
+    storage_type: str | None = None
+    zone: str | None = None
+    own_id: str | None = None
+    # For someone else's, with its mount target if it has one in the cluster's VPC.
+    existing_id: str | None = None
+    mount_target: str | None = None
+
+
 def choose_storage(
-    cloud: Alibaba, owner: Owner, spec: Spec, storage: Storage, path: str, zone: str, earlier: Json
-) -> Json:
+    cloud: Alibaba,
+    owner: Owner,
+    spec: Spec,
+    storage: Storage,
+    path: str,
+    zone: str,
+    earlier: StorageChoices,
+) -> StorageChoices:
     """`zone` is the cluster's home. Raises RefusedError."""
     if storage.existing_id:
-        if storage.existing_id in (earlier.get("existing_id"), earlier.get("own_id")):
+        if storage.existing_id in (earlier.existing_id, earlier.own_id):
             return earlier
         return _survey(cloud, owner, spec, storage.existing_id, f"{path}.existing_id")
     nas = (storage.alibaba and storage.alibaba.nas) or Nas()
     storage_type = nas.storage_type.title()
-    if earlier.get("storage_type") == storage_type:
+    if earlier.storage_type == storage_type:
         return earlier
     offering = {
         item["ZoneId"]
@@ -41,7 +53,7 @@ def choose_storage(
         )
     }
     # A file system in another zone of the Region can be mounted too.
-    return {"storage_type": storage_type, "zone": zone if zone in offering else None}
+    return StorageChoices(storage_type=storage_type, zone=zone if zone in offering else None)
 
 
 def check_usable(cloud: Alibaba, owner: Owner, id_: str, path: str) -> None:
@@ -55,7 +67,7 @@ def check_usable(cloud: Alibaba, owner: Owner, id_: str, path: str) -> None:
         raise RefusedError(invalid(path, f"{id_} is not a general-purpose NFS. Name one that is."))
 
 
-def _survey(cloud: Alibaba, owner: Owner, spec: Spec, id_: str, path: str) -> Json:
+def _survey(cloud: Alibaba, owner: Owner, spec: Spec, id_: str, path: str) -> StorageChoices:
     check_usable(cloud, owner, id_, path)
     ours = access_group.name_prefix(owner)
     others = [t for t in mount_targets(cloud, id_) if not t["AccessGroup"].startswith(ours)]
@@ -63,11 +75,11 @@ def _survey(cloud: Alibaba, owner: Owner, spec: Spec, id_: str, path: str) -> Js
         # One that another cluster made would go when that cluster does.
         lasting = not target["AccessGroup"].startswith(access_group.NAME_PREFIX)
         if lasting and spec.network.existing and target["VpcId"] == spec.network.existing.vpc_id:
-            return {"existing_id": id_, "mount_target": target["MountTargetDomain"]}
+            return StorageChoices(existing_id=id_, mount_target=target["MountTargetDomain"])
     if len(others) >= _MOST_MOUNT_TARGETS:
         message = (
             f"{id_} has all the {_MOST_MOUNT_TARGETS} mount targets that NAS allows. Delete one, "
             "or put the cluster in the VPC of one through network.existing."
         )
         raise RefusedError(invalid(path, message))
-    return {"existing_id": id_}
+    return StorageChoices(existing_id=id_)

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 from hpcplane.engine.blueprint import Ref
+from hpcplane.engine.design import Design
 from hpcplane.model import old_defaults
-from hpcplane.model.base import Json
+from hpcplane.providers.alibaba.network.choices import AlibabaChoices
 from hpcplane.providers.alibaba.network.parts import Drafts, NetworkParts
 from hpcplane.providers.alibaba.storage.access_group import AccessGroup, open_to
+from hpcplane.providers.alibaba.storage.choices import StorageChoices
 from hpcplane.providers.alibaba.storage.file_system import FileSystem
 from hpcplane.providers.alibaba.storage.mount_target import MountTarget
 
@@ -19,19 +21,19 @@ class Volume:
 
 
 def add_volume(
-    drafts: Drafts, network: NetworkParts, entry: str, chosen: Json, *, retain: bool
+    drafts: Drafts, network: NetworkParts, entry: str, chosen: StorageChoices, *, retain: bool
 ) -> Volume:
     address = f"{entry}.file_system"
-    if "existing_id" in chosen:
-        file_system = drafts.use(address, FileSystem, chosen["existing_id"])
+    if chosen.existing_id:
+        file_system = drafts.use(address, FileSystem, chosen.existing_id)
     else:
-        kind = {"storage_type": chosen["storage_type"], "zone": chosen["zone"]}
+        kind = chosen.model_dump(include={"storage_type", "zone"})
         file_system = drafts.add(address, FileSystem, retain=retain, **kind)
     address = f"{entry}.mount_target"
-    if "mount_target" in chosen:
-        theirs = drafts.use(address, MountTarget, chosen["mount_target"], file_system=file_system)
+    if chosen.mount_target:
+        theirs = drafts.use(address, MountTarget, chosen.mount_target, file_system=file_system)
         return Volume(file_system, theirs)
-    rules = open_to(_ranges_of_nodes(drafts.design.choices))
+    rules = open_to(_ranges_of_nodes(drafts.design))
     mount_target = drafts.add(
         address,
         MountTarget,
@@ -44,9 +46,9 @@ def add_volume(
     return Volume(file_system, mount_target)
 
 
-def _ranges_of_nodes(choices: Json) -> list[str]:
-    """A VPC of its own is the cluster's alone. In another, the rest of the hosts are strangers."""
-    network = choices["network"]
-    if old_defaults.is_new(choices, old_defaults.NAS_RANGE):
-        return list(network["vswitch_cidrs"])
-    return [network["cidr"], *network.get("secondary_cidrs", ())]
+def _ranges_of_nodes(design: Design) -> list[str]:
+    """In a shared VPC, only the cluster's vSwitches may mount. In its own, the whole VPC may."""
+    network = design.chosen(AlibabaChoices).network
+    if old_defaults.is_new(design.choices, old_defaults.NAS_RANGE):
+        return network.vswitch_cidrs or []
+    return [network.cidr, *network.secondary_cidrs]

@@ -14,6 +14,7 @@ from hpcplane.model.resources import ResourceRecord
 from hpcplane.model.spec import Spec
 from hpcplane.providers.aws import network, storage
 from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.stored import AwsChoices
 from hpcplane.sandbox.cloud import StrictCloud
 
 REGION, ACCOUNT = "us-east-1", "123456789012"
@@ -33,7 +34,7 @@ class Bench:
         )
         kinds = {kind.name: kind for kind in network.KINDS + storage.KINDS}
         self.inventory = Inventory(OWNER, kinds, self.aws, {})
-        self.choices = {}
+        self.design = None
 
     def blank(self, address):
         return ResourceRecord(region=REGION, address=address)
@@ -43,11 +44,11 @@ class Bench:
 
     def choose(self, **fields):
         spec = Spec.model_validate({"region": REGION, **fields})
-        before = self.choices
-        net = network.choose_network(self.aws, spec, before.get("network"), preferred_zones=[B, A])
-        stored = storage.choose_storage(self.aws, OWNER, spec, net, before.get("storage"))
-        self.choices = {"network": net, "storage": stored}
-        return Design(OWNER, spec, self.choices)
+        net = network.choose_network(self.aws, spec, self.design, [B, A])
+        stored = storage.choose_storage(self.aws, OWNER, spec, net, self.design)
+        choices = AwsChoices(node_boundary="", network=net, storage=stored)
+        self.design = Design(OWNER, spec, choices.as_json())
+        return self.design
 
     def apply(self, *, pruning=True, **fields):
         design = self.choose(**fields)

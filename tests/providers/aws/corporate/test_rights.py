@@ -139,7 +139,7 @@ def test_a_grant_holds_only_where_the_bucket_was_when_it_was_checked(either):
     either.client("s3", REGION, STRANGER).create_bucket(Bucket="public")
     access = {"s3": [{"prefix": f"s3://{name}"} for name in ("own", "public", "later")]}
     resources = either.resources(access=access)
-    role = resources.get("cluster.job_role") or resources[nodes.ROLE]
+    role = resources.get("cluster.job_role") or resources["cluster.node_role"]
     reached = {
         name: [
             allows(role, "s3:GetObject", f"arn:aws:s3:::{name}/x", c)

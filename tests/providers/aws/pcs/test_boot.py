@@ -9,11 +9,10 @@ import pytest
 import yaml
 
 from hpcplane.engine.blueprint import resolve
-from hpcplane.engine.design import Design
-from hpcplane.engine.kind import Owner
 from hpcplane.model.spec import Spec
 from hpcplane.providers.aws.nodes import Node
 from hpcplane.providers.aws.pcs import boot
+from tests.providers.aws.designs import pcs_design
 from tests.providers.aws.pcs.site import KEY
 
 AWKWARD = """a 'b' "c" $(touch pwned) `touch pwned` \\n %s * #é"""
@@ -47,7 +46,7 @@ class Machine:
 
     def __init__(self, root):
         spec = Spec.model_validate(SPEC)
-        design = Design(Owner("t", "demo", "0"), spec, {"uids": {"user1": 2001, "user2": 2002}})
+        design = pcs_design(spec, {"user1": 2001, "user2": 2002})
         text = resolve(boot.user_data(design, Node.login(spec), {"shared": "nfs:"}), str)
         config = yaml.safe_load(text.partition("#cloud-config")[2].partition("\n\n--")[0])
         files = {file["path"]: file["content"] for file in config["write_files"]}

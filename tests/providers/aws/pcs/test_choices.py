@@ -10,7 +10,6 @@ from hpcplane.engine.kind import Owner
 from hpcplane.model.errors import RefusedError
 from hpcplane.model.spec import Spec
 from hpcplane.providers.aws.pcs.provider import PROVIDER
-from hpcplane.providers.aws.storage import lustre_zones
 from tests.providers.aws.pcs.hand_made import HandMade
 from tests.providers.aws.pcs.site import HOME, KEY, SMALL, Site, slurm
 
@@ -211,6 +210,6 @@ def test_lustre_and_a_queue_with_rdma_end_up_in_one_zone_whichever_comes_first(d
     there = {"mpi": mpi | {"zones": ["us-east-1b"]}}
     first = design(network=network, queues=there)
     queue_first = design(first, network=network, queues={"mpi": mpi}, storage=storage)
-    assert lustre_zones(queue_first.choices["storage"]) == ["us-east-1b"]
+    assert [each["zone"] for each in queue_first.choices["storage"].values()] == ["us-east-1b"]
     later = design(queue_first, network=network, queues={"late": mpi}, storage=storage)
     assert later.choices["queues"]["late"]["groups"][0]["zones"] == ["us-east-1b"]

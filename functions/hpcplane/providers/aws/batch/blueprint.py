@@ -1,20 +1,18 @@
 """The resources that a Batch cluster is made of."""
 
-from dataclasses import dataclass
-from functools import cached_property
-
 from hpcplane.engine.blueprint import Blueprint, Ref, Resource, Stage, references
 from hpcplane.engine.design import Design
 from hpcplane.engine.kind import Kind, Owner
 from hpcplane.model.backends.aws.batch.rules import idle_minutes, weight_factor
 from hpcplane.model.base import Json
-from hpcplane.model.spec import FairShare, Queue, Spec
+from hpcplane.model.spec import FairShare, Spec
 from hpcplane.providers.aws import nodes, tags
 from hpcplane.providers.aws.batch import roles
 from hpcplane.providers.aws.batch.compute_environment import UNSET, ComputeEnvironment
 from hpcplane.providers.aws.batch.job_queue import JobQueue
 from hpcplane.providers.aws.batch.scheduling_policy import SchedulingPolicy
 from hpcplane.providers.aws.batch.sizing import environment_limits
+from hpcplane.providers.aws.batch.stored import BatchChoices, ImportedQueue
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.network import NetworkParts, network_parts
 from hpcplane.providers.aws.storage import StorageParts, storage_parts
@@ -40,13 +38,13 @@ def services(spec: Spec) -> list[str]:
 
 
 def blueprint(design: Design) -> Blueprint:
-    spec, chosen = design.spec, design.choices["queues"]
+    spec, chosen = design.spec, design.chosen(BatchChoices).queues
     network = network_parts(design, endpoints=services(spec))
     storage = storage_parts(design, network)
     resources = [*network.resources, *storage.resources]
     outputs: Json = {"queues": {}, "network": network.outputs, "storage": storage.outputs}
     # Imported queues bring their own role and their own nodes.
-    if not chosen or not all("imported" in queue for queue in chosen.values()):
+    if not chosen or not all(queue.imported for queue in chosen.values()):
         resources += roles.node_identity(design)
         outputs["roles"] = nodes.identity_outputs(design)
         if _aws_cli(spec):
@@ -55,8 +53,9 @@ def blueprint(design: Design) -> Blueprint:
         resources.append(roles.job_role(design, spec.access))
         outputs.setdefault("roles", {})["job"] = Ref(roles.JOB_ROLE, "arn")
     for name in spec.queues:
-        queue = _QueueParts(design, network, storage, name, resources)
+        queue = _QueueParts(design, network, storage, name)
         outputs["queues"][name] = queue.add_all()
+        resources += queue.resources
     return Blueprint.of(resources, outputs)
 
 
@@ -70,37 +69,25 @@ def _aws_cli(spec: Spec) -> list[nodes.Command]:
     return [nodes.Command("Installing the AWS CLI", words)]
 
 
-@dataclass(frozen=True)
 class _QueueParts:
-    design: Design
-    network: NetworkParts
-    storage: StorageParts
-    name: str
-    resources: list[Resource]
-
-    @property
-    def chosen(self) -> Json:
-        chosen: Json = self.design.choices["queues"][self.name]
-        return chosen
-
-    @property
-    def queue(self) -> Queue:
-        return self.design.spec.queues[self.name]
-
-    @cached_property
-    def node(self) -> nodes.Node:
-        return nodes.Node.compute(self.design.spec, self.name)
+    def __init__(
+        self, design: Design, network: NetworkParts, storage: StorageParts, name: str
+    ) -> None:
+        self.design, self.network, self.storage, self.name = design, network, storage, name
+        self.queue, self.node = design.spec.queues[name], nodes.Node.compute(design.spec, name)
+        self.chosen = design.chosen(BatchChoices).queues[name]
+        self.resources: list[Resource] = []
 
     def add_all(self) -> Json:
         """Add the queue's resources, and return its outputs."""
-        fair_share = self.queue.fair_share
+        fair_share, imported = self.queue.fair_share, self.chosen.imported
         properties = {
             "name": job_queue_name(self.design.owner, self.name),
             "state": "ENABLED",
             "priority": 1,
             "environments": self._add_environments(),
             "scheduling_policy": self._add_policy(fair_share) if fair_share else None,
-            **self.chosen.get("imported", {}).get("job_queue", {}),
+            **(imported.job_queue.as_json() if imported else {}),
         }
         if self.queue.priority is not None:
             properties["priority"] = self.queue.priority
@@ -131,8 +118,10 @@ class _QueueParts:
         return self._add("scheduling_policy", SchedulingPolicy, properties)
 
     def _add_environments(self) -> list[Ref]:
-        settings = self._imported_settings() if "imported" in self.chosen else self._own_settings()
-        settings |= {key: self.chosen[key] for key in ("instance_types", "min_vcpus")}
+        imported = self.chosen.imported
+        settings = self._imported_settings(imported) if imported else self._own_settings()
+        settings["instance_types"] = self.chosen.instance_types
+        settings["min_vcpus"] = self.chosen.min_vcpus
         settings["max_vcpus"], *fallbacks = environment_limits(self.design, self.name)
         settings["state"] = "ENABLED"
         if minutes := idle_minutes(self.design.spec):
@@ -151,7 +140,7 @@ class _QueueParts:
 
     def _own_settings(self) -> Json:
         fabric = nodes.interconnect_parts(
-            self.design, self.network, self.name, self.chosen["hardware"]
+            self.design, self.network, self.name, self.chosen.hardware
         )
         self.resources.extend(fabric.resources)
         # With EFA the groups belong to the template's interfaces, and may not be given twice.
@@ -159,24 +148,24 @@ class _QueueParts:
         return {
             **UNSET,
             **self._purchase(),
-            "subnets": nodes.queue_subnets(self.network, self.queue, self.chosen["zones"]),
+            "subnets": nodes.queue_subnets(self.network, self.queue, self.chosen.zones),
             "security_groups": [] if on_interfaces else fabric.security_groups,
             "placement_group": fabric.placement_group,
             "instance_profile": Ref(nodes.PROFILE, "arn"),
             "launch_template": self._add_template(on_interfaces),
-            "images": dict.fromkeys(self.chosen["image_types"], self.queue.image or ""),
+            "images": dict.fromkeys(self.chosen.image_types, self.queue.image or ""),
             "instance_tags": self._instance_tags(),
         }
 
-    def _imported_settings(self) -> Json:
-        """The hand-made environment's own settings, but for what the spec has changed since."""
-        settings: Json = dict(self.chosen["imported"]["environment"])
+    def _imported_settings(self, imported: ImportedQueue) -> Json:
+        """The imported environment's settings, with the spec's later changes applied."""
+        settings = dict(imported.environment)
         if settings["type"] != self._purchase()["type"]:
             settings = _bought_as(settings, self._purchase())
-        if set(settings["instance_types"]) != set(self.chosen["instance_types"]):
+        if set(settings["instance_types"]) != set(self.chosen.instance_types):
             own = {kind: image for kind, image in settings["images"].items() if image}
-            settings["images"] = own or dict.fromkeys(self.chosen["image_types"], "")
-        if self.node.is_customised:  # `choose` has seen that it had no template.
+            settings["images"] = own or dict.fromkeys(self.chosen.image_types, "")
+        if self.node.is_customised:  # `choose` has checked that it had no template.
             settings["launch_template"] = self._add_template([])
         return settings | {"instance_tags": settings["instance_tags"] | self.design.spec.labels}
 
@@ -187,8 +176,8 @@ class _QueueParts:
         commands = _aws_cli(self.design.spec)
         properties = nodes.template_properties(
             self.node,
-            self.chosen["hardware"],
-            root_device=(self.chosen["image"] or {}).get("root_device", _ROOT_DEVICE),
+            self.chosen.hardware,
+            root_device=self.chosen.image.root_device if self.chosen.image else _ROOT_DEVICE,
             user_data=nodes.user_data(
                 self.node,
                 self.storage.sources,
@@ -196,7 +185,7 @@ class _QueueParts:
                 commands=commands,
                 environment=nodes.network_environment(self.design),
             ),
-            kms_key=self.design.choices.get("kms_key"),
+            kms_key=self.design.chosen(BatchChoices).kms_key,
             instance_tags=self._instance_tags(),
             security_groups=security_groups,
         )

@@ -10,11 +10,10 @@ from pydantic import ValidationError
 from hpcplane.engine.kind import Owner
 from hpcplane.engine.provider import Discovery
 from hpcplane.model.base import Json
-from hpcplane.model.errors import Error, Reason, RefusedError, invalid
+from hpcplane.model.errors import Error, Errors, Reason, RefusedError, invalid
 from hpcplane.model.spec import Spec
-from hpcplane.providers.aws import tags
+from hpcplane.providers.aws import nodes, tags
 from hpcplane.providers.aws.batch import sizing
-from hpcplane.providers.aws.batch.choices import cluster_choices
 from hpcplane.providers.aws.batch.compute_environment import (
     UNSET,
     ComputeEnvironment,
@@ -22,10 +21,16 @@ from hpcplane.providers.aws.batch.compute_environment import (
 )
 from hpcplane.providers.aws.batch.job_queue import JobQueue, environments_of
 from hpcplane.providers.aws.batch.scheduling_policy import SchedulingPolicy, read_policy
+from hpcplane.providers.aws.batch.stored import (
+    BatchChoices,
+    BatchQueue,
+    ImportedJobQueue,
+    ImportedQueue,
+)
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.network import choose_network
 from hpcplane.providers.aws.network.subnet import Subnet
-from hpcplane.providers.aws.storage import choose_storage
+from hpcplane.providers.aws.stored import Hardware
 
 _IDS = "source.ids"
 
@@ -54,20 +59,17 @@ def discover(aws: Aws, owner: Owner, ids: list[str]) -> Discovery | None:
     known = {found[key]: found for found in every_queue for key in ("jobQueueName", "jobQueueArn")}
     if not any(id_ in known or ":job-queue/" in id_ for id_ in ids):
         return None
-    errors: list[Error] = []
+    errors = Errors()
     queues: dict[str, _HandMade] = {}
     for index, id_ in enumerate(ids):
-        try:
+        with errors.collecting():
             made = _read(aws, id_, known.get(id_), f"{_IDS}.{index}")
-        except RefusedError as refusal:
-            errors.append(refusal.error)
-            continue
-        if all(made.queue is not other.queue for other in queues.values()):
-            errors += [*_check_tags(made), *_check_shape(made), *_check_sharing(made, every_queue)]
-            queues[_queue_key(owner, made.queue["jobQueueName"], list(queues))] = made
-    if errors:
-        raise RefusedError(*errors)
-    return _derive(aws, owner, queues)
+            if all(made.queue is not other.queue for other in queues.values()):
+                errors += [*_check_tags(made), *_check_shape(made)]
+                errors += _check_sharing(made, every_queue)
+                queues[_queue_key(owner, made.queue["jobQueueName"], list(queues))] = made
+    errors.raise_any()
+    return _derive(aws, queues)
 
 
 def _read(aws: Aws, id_: str, queue: Json | None, path: str) -> _HandMade:
@@ -137,7 +139,7 @@ def _queue_key(owner: Owner, job_queue: str, taken: list[str]) -> str:
     return next(candidate for candidate in candidates if candidate not in taken)
 
 
-def _derive(aws: Aws, owner: Owner, queues: dict[str, _HandMade]) -> Discovery:
+def _derive(aws: Aws, queues: dict[str, _HandMade]) -> Discovery:
     settings = {key: read_settings(made.environment) for key, made in queues.items()}
     entries = sizing.look_up_entries(aws, {k: s["instance_types"] for k, s in settings.items()})
     chosen, derived = {}, {}
@@ -145,44 +147,38 @@ def _derive(aws: Aws, owner: Owner, queues: dict[str, _HandMade]) -> Discovery:
         if not any(entries[key].values()):
             message = f"{aws.region} offers none of its instance types any more. Update them first."
             raise RefusedError(invalid(made.path, message))
-        chosen[key] = sizing.describe_entries(entries[key]) | {
-            "shapes": sizing.shapes(sizing.types_of(entries[key]), {}),
-            "hardware": {},
-            "image": None,
-            "min_vcpus": settings[key]["min_vcpus"],
-            "max_vcpus": settings[key]["max_vcpus"],
-            "imported": {
-                "job_queue": _queue_settings(made.queue),
-                "environment": {name: settings[key][name] for name in UNSET},
-            },
-        }
-        derived[key] = _queue_spec(settings[key], chosen[key], made.policy)
+        queue = chosen[key] = sizing.describe_entries(entries[key])
+        queue.hardware, queue.image = Hardware(), None
+        queue.shapes = sizing.shapes(sizing.types_of(entries[key]), queue.hardware)
+        queue.min_vcpus, queue.max_vcpus = settings[key]["min_vcpus"], settings[key]["max_vcpus"]
+        environment = {name: settings[key][name] for name in UNSET}
+        queue.imported = ImportedQueue(job_queue=_job_queue(made.queue), environment=environment)
+        derived[key] = _queue_spec(settings[key], queue, made.policy)
     existing = _existing_network(aws, list(settings.values()))
     spec = _validated({"region": aws.region, "network": {"existing": existing}, "queues": derived})
-    network = choose_network(aws, spec, None, preferred_zones=[])
-    choices = cluster_choices(aws) | {
-        "network": network,
-        "storage": choose_storage(aws, owner, spec, network, None),
-        "queues": chosen,
-    }
+    network = choose_network(aws, spec, None)
+    choices = BatchChoices(
+        node_boundary=nodes.choose_boundary(aws), network=network, storage={}, queues=chosen
+    )
     ids = {
         f"queues.{key}.{part}": arn
         for key, made in queues.items()
         for part, (arn, _) in made.parts.items()
     }
-    return Discovery(spec, choices, ids)
+    return Discovery(spec, choices.as_json(), ids)
 
 
-def _queue_settings(queue: Json) -> Json:
-    limits = queue.get("jobStateTimeLimitActions")
-    settings = {"name": queue["jobQueueName"], "priority": queue["priority"]}
-    return settings | ({"time_limits": limits} if limits else {})
+def _job_queue(found: Json) -> ImportedJobQueue:
+    queue = ImportedJobQueue(name=found["jobQueueName"], priority=found["priority"])
+    if limits := found.get("jobStateTimeLimitActions"):
+        queue.time_limits = limits
+    return queue
 
 
-def _queue_spec(settings: Json, chosen: Json, policy: Json | None) -> Json:
+def _queue_spec(settings: Json, chosen: BatchQueue, policy: Json | None) -> Json:
     queue = {
-        "instance_types": chosen["instance_types"],
-        "min_nodes": math.ceil(settings["min_vcpus"] / chosen["smallest_vcpus"]),
+        "instance_types": chosen.instance_types,
+        "min_nodes": math.ceil(settings["min_vcpus"] / chosen.smallest_vcpus),
         "max_vcpus": settings["max_vcpus"],
         "capacity": {"type": "spot" if settings["type"] == "SPOT" else "on_demand"},
     }

@@ -10,6 +10,10 @@ from hpcplane.engine.footprint import Charges, Size, queue_of
 from hpcplane.model.base import Json
 from hpcplane.model.footprint import Footprint
 from hpcplane.providers.aws.batch.sizing import environment_limits
+from hpcplane.providers.aws.batch.stored import (
+    BatchChoices,
+    BatchQueue,
+)
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.footprint import CHARGES, AwsEstimator
 
@@ -18,8 +22,8 @@ def _minimum(properties: Json) -> str | None:
     return f"a minimum of {vcpus} vCPUs" if (vcpus := properties["min_vcpus"]) else None
 
 
-def _has_gpus(chosen: Json) -> bool:
-    return any(shape["gpus"] for shape in chosen["shapes"])
+def _has_gpus(chosen: BatchQueue) -> bool:
+    return any(shape.gpus for shape in chosen.shapes)
 
 
 class BatchEstimator(AwsEstimator):
@@ -27,13 +31,13 @@ class BatchEstimator(AwsEstimator):
 
     def sizes(self, cloud: Aws, design: Design, types: Collection[str]) -> Mapping[str, Size]:
         """Needed only to count GPUs."""
-        with_gpus = filter(_has_gpus, design.choices["queues"].values())
-        return super().sizes(cloud, design, {t for q in with_gpus for t in q["instance_types"]})
+        with_gpus = filter(_has_gpus, design.chosen(BatchChoices).queues.values())
+        return super().sizes(cloud, design, {t for q in with_gpus for t in q.instance_types})
 
     def reach(self, design: Design, group: MachineGroup, sizes: Mapping[str, Size]) -> Size:
         """Batch limits vCPUs, and may fill them with the type that has most GPUs for each."""
         name = queue_of(group) or ""
-        chosen = design.choices["queues"][name]
+        chosen = design.chosen(BatchChoices).queues[name]
         limits = environment_limits(design, name)
         filled = [
             sum(math.ceil(limit / vcpus) for limit in limits) * (gpus or 0)
@@ -51,8 +55,8 @@ class BatchEstimator(AwsEstimator):
 def machine_groups(design: Design) -> Iterator[MachineGroup]:
     """Batch limits vCPUs, and may fill them with the smallest type."""
     for name in design.spec.queues:
-        chosen = design.choices["queues"][name]
-        types = tuple(each if "." in each else f"{each}.*" for each in chosen["instance_types"])
+        chosen = design.chosen(BatchChoices).queues[name]
+        types = tuple(each if "." in each else f"{each}.*" for each in chosen.instance_types)
         limits = environment_limits(design, name)
-        most = sum(math.ceil(limit / chosen["smallest_vcpus"]) for limit in limits)
+        most = sum(math.ceil(limit / chosen.smallest_vcpus) for limit in limits)
         yield MachineGroup(f"spec.queues.{name}", types, most)

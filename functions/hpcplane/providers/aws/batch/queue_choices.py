@@ -1,27 +1,23 @@
-"""The checks of one queue that need the cloud, and the choices stored for it.
-
-instance_types, architecture, image_types, smallest_vcpus, largest_vcpus, shapes
-                       what `sizing` found
-hardware, image        what `nodes` chose
-zones                  where its nodes start
-min_vcpus, max_vcpus   its size in Batch's terms
-imported               for a hand-made queue, the settings that it had
-"""
+"""The checks of one queue that need the cloud, and the choices made for it."""
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 
 from hpcplane.engine.design import Design
 from hpcplane.model import old_defaults
-from hpcplane.model.base import Json
-from hpcplane.model.errors import Error, Reason, RefusedError, invalid
+from hpcplane.model.errors import Error, Errors, RefusedError, invalid
 from hpcplane.model.fallback import shared_limit
 from hpcplane.model.spec import Queue, Spec
 from hpcplane.providers.aws import nodes
 from hpcplane.providers.aws.batch import sizing
+from hpcplane.providers.aws.batch.stored import (
+    BatchChoices,
+    BatchQueue,
+)
 from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.stored import NetworkChoices
+
+DEFAULT_MAX_VCPUS = 256
 
 _MOST_VCPUS = 2**31 - 1
 _DEFAULT_IMAGE_GIB = 30
@@ -30,33 +26,14 @@ _MACHINE_FIELDS = ("hyper_threading", "interconnect", "scratch", "capacity", "zo
 _NOT_FOR_IMPORTED = ("image", "interconnect", "zones", "subnet_ids")
 
 
-@dataclass(frozen=True)
 class QueueChoices:
-    aws: Aws
-    spec: Spec
-    before: Design | None
-    name: str
-
-    @property
-    def path(self) -> str:
-        return f"spec.queues.{self.name}"
-
-    @property
-    def queue(self) -> Queue:
-        return self.spec.queues[self.name]
-
-    @property
-    def was(self) -> Queue | None:
-        return self.before.spec.queues.get(self.name) if self.before else None
-
-    @property
-    def kept(self) -> Json:
-        kept: Json = self.before.choices["queues"].get(self.name, {}) if self.before else {}
-        return kept
-
-    @cached_property
-    def node(self) -> nodes.Node:
-        return nodes.Node.compute(self.spec, self.name)
+    def __init__(self, aws: Aws, spec: Spec, before: Design | None, name: str) -> None:
+        self.aws, self.spec, self.before, self.name = aws, spec, before, name
+        self.queue, self.node = spec.queues[name], nodes.Node.compute(spec, name)
+        self.path, self.types_path = self.node.path, f"{self.node.path}.instance_types"
+        # Its spec and its choices before this request.
+        self.was = before.spec.queues.get(name) if before else None
+        self.kept = before.chosen(BatchChoices).queues.get(name) if before else None
 
     @property
     def same_types(self) -> bool:
@@ -64,88 +41,80 @@ class QueueChoices:
 
     def types_to_look_up(self) -> list[str] | None:
         """None if nothing has changed that depends on them. Empty for the default types."""
-        if not (self.before and self.same_types):
+        if not (self.before and self.kept and self.same_types):
             return self.queue.instance_types
         moved = self.spec.network.zones != self.before.spec.network.zones
         if moved or any(getattr(self.queue, f) != getattr(self.was, f) for f in _MACHINE_FIELDS):
-            return self.queue.instance_types or self.kept["instance_types"]
+            return self.queue.instance_types or self.kept.instance_types
         return None
 
-    def choose_machines(self, entries: sizing.Entries | None) -> Json:
-        """What does not depend on the network, and may decide its zones."""
-        _refuse(list(self._check_imported()))
-        chosen = self.kept
+    def choose_machines(self, entries: sizing.Entries | None) -> BatchQueue:
+        """The choices that come before the network's, since they may decide its zones."""
+        Errors(self._check_imported()).raise_any()
         if entries is not None:
-            _refuse(list(sizing.check_entries(entries, self.aws.region, None, self._types_path)))
-            chosen = chosen if self.same_types else chosen | sizing.describe_entries(entries)
-            self._keep_architecture(chosen["architecture"])
+            sizing.check_entries(entries, self.aws.region, None, self.types_path)
+        if self.kept and self.same_types:
+            chosen = self.kept.model_copy()
+        else:
+            chosen = sizing.describe_entries(entries or {}).over(self.kept)
+        if entries is not None:
+            nodes.keep_architecture(self.kept, chosen.architecture, self.types_path)
             types = sizing.types_of(entries)
-            hardware = nodes.choose_hardware(self.aws, self.node, types)
-            chosen = chosen | {"hardware": hardware, "shapes": sizing.shapes(types, hardware)}
-        image = nodes.choose_image(
-            self.aws, self.node, chosen["architecture"], before=chosen.get("image")
+            chosen.hardware = nodes.choose_hardware(self.aws, self.node, types)
+            chosen.shapes = sizing.shapes(types, chosen.hardware)
+        chosen.image = nodes.choose_image(
+            self.aws, self.node, chosen.architecture, before=chosen.image
         )
         root = self.queue.root_disk
-        if not image and root and root.size_gib and root.size_gib < _DEFAULT_IMAGE_GIB:
+        if not chosen.image and root and root.size_gib and root.size_gib < _DEFAULT_IMAGE_GIB:
             message = f"Batch's images need {_DEFAULT_IMAGE_GIB} GiB. Give at least that."
-            _refuse([invalid(f"{self.path}.root_disk.size_gib", message)])
-        return chosen | {"image": image} | self._choose_size(chosen)
-
-    def choose_place(
-        self, chosen: Json, entries: sizing.Entries | None, network: Json, preferred: Sequence[str]
-    ) -> Json:
-        queue, hardware = self.queue, chosen["hardware"]
-        if entries is not None:
-            allowed = nodes.allowed_zones(queue, self.path, network, hardware)
-            _refuse(list(sizing.check_entries(entries, self.aws.region, allowed, self._types_path)))
-            offers = [sizing.zones_of(types) for types in entries.values()]
-            # A queue with rdma stays in its zone while it can.
-            stays = self.kept["zones"] if len(self.kept.get("zones", [])) == 1 else []
-            zones = nodes.choose_zones(queue, self.path, allowed, offers, [*stays, *preferred])
-            chosen = chosen | {"zones": zones}
-        if chosen != self.kept and "imported" not in chosen:
-            sized = queue.max_nodes or queue.max_vcpus
-            most = math.ceil(chosen["max_vcpus"] / chosen["largest_vcpus"]) if sized else 0
-            count = max(most, queue.min_nodes)
-            _refuse(
-                list(
-                    nodes.check_addresses(
-                        queue, self.path, network, chosen["zones"], hardware, count
-                    )
-                )
-            )
+            raise RefusedError(invalid(f"{self.path}.root_disk.size_gib", message))
+        self._set_size(chosen)
         return chosen
 
-    @property
-    def _types_path(self) -> str:
-        return f"{self.path}.instance_types"
+    def set_zones(
+        self,
+        chosen: BatchQueue,
+        entries: sizing.Entries | None,
+        network: NetworkChoices,
+        preferred: Sequence[str],
+    ) -> None:
+        queue, hardware = self.queue, chosen.hardware
+        if entries is not None:
+            allowed = nodes.allowed_zones(queue, self.path, network, hardware)
+            sizing.check_entries(entries, self.aws.region, allowed, self.types_path)
+            offers = [sizing.zones_of(types) for types in entries.values()]
+            # A queue with rdma stays in its zone while it can.
+            first = [*chosen.zones, *preferred] if len(chosen.zones) == 1 else preferred
+            chosen.zones = nodes.choose_zones(queue, self.path, allowed, offers, first)
+        if chosen != self.kept and not chosen.imported:
+            sized = queue.max_nodes or queue.max_vcpus
+            most = math.ceil(chosen.max_vcpus / chosen.largest_vcpus) if sized else 0
+            count = max(most, queue.min_nodes)
+            nodes.check_addresses(queue, self.path, network, chosen.zones, hardware, count)
 
-    def _keep_architecture(self, architecture: str) -> None:
-        if self.kept and architecture != self.kept["architecture"]:
-            raise RefusedError.because(
-                Reason.IMMUTABLE_FIELD,
-                f"The queue is {self.kept['architecture']} and these types are {architecture}, "
-                "on which its waiting jobs could not run. Add a new queue, then remove this one.",
-                self._types_path,
-            )
-
-    def _choose_size(self, chosen: Json) -> Json:
+    def _set_size(self, chosen: BatchQueue) -> None:
         queue = self.queue
-        size = sizing.vcpu_limits(queue, chosen)
+        # Idle nodes cost money, so the minimum counts the smallest type.
+        least = queue.min_nodes * chosen.smallest_vcpus
+        by_nodes = queue.max_nodes and queue.max_nodes * chosen.largest_vcpus
+        most = queue.max_vcpus or by_nodes or max(DEFAULT_MAX_VCPUS, least, chosen.smallest_vcpus)
         if self.was and self.same_types and queue.min_nodes == self.was.min_nodes:
-            size["min_vcpus"] = chosen["min_vcpus"]  # An imported minimum need not be whole nodes.
-        if size["max_vcpus"] > _MOST_VCPUS:
-            message = f"This makes {size['max_vcpus']} vCPUs, which Batch cannot count. Lower it."
-            _refuse([invalid(f"{self.path}.max_nodes", message)])
-        if size["min_vcpus"] > size["max_vcpus"]:
+            least = chosen.min_vcpus  # An imported minimum need not be whole nodes.
+        if most > _MOST_VCPUS:
+            message = f"This makes {most} vCPUs, which Batch cannot count. Lower it."
+            raise RefusedError(invalid(f"{self.path}.max_nodes", message))
+        if least > most:
             message = (
-                f"min_nodes ({queue.min_nodes}) makes {size['min_vcpus']} vCPUs, which is above "
-                f"max_vcpus ({size['max_vcpus']}). Lower the one or raise the other."
+                f"min_nodes ({queue.min_nodes}) makes {least} vCPUs, which is above "
+                f"max_vcpus ({most}). Lower the one or raise the other."
             )
-            _refuse([invalid(f"{self.path}.min_nodes", message)])
-        if queue.capacity.on_demand_fallback and not shared_limit(chosen | size)[1]:
-            self._refuse_fallback(size["max_vcpus"])
-        return size if queue.scale_out else size | {"max_vcpus": size["min_vcpus"]}
+            raise RefusedError(invalid(f"{self.path}.min_nodes", message))
+        chosen.min_vcpus, chosen.max_vcpus = least, most
+        if queue.capacity.on_demand_fallback and not shared_limit(dict(chosen))[1]:
+            self._refuse_fallback(most)
+        if not queue.scale_out:
+            chosen.max_vcpus = least
 
     def _refuse_fallback(self, limit: int) -> None:
         field, before = old_defaults.fallback_of(self.name), self.before
@@ -155,11 +124,12 @@ class QueueChoices:
                 "for an on-demand one. Allow at least two nodes of the largest type, and one "
                 "more than min_nodes."
             )
-            _refuse([invalid(f"spec.{field}", message)])
+            raise RefusedError(invalid(f"spec.{field}", message))
 
     def _check_imported(self) -> Iterator[Error]:
-        if not (settings := self.kept.get("imported", {}).get("environment")):
+        if not (self.kept and self.kept.imported):
             return
+        settings = self.kept.imported.environment
         for field in _NOT_FOR_IMPORTED:
             if getattr(self.queue, field) != Queue.model_fields[field].default:
                 message = "An imported queue keeps what it had. Add a new queue for this."
@@ -180,8 +150,3 @@ class QueueChoices:
                 "which no mount, disk, script or other setting of nodes can be added. Give those "
                 "to other queues only; a mount takes a `queues` list.",
             )
-
-
-def _refuse(errors: list[Error]) -> None:
-    if errors:
-        raise RefusedError(*errors)

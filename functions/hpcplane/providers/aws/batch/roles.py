@@ -7,9 +7,12 @@ from hpcplane.engine.design import Design
 from hpcplane.model.base import Json
 from hpcplane.model.people import Access
 from hpcplane.providers.aws import nodes, tags
+from hpcplane.providers.aws.batch.stored import (
+    BatchChoices,
+)
 from hpcplane.providers.aws.iam.access import PULL, access_statements, pull_statements
 from hpcplane.providers.aws.iam.entity import PATH
-from hpcplane.providers.aws.iam.policies import account_of, allow, partition_of, role_resource
+from hpcplane.providers.aws.iam.policies import allow, role_resource
 
 JOB_ROLE = "cluster.job_role"
 
@@ -52,31 +55,30 @@ _TASKS = "ecs-tasks.amazonaws.com"
 
 
 def node_identity(design: Design) -> list[Resource]:
-    boundary, access = design.choices["node_boundary"], design.spec.access
-    own = f"arn:{partition_of(boundary)}:ecr:*:{account_of(boundary)}:repository/*"
+    chosen, access = design.chosen(BatchChoices), design.spec.access
+    own = f"arn:{chosen.partition}:ecr:*:{chosen.account}:repository/*"
     pulls = [
         *pull_statements(design, access.ecr if access and access.ecr else [own]),
         # Other accounts' repositories, such as AWS's own, decide for themselves who may pull.
         {"Effect": "Allow", "Action": list(PULL), "NotResource": own},
     ]
-    return nodes.identity_resources(design, boundary, NODE_ACTIONS, statements=pulls)
+    return nodes.identity_resources(design, NODE_ACTIONS, statements=pulls)
 
 
 def job_role(design: Design, access: Access) -> Resource:
-    boundary = design.choices["node_boundary"]
     statements = access_statements(design, access)
     if access.submit_jobs:
-        statements += _submitting(design, partition_of(boundary), account_of(boundary))
-    return role_resource(design, JOB_ROLE, boundary, trusted=_TASKS, statements=statements)
+        statements += _submitting(design)
+    return role_resource(design, JOB_ROLE, trusted=_TASKS, statements=statements)
 
 
-def _submitting(design: Design, partition: str, account: str) -> Iterator[Json]:
+def _submitting(design: Design) -> Iterator[Json]:
+    chosen = design.chosen(BatchChoices)
+    partition, account = chosen.partition, chosen.account
     owner, place = design.owner, f"{design.spec.region}:{account}"
     batch = f"arn:{partition}:batch:{place}"
-    imported = (
-        each["imported"] for each in design.choices["queues"].values() if "imported" in each
-    )
-    names = [f"{owner.cluster}_*", *sorted(each["job_queue"]["name"] for each in imported)]
+    imported = (each.imported.job_queue.name for each in chosen.queues.values() if each.imported)
+    names = [f"{owner.cluster}_*", *sorted(imported)]
     # Anyone may give a queue such a name, so it must have our tag as well.
     ours = {"StringEquals": {f"aws:ResourceTag/{tags.UID}": owner.uid}}
     yield allow(
@@ -88,7 +90,7 @@ def _submitting(design: Design, partition: str, account: str) -> Iterator[Json]:
     yield allow(_STEERING, [f"{batch}:job/*"])
     yield allow(_WATCHING, ["*"])
     yield allow(["logs:GetLogEvents"], [f"arn:{partition}:logs:{place}:log-group:/aws/batch/job:*"])
-    # A role cannot name itself before it has a name. Of this cluster's, only it trusts tasks.
+    # The role has no name yet, so match all of this cluster's. Only this one trusts ECS tasks.
     yield allow(
         ["iam:PassRole"],
         [f"arn:{partition}:iam::{account}:role{PATH}*-{owner.uid}-*"],

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from hpcplane.engine.design import Design
 from hpcplane.model.base import Json
 from hpcplane.model.people import Access
-from hpcplane.providers.aws.iam.policies import account_of, allow, literal, partition_of
+from hpcplane.providers.aws.iam.policies import account_of, allow, literal
 from hpcplane.providers.aws.iam.sources import S3, Whose, bucket_of
+from hpcplane.providers.aws.stored import AwsChoices
 from hpcplane.providers.aws.tags import ALLOW
 
 PULL = ("ecr:BatchCheckLayerAvailability", "ecr:BatchGetImage", "ecr:GetDownloadUrlForLayer")
@@ -34,11 +35,10 @@ def access_statements(design: Design, access: Access) -> list[Json]:
 
 def pull_statements(design: Design, repositories: Sequence[str]) -> list[Json]:
     """Pulls from these, by name or ARN. One of the cluster's account must have the tag."""
-    boundary = design.choices["node_boundary"]
-    account = account_of(boundary)
-    here = f"arn:{partition_of(boundary)}:ecr:{design.spec.region}:{account}:repository/"
+    chosen = design.chosen(AwsChoices)
+    here = f"arn:{chosen.partition}:ecr:{design.spec.region}:{chosen.account}:repository/"
     arns = sorted({name if name.startswith("arn:") else here + name for name in repositories})
-    own = [arn for arn in arns if account_of(arn) == account]
+    own = [arn for arn in arns if account_of(arn) == chosen.account]
     others = [arn for arn in arns if arn not in own]
     tagged = [allow(PULL, own, Condition={"StringEquals": _TAGGED})] if own else []
     return tagged + ([allow(PULL, others)] if others else [])
@@ -47,17 +47,17 @@ def pull_statements(design: Design, repositories: Sequence[str]) -> list[Json]:
 def s3_statements(design: Design, actions: Sequence[str], places: Iterable[str]) -> Iterator[Json]:
     """Each place is the end of an ARN. A bucket's name can pass to another account, so a grant
     holds only where the bucket was when it was checked."""
-    boundary, buckets = design.choices["node_boundary"], design.choices.get("buckets", {})
-    ours = {"aws:ResourceAccount": account_of(boundary)}
+    chosen = design.chosen(AwsChoices)
+    ours = {"aws:ResourceAccount": chosen.account}
     conditions = {
         Whose.OWN: {"StringEquals": ours},
         Whose.FOREIGN: {"StringNotEquals": ours},
         Whose.ABSENT: {"StringEquals": ours | _TAGGED},
     }
-    whose = {place: buckets.get(bucket_of(place), Whose.ABSENT) for place in sorted(places)}
+    whose = {place: chosen.buckets.get(bucket_of(place), Whose.ABSENT) for place in sorted(places)}
     for sort, condition in conditions.items():
         if found := [place for place in whose if whose[place] == sort]:
-            arns = [f"arn:{partition_of(boundary)}:s3:::{place}" for place in found]
+            arns = [f"arn:{chosen.partition}:s3:::{place}" for place in found]
             yield allow(actions, arns, Condition=condition)
 
 

@@ -10,6 +10,7 @@ from hpcplane.engine.design import Design
 from hpcplane.model.base import Json
 from hpcplane.providers.aws.iam.entity import PATH
 from hpcplane.providers.aws.iam.role import Role
+from hpcplane.providers.aws.stored import AwsChoices
 from hpcplane.providers.aws.tags import desired_tags
 
 
@@ -31,29 +32,19 @@ def matches(pattern: str, text: str) -> bool:
     return fnmatchcase(text, pattern.replace("[", "[[]"))
 
 
-def partition_of(boundary: str) -> str:
-    return boundary.split(":")[1]
-
-
-def account_of(boundary: str) -> str:
-    return boundary.split(":")[4]
+def account_of(arn: str) -> str:
+    return arn.split(":")[4]
 
 
 def role_resource(
-    design: Design,
-    address: str,
-    boundary: str,
-    *,
-    trusted: str,
-    statements: Sequence[Json],
-    path: str = PATH,
+    design: Design, address: str, *, trusted: str, statements: Sequence[Json], path: str = PATH
 ) -> Resource:
     """`trusted` is the service that may assume it. IAM takes no policy without a statement."""
     trust = {"Effect": "Allow", "Principal": {"Service": trusted}, "Action": "sts:AssumeRole"}
     name = address.rpartition(".")[2].removesuffix("_role")
     properties = {
         "path": path,
-        "boundary": boundary,
+        "boundary": design.chosen(AwsChoices).node_boundary,
         "trust": _document([trust]),
         "policies": {name: _document(statements)} if statements else {},
         "attached": sorted(design.spec.iam.policies),

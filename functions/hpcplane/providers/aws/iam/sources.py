@@ -11,10 +11,11 @@ from enum import StrEnum
 
 from hpcplane.engine.design import Design
 from hpcplane.engine.faults import DeniedError
-from hpcplane.model.errors import Error, Reason, RefusedError
+from hpcplane.model.errors import Error, Errors, Reason, RefusedError
 from hpcplane.model.spec import Spec
 from hpcplane.providers.aws import tags
 from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.stored import AwsChoices
 
 S3 = "s3://"
 
@@ -42,8 +43,8 @@ def s3_scripts(spec: Spec) -> dict[str, str]:
 
 
 def choose_buckets(aws: Aws, spec: Spec, before: Design | None) -> dict[str, str]:
-    """Whose each bucket is. One is looked at again for any new use, and while it is absent."""
-    earlier = before.choices.get("buckets", {}) if before else {}
+    """Who owns each bucket. It is checked again for each new use, and while it is absent."""
+    earlier = before.chosen(AwsChoices).buckets if before else {}
     used = {*_uses(before.spec).values()} if before else set()
     chosen: dict[str, str] = {}
     due: dict[str, str] = {}
@@ -52,21 +53,18 @@ def choose_buckets(aws: Aws, spec: Spec, before: Design | None) -> dict[str, str
         chosen[bucket] = earlier.get(bucket, Whose.ABSENT)
         if use not in used or chosen[bucket] == Whose.ABSENT:
             due.setdefault(bucket, path)
-    errors = []
+    errors = Errors()
     for bucket, path in due.items():
-        try:
+        with errors.collecting():
             chosen[bucket] = look_at_bucket(aws, bucket, path).value
-        except RefusedError as refusal:
-            errors.append(refusal.error)
-            continue
-        if chosen[bucket] == Whose.FOREIGN and earlier.get(bucket) not in (None, Whose.FOREIGN):
-            message = (
-                f"Another account has taken the name {bucket} since the spec first used it. Name "
-                "another bucket; or, if you trust that account, remove this and add it again."
-            )
-            errors.append(Error(reason=Reason.NOT_ALLOWED, message=message, path=path))
-    if errors:
-        raise RefusedError(*errors)
+            if chosen[bucket] == Whose.FOREIGN and earlier.get(bucket) not in (None, Whose.FOREIGN):
+                message = (
+                    f"Another account has taken the name {bucket} since the spec first used it. "
+                    "Name another bucket; or, if you trust that account, remove this and add it "
+                    "again."
+                )
+                errors.append(Error(reason=Reason.NOT_ALLOWED, message=message, path=path))
+    errors.raise_any()
     return chosen
 
 
@@ -77,7 +75,7 @@ def new_foreign_uses(design: Design, before: Design | None) -> list[str]:
 
 
 def _foreign_uses(design: Design) -> dict[str, tuple[str, str]]:
-    buckets, uses = design.choices.get("buckets", {}), _uses(design.spec).items()
+    buckets, uses = design.chosen(AwsChoices).buckets, _uses(design.spec).items()
     return {path: use for path, use in uses if buckets.get(bucket_of(use[0])) == Whose.FOREIGN}
 
 

@@ -1,4 +1,4 @@
-"""The checks of a customer's key. A key that nodes cannot use would show only as jobs that wait."""
+"""The checks of a customer's key. If nodes cannot use it, jobs wait and nothing says why."""
 
 import json
 from collections.abc import Iterator
@@ -7,11 +7,12 @@ from typing import Any
 from hpcplane.engine.design import Design
 from hpcplane.engine.faults import DeniedError
 from hpcplane.model.base import Json
-from hpcplane.model.errors import Error, Reason, RefusedError, invalid
+from hpcplane.model.errors import Error, Errors, Reason, RefusedError, invalid
 from hpcplane.model.spec import Spec
 from hpcplane.providers.aws import tags
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.keys.policy import KeyUser, verdict
+from hpcplane.providers.aws.stored import AwsChoices
 
 # The service-linked roles that start nodes. Batch starts them through Auto Scaling. PCS calls
 # EC2 Fleet, but its guide gives the key to its own role alone.
@@ -33,12 +34,12 @@ def choose_key(aws: Aws, spec: Spec, before: Design | None, launcher: str) -> st
         return None
     name = spec.kms_key
     if before and before.spec.kms_key == name:
-        name = str(before.choices["kms_key"])
+        name = str(before.chosen(AwsChoices).kms_key)
         if {*spec.queues} <= {*before.spec.queues} and _made(spec) <= _made(before.spec):
             return name
     try:
         key = _describe(aws, name)
-        errors = [*_check_state(key), *_check_tag(aws, key["Arn"])]
+        errors = Errors([*_check_state(key), *_check_tag(aws, key["Arn"])])
         errors += _check_policy(aws, spec, key["Arn"], launcher)
     except DeniedError as denial:
         if denial.reason != Reason.ACCESS_DENIED:
@@ -48,8 +49,7 @@ def choose_key(aws: Aws, spec: Spec, before: Design | None, launcher: str) -> st
             "kms:DescribeKey, kms:GetKeyPolicy, kms:ListGrants and kms:ListResourceTags."
         )
         raise RefusedError.because(Reason.ACCESS_DENIED, message, _PATH) from denial
-    if errors:
-        raise RefusedError(*errors)
+    errors.raise_any()
     return str(key["Arn"])
 
 

@@ -1,22 +1,17 @@
-"""The checks of a network that need the cloud, and the choices stored for it.
-
-zones            the nodes' zones, sorted
-ranges           the subnets' ranges, by zone
-gateway          our own VPC: the zone and range of the NAT gateway's subnet
-vpc_id           an existing VPC
-subnet_ids       an existing VPC: its subnets, by zone
-"""
+"""The checks of a network that need the cloud, and the choices made for it."""
 
 from collections.abc import Iterator, Sequence
 
+from hpcplane.engine.design import Design
 from hpcplane.model.base import Json
-from hpcplane.model.errors import Error, Reason, RefusedError, invalid
+from hpcplane.model.errors import Error, Errors, Reason, RefusedError, invalid
 from hpcplane.model.spec import ExistingNetwork, Network, Spec
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.network import carving
 from hpcplane.providers.aws.network.security_group import SecurityGroup
 from hpcplane.providers.aws.network.subnet import Subnet
 from hpcplane.providers.aws.network.vpc import Vpc
+from hpcplane.providers.aws.stored import AwsChoices, GatewaySubnet, NetworkChoices
 
 DEFAULT_ZONE_COUNT = 2
 _EXISTING = "spec.network.existing"
@@ -25,33 +20,32 @@ _EXISTING = "spec.network.existing"
 def choose_network(
     aws: Aws,
     spec: Spec,
-    before: Json | None,
-    *,
-    preferred_zones: list[str],
+    before: Design | None,
+    preferred_zones: Sequence[str] = (),
     needed_zones: Sequence[str] = (),
-) -> Json:
+) -> NetworkChoices:
     """`cidr` and `existing` are fixed while a cluster lives, so `before` still fits them.
 
     A new network that names no zones gets the `needed_zones`, and preferred ones to make two.
     """
-    network = spec.network
+    network, kept = spec.network, before.chosen(AwsChoices).network if before else None
     if network.existing:
-        return before or _check_existing(aws, network.existing)
-    earlier = before or {}
-    zones = _zones(aws, network, earlier.get("zones", []), preferred_zones, needed_zones)
-    blocks = {zone: block for zone, (block,) in earlier.get("ranges", {}).items()}
+        return kept or _check_existing(aws, network.existing)
+    earlier = kept or NetworkChoices(zones=[], ranges={})
+    zones = _zones(aws, network, earlier.zones, preferred_zones, needed_zones)
+    blocks = {zone: block for zone, (block,) in earlier.ranges.items()}
     ranges = carving.zone_ranges(network.cidr, zones, blocks)
     # The gateway stays when its zone is removed: moving it would cut every open connection.
-    gateway = {"zone": zones[0], "cidr": carving.gateway_range(network.cidr)}
-    return {
-        "zones": sorted(zones),
-        "ranges": {zone: [block] for zone, block in ranges.items()},
-        "gateway": earlier.get("gateway", gateway),
-    }
+    gateway = GatewaySubnet(zone=zones[0], cidr=carving.gateway_range(network.cidr))
+    return NetworkChoices(
+        zones=sorted(zones),
+        ranges={zone: [block] for zone, block in ranges.items()},
+        gateway=earlier.gateway or gateway,
+    )
 
 
 def _zones(
-    aws: Aws, network: Network, earlier: list[str], preferred: list[str], needed: Sequence[str]
+    aws: Aws, network: Network, earlier: list[str], preferred: Sequence[str], needed: Sequence[str]
 ) -> list[str]:
     if earlier and set(network.zones) <= set(earlier):
         return network.zones or earlier
@@ -67,7 +61,7 @@ def _zones(
     if not network.zones:
         ranked = [zone for zone in dict.fromkeys([*needed, *preferred]) if zone in available]
         return (ranked or available)[: max(DEFAULT_ZONE_COUNT, len({*needed} & {*available}))]
-    errors = [
+    Errors(
         invalid(
             f"spec.network.zones.{index}",
             f"This account has no available zone {zone} in {aws.region}. "
@@ -75,32 +69,24 @@ def _zones(
         )
         for index, zone in enumerate(network.zones)
         if zone not in available and zone not in earlier
-    ]
-    if errors:
-        raise RefusedError(*errors)
+    ).raise_any()
     return network.zones
 
 
-def _check_existing(aws: Aws, existing: ExistingNetwork) -> Json:
+def _check_existing(aws: Aws, existing: ExistingNetwork) -> NetworkChoices:
     subnets = Subnet().describe_ids(aws, existing.subnet_ids)
     groups = SecurityGroup().describe_ids(aws, existing.security_group_ids)
-    errors = [
-        *_check_members(aws, existing, "subnet_ids", subnets),
-        *_check_members(aws, existing, "security_group_ids", groups),
-    ]
+    errors = Errors()
     if existing.vpc_id not in Vpc().describe_ids(aws, [existing.vpc_id]):
-        errors.insert(0, not_found(aws, existing.vpc_id, f"{_EXISTING}.vpc_id"))
-    if errors:
-        raise RefusedError(*errors)
+        errors.append(not_found(aws, existing.vpc_id, f"{_EXISTING}.vpc_id"))
+    errors += _check_members(aws, existing, "subnet_ids", subnets)
+    errors += _check_members(aws, existing, "security_group_ids", groups)
+    errors.raise_any()
     ids: dict[str, list[str]] = {}
     for subnet_id in existing.subnet_ids:
         ids.setdefault(subnets[subnet_id]["AvailabilityZone"], []).append(subnet_id)
-    return {
-        "zones": sorted(ids),
-        "ranges": {zone: [subnets[id_]["CidrBlock"] for id_ in ids[zone]] for zone in ids},
-        "vpc_id": existing.vpc_id,
-        "subnet_ids": ids,
-    }
+    ranges = {zone: [subnets[id_]["CidrBlock"] for id_ in ids[zone]] for zone in ids}
+    return NetworkChoices(zones=sorted(ids), ranges=ranges, vpc_id=existing.vpc_id, subnet_ids=ids)
 
 
 def _check_members(

@@ -28,6 +28,7 @@ from hpcplane.providers.aws.network.security_group import (
 )
 from hpcplane.providers.aws.network.subnet import Subnet
 from hpcplane.providers.aws.network.vpc import Vpc
+from hpcplane.providers.aws.stored import AwsChoices
 from hpcplane.providers.aws.tags import named_tags
 
 VPC = Ref("network.vpc")
@@ -57,6 +58,10 @@ class Drafts:
     stage: Stage
     resources: list[Resource] = field(default_factory=list)
 
+    @property
+    def chosen(self) -> AwsChoices:
+        return self.design.chosen(AwsChoices)
+
     def add(
         self,
         address: str,
@@ -72,12 +77,12 @@ class Drafts:
         return Ref(address)
 
     def use(self, address: str, kind: type[Kind[Aws]], id_: str) -> Ref:
-        """Someone else's object, of which we need only that it stays."""
+        """Someone else's object. We only check that it still exists."""
         self.resources.append(Resource(address, kind.name, self.stage, {}, existing_id=id_))
         return Ref(address)
 
     def add_service_group(self, address: str, port: int, clients: Sequence[Ref | str]) -> Ref:
-        """A security group that admits the `clients` to one port, and starts nothing."""
+        """A security group that admits the `clients` to one port, and allows no egress."""
         ingress = [tcp(port, client) for client in clients]
         return self.add(address, SecurityGroup, vpc=VPC, ingress=ingress, egress=[])
 
@@ -104,18 +109,16 @@ def network_parts(design: Design, *, endpoints: Sequence[str]) -> NetworkParts:
 
 
 def _existing_vpc(drafts: Drafts, existing: ExistingNetwork) -> dict[str, list[Ref | str]]:
-    chosen = drafts.design.choices["network"]
+    chosen = drafts.chosen.network
     drafts.use(VPC.address, Vpc, existing.vpc_id)
     return {
-        zone: [
-            drafts.use(f"network.subnets.{id_}", Subnet, id_) for id_ in chosen["subnet_ids"][zone]
-        ]
-        for zone in chosen["zones"]
+        zone: [drafts.use(f"network.subnets.{id_}", Subnet, id_) for id_ in chosen.subnet_ids[zone]]
+        for zone in chosen.zones
     }
 
 
 def _own_vpc(drafts: Drafts) -> dict[str, list[Ref | str]]:
-    network, chosen = drafts.design.spec.network, drafts.design.choices["network"]
+    network, chosen = drafts.design.spec.network, drafts.chosen.network
     drafts.add(VPC.address, Vpc, cidr=network.cidr, dns_support=True, dns_hostnames=True)
     return {
         zone: [
@@ -124,11 +127,11 @@ def _own_vpc(drafts: Drafts) -> dict[str, list[Ref | str]]:
                 Subnet,
                 vpc=VPC,
                 zone=zone,
-                cidr=chosen["ranges"][zone][0],
+                cidr=chosen.ranges[zone][0],
                 public_addresses=network.internet == "public",
             )
         ]
-        for zone in chosen["zones"]
+        for zone in chosen.zones
     }
 
 
@@ -138,8 +141,7 @@ def _node_groups(drafts: Drafts, given: list[str]) -> list[Ref | str]:
     # EFA traffic is not IP, so only a rule that names the group lets it out.
     egress = [all_traffic(ANYWHERE), all_traffic(SELF)]
     # Lustre's servers call their clients back. Their group is made later, so their range is named.
-    stored = drafts.design.choices.get("storage", {}).values()
-    servers = sorted({each["cidr"] for each in stored if each.get("type") == "lustre"})
+    servers = sorted({each.cidr for each in drafts.chosen.lustre})
     ingress = [all_traffic(SELF), *tcp_ranges(LUSTRE_PORTS, servers)]
     return [drafts.add(NODE_GROUP.address, SecurityGroup, vpc=VPC, ingress=ingress, egress=egress)]
 
@@ -169,13 +171,14 @@ def _way_out(drafts: Drafts, subnets: list[Ref | str], services: Sequence[str]) 
 
 
 def _nat_gateway(drafts: Drafts, internet_gateway: Ref) -> Ref:
-    place = drafts.design.choices["network"]["gateway"]
+    place = drafts.chosen.network.gateway
+    assert place
     subnet = drafts.add(
         "network.nat_subnet",
         Subnet,
         vpc=VPC,
-        zone=place["zone"],
-        cidr=place["cidr"],
+        zone=place.zone,
+        cidr=place.cidr,
         public_addresses=False,
     )
     routes = [default_route(internet_gateway)]

@@ -1,4 +1,4 @@
-"""Whether nodes can reach AWS and their proxy. If not, all that shows is jobs that wait."""
+"""Checks that nodes can reach AWS and their proxy. If not, jobs wait and nothing says why."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,13 +8,14 @@ from urllib.parse import urlsplit
 
 from hpcplane.engine.design import Design
 from hpcplane.model.base import Json
-from hpcplane.model.errors import Error, Reason, RefusedError, invalid
+from hpcplane.model.errors import Error, Errors, Reason, invalid
 from hpcplane.model.spec import ExistingNetwork, Spec
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.iam.policies import matches
 from hpcplane.providers.aws.network.endpoint import Endpoint
 from hpcplane.providers.aws.network.route_table import RouteTable
 from hpcplane.providers.aws.network.subnet import Subnet
+from hpcplane.providers.aws.stored import AwsChoices, NetworkChoices
 
 _LABELS = {
     "ecs-agent": ("ecs-a",),
@@ -39,7 +40,7 @@ def host_names(service: str, region: str) -> list[str]:
 def choose_endpoints(
     aws: Aws,
     spec: Spec,
-    network: Json,
+    network: NetworkChoices,
     before: Design | None,
     services_of: Callable[[Spec], Sequence[str]],
 ) -> list[str]:
@@ -47,18 +48,17 @@ def choose_endpoints(
     nodes need."""
     services, given = services_of(spec), spec.network
     if before and given == before.spec.network and {*services} <= {*services_of(before.spec)}:
-        return list(before.choices.get("endpoints", []))
+        return before.chosen(AwsChoices).endpoints
     direct = _NEVER_PROXIED.intersection(services)
-    errors: list[Error] = []
+    errors = Errors()
     if given.existing and given.check_endpoints:
         survey = _Survey(aws, given.existing)
         direct |= {service for service in services if survey.has_endpoint(service)}
         errors += [*_check_endpoints(survey, spec, services), *_check_proxy_route(survey, spec)]
     elif given.internet == "none":
         direct |= {*services, "s3"}
-        errors += _check_proxy_service(aws, spec, network["zones"])
-    if errors:
-        raise RefusedError(*errors)
+        errors += _check_proxy_service(aws, spec, network.zones)
+    errors.raise_any()
     return sorted(direct)
 
 

@@ -2,22 +2,22 @@
 
 A back end describes a node with `Node.compute(spec, queue)` or `Node.login(spec)`. Then:
 
-In `choose`, where each may raise RefusedError and each result is JSON to store
+In `choose`, where each may raise RefusedError and each result is a model of `aws.stored`
     look_up_instance_types(aws, names)         what EC2 says of types and families
     choose_hardware(aws, node, types)          checks hyper-threading, EFA, scratch and the
-                                               reservation; see `hardware` for what it gives
+                                               reservation
     choose_image(aws, node, architecture, default_parameter=)
                                                the node's image, else that of an SSM parameter
     rank_zones(offers)                         the zones that a new network should prefer
     allowed_zones(queue, path, network, hardware), choose_zones(queue, path, allowed, offers)
                                                the queue's zones; one with rdma
     check_addresses(queue, path, network, zones, hardware, nodes)
-                                               errors if that many nodes do not fit its subnets
+                                               refuses if that many nodes do not fit its subnets
     choose_boundary(aws)                       the permissions boundary of every role
     check_sizes(blueprint)                     errors for user data or policies that are too long
 
 In `blueprint`
-    identity_resources(design, boundary, actions, statements=, path=)
+    identity_resources(design, actions, statements=, path=)
                                                the node role at ROLE, its profile at PROFILE. It
                                                may read the spec's scripts and use Session Manager
     queue_subnets(network, queue, zones)       a queue's subnets; one with rdma
@@ -31,7 +31,7 @@ In `blueprint`
                                                the properties of a `LaunchTemplate` but for `tags`.
                                                Pin its VERSION. Nodes have no key pair
 
-A back end lists `KINDS` among its own. The offline rules are in `model.backends.aws_nodes`.
+A back end lists `KINDS` among its own. The offline rules are in `model.backends.aws.nodes`.
 """
 
 from hpcplane.engine.kind import Kind
@@ -39,17 +39,16 @@ from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.iam.instance_profile import InstanceProfile
 from hpcplane.providers.aws.iam.role import Role
 from hpcplane.providers.aws.nodes.boot import Command, File, user_data
-from hpcplane.providers.aws.nodes.hardware import choose_hardware
+from hpcplane.providers.aws.nodes.hardware import choose_hardware, keep_architecture
 from hpcplane.providers.aws.nodes.identity import (
     PROFILE,
-    ROLE,
     choose_boundary,
     identity_outputs,
     identity_resources,
 )
 from hpcplane.providers.aws.nodes.images import choose_image
 from hpcplane.providers.aws.nodes.instance_types import InstanceType, look_up_instance_types
-from hpcplane.providers.aws.nodes.interconnect import InterconnectParts, interconnect_parts
+from hpcplane.providers.aws.nodes.interconnect import interconnect_parts
 from hpcplane.providers.aws.nodes.launch_template import VERSION, LaunchTemplate
 from hpcplane.providers.aws.nodes.node import Node
 from hpcplane.providers.aws.nodes.placement_group import PlacementGroup
@@ -67,12 +66,10 @@ from hpcplane.providers.aws.nodes.template import template_properties
 __all__ = [
     "KINDS",
     "PROFILE",
-    "ROLE",
     "VERSION",
     "Command",
     "File",
     "InstanceType",
-    "InterconnectParts",
     "LaunchTemplate",
     "Node",
     "allowed_zones",
@@ -86,6 +83,7 @@ __all__ = [
     "identity_outputs",
     "identity_resources",
     "interconnect_parts",
+    "keep_architecture",
     "look_up_instance_types",
     "network_environment",
     "queue_subnets",

@@ -1,44 +1,66 @@
-"""What a node asks of its instance types, checked, and the choices stored for it.
-
-cores             with hyper-threading off: the cores to start with one thread each
-efa_cards         with rdma: the network cards that get an EFA interface
-zone              with a reservation's id: the only zone in which it can be used
-placement_group   with a reservation's id: the name of its own placement group, if it has one
-
-A key that does not apply is left out, so `{}` is a plain node.
-"""
+"""Checks that a node's instance types have the hardware that it asks for."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from hpcplane.model.base import Json
-from hpcplane.model.errors import RefusedError, invalid
+from hpcplane.model.errors import Errors, Reason, RefusedError, invalid
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.network.choices import not_found
 from hpcplane.providers.aws.nodes.instance_types import InstanceType
 from hpcplane.providers.aws.nodes.node import Node
+from hpcplane.providers.aws.stored import Hardware, NodeChoices
 
 _USABLE = ("active", "pending", "scheduled", "payment-pending", "assessing", "delayed")
 _ABSENT = ("InvalidCapacityReservationId.NotFound", "InvalidCapacityReservationId.Malformed")
 _NAMED = 4
 
 
-def choose_hardware(aws: Aws, node: Node, types: Sequence[InstanceType]) -> Json:
-    chosen: Json = {}
-    errors = []
-    for choose in (_cores, _efa_cards, _scratch, _spot, partial(_reservation, aws)):
-        try:
-            chosen |= choose(node, types)
-        except RefusedError as refusal:
-            errors.append(refusal.error)
-    if errors:
-        raise RefusedError(*errors)
+def choose_hardware(aws: Aws, node: Node, types: Sequence[InstanceType]) -> Hardware:
+    chosen, errors = Hardware(), Errors()
+    if not node.hyper_threading and any(type_.cores != type_.vcpus for type_ in types):
+        with errors.collecting():
+            chosen.cores = _cores(node, types)
+    if node.rdma:
+        with errors.collecting():
+            chosen.efa_cards = _efa_cards(node, types)
+    if node.scratch and (lacking := [type_ for type_ in types if not type_.local_nvme]):
+        message = (
+            f"There is no local NVMe disk on {_names(lacking)}. "
+            "Name types that have one, such as m6id or g5, or use a data disk."
+        )
+        errors.append(invalid(f"{node.path}.scratch", message))
+    if node.capacity.type == "spot" and not any(type_.spot for type_ in types):
+        message = f"EC2 does not sell {_names(types)} as Spot. Use on_demand, or other types."
+        errors.append(invalid(f"{node.path}.capacity.type", message))
+    # A group of reservations, named by ARN, is not checked: its members change.
+    if (id_ := node.capacity.reservation) and not id_.startswith("arn:"):
+        with errors.collecting():
+            found = _reservation(aws, id_, node, types)
+            chosen.zone = found["AvailabilityZone"]
+            if group := found.get("PlacementGroupArn", "").partition("/")[2]:
+                chosen.placement_group = group
+    errors.raise_any()
     return chosen
 
 
-def _cores(node: Node, types: Sequence[InstanceType]) -> Json:
-    if node.hyper_threading or all(type_.cores == type_.vcpus for type_ in types):
-        return {}
+def require_one_architecture(examples: dict[str, str], path: str) -> None:
+    """`examples` has one of a queue's instance types for each of their architectures."""
+    if len(examples) > 1:
+        mixed = " and ".join(f"{name} is {kind}" for kind, name in examples.items())
+        message = f"A queue has one CPU architecture, but {mixed}. Use two queues."
+        raise RefusedError(invalid(path, message))
+
+
+def keep_architecture(kept: NodeChoices | None, architecture: str, path: str) -> None:
+    if kept and architecture != kept.architecture:
+        message = (
+            f"The queue is {kept.architecture} and these types are {architecture}, "
+            "on which its waiting jobs could not run. Add a new queue, then remove this one."
+        )
+        raise RefusedError.because(Reason.IMMUTABLE_FIELD, message, path)
+
+
+def _cores(node: Node, types: Sequence[InstanceType]) -> int:
     path = f"{node.path}.hyper_threading"
     if fixed := [type_ for type_ in types if not type_.single_threading]:
         message = f"EC2 cannot set the threads of {_names(fixed)}. Name other instance types."
@@ -49,12 +71,10 @@ def _cores(node: Node, types: Sequence[InstanceType]) -> Json:
             "Name types of one size, or use a queue for each size."
         )
         raise RefusedError(invalid(path, message))
-    return {"cores": types[0].cores}
+    return types[0].cores
 
 
-def _efa_cards(node: Node, types: Sequence[InstanceType]) -> Json:
-    if not node.rdma:
-        return {}
+def _efa_cards(node: Node, types: Sequence[InstanceType]) -> list[int]:
     path = f"{node.path}.interconnect"
     if lacking := [type_ for type_ in types if not type_.efa_cards]:
         message = (
@@ -65,36 +85,17 @@ def _efa_cards(node: Node, types: Sequence[InstanceType]) -> Json:
     if len({type_.efa_cards for type_ in types}) > 1:
         message = f"{_names(types)} differ in their network cards. Use a queue for each."
         raise RefusedError(invalid(path, message))
-    return {"efa_cards": list(types[0].efa_cards)}
+    return list(types[0].efa_cards)
 
 
-def _scratch(node: Node, types: Sequence[InstanceType]) -> Json:
-    if node.scratch and (lacking := [type_ for type_ in types if not type_.local_nvme]):
-        message = (
-            f"There is no local NVMe disk on {_names(lacking)}. "
-            "Name types that have one, such as m6id or g5, or use a data disk."
-        )
-        raise RefusedError(invalid(f"{node.path}.scratch", message))
-    return {}
-
-
-def _spot(node: Node, types: Sequence[InstanceType]) -> Json:
-    if node.capacity.type == "spot" and not any(type_.spot for type_ in types):
-        message = f"EC2 does not sell {_names(types)} as Spot. Use on_demand, or other types."
-        raise RefusedError(invalid(f"{node.path}.capacity.type", message))
-    return {}
-
-
-def _reservation(aws: Aws, node: Node, types: Sequence[InstanceType]) -> Json:
-    id_, path = node.capacity.reservation, f"{node.path}.capacity.reservation"
-    if not id_ or id_.startswith("arn:"):  # A group's members come and go.
-        return {}
+def _reservation(aws: Aws, id_: str, node: Node, types: Sequence[InstanceType]) -> Json:
+    path = f"{node.path}.capacity.reservation"
     answer = aws.call(
         "ec2", "describe_capacity_reservations", ignore=_ABSENT, CapacityReservationIds=[id_]
     )
     if not answer.get("CapacityReservations"):
         raise RefusedError(not_found(aws, id_, path))
-    found = answer["CapacityReservations"][0]
+    found: Json = answer["CapacityReservations"][0]
     sold_as = "capacity_block" if found.get("ReservationType") == "capacity-block" else "reserved"
     if found["State"] not in _USABLE:
         problem = f"{id_} is {found['State']}. Name another reservation."
@@ -103,8 +104,7 @@ def _reservation(aws: Aws, node: Node, types: Sequence[InstanceType]) -> Json:
     elif [type_.name for type_ in types] != [found["InstanceType"]]:
         problem = f"{id_} holds {found['InstanceType']}. Make that the only instance type."
     else:
-        group = found.get("PlacementGroupArn", "").partition("/")[2]
-        return {"zone": found["AvailabilityZone"]} | ({"placement_group": group} if group else {})
+        return found
     raise RefusedError(invalid(path, problem))
 
 

@@ -46,12 +46,7 @@ def identity_outputs(design: Design) -> Json:
 
 
 def identity_resources(
-    design: Design,
-    boundary: str,
-    actions: Sequence[str],
-    *,
-    statements: Sequence[Json] = (),
-    path: str = PATH,
+    design: Design, actions: Sequence[str], *, statements: Sequence[Json], path: str = PATH
 ) -> list[Resource]:
     """`actions` are allowed on every resource. `path` is that of the role and of the profile."""
     if given := design.spec.iam.instance_profile:
@@ -65,8 +60,6 @@ def identity_resources(
     ]
     profile = {"path": path, "role": Ref(ROLE), "tags": desired_tags(design, PROFILE)}
     return [
-        role_resource(
-            design, ROLE, boundary, trusted="ec2.amazonaws.com", statements=every, path=path
-        ),
+        role_resource(design, ROLE, trusted="ec2.amazonaws.com", statements=every, path=path),
         Resource(PROFILE, InstanceProfile.name, Stage.CLUSTER, profile),
     ]

@@ -1,10 +1,10 @@
-"""A node's machine image. What is stored of it: id, architecture, root_device, root_gib."""
+"""A node's machine image."""
 
-from hpcplane.model.base import Json
-from hpcplane.model.errors import Reason, RefusedError, invalid
+from hpcplane.model.errors import Errors, Reason, RefusedError, invalid
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.network.choices import not_found
 from hpcplane.providers.aws.nodes.node import Node
+from hpcplane.providers.aws.stored import Image
 
 _ABSENT = ("InvalidAMIID.NotFound", "InvalidAMIID.Unavailable", "InvalidAMIID.Malformed")
 
@@ -15,31 +15,30 @@ def choose_image(
     architecture: str,
     *,
     default_parameter: str | None = None,
-    before: Json | None = None,
-) -> Json | None:
+    before: Image | None = None,
+) -> Image | None:
     """None if there is neither an image nor a parameter. `before` is the earlier result, and is
     kept while it fits, so that a parameter's new image replaces no nodes."""
     source = node.image or default_parameter
     if source is None:
         return None
     path = f"{node.path}.image"
-    if before and before["source"] == source:
+    if before and before.source == source:
         image = before
     else:
-        image = _describe(aws, node.image or _resolve(aws, source, path), path) | {"source": source}
-    errors = []
-    if image["architecture"] != architecture:
+        image = _describe(aws, node.image or _resolve(aws, source, path), source, path)
+    errors = Errors()
+    if image.architecture != architecture:
         message = (
-            f"{image['id']} is for {image['architecture']}, and the instance types are "
+            f"{image.id} is for {image.architecture}, and the instance types are "
             f"{architecture}. Choose another image."
         )
         errors.append(invalid(path, message))
     size = node.root_disk and node.root_disk.size_gib
-    if size and size < image["root_gib"]:
-        message = f"{image['id']} needs {image['root_gib']} GiB. Give at least that."
+    if size and size < image.root_gib:
+        message = f"{image.id} needs {image.root_gib} GiB. Give at least that."
         errors.append(invalid(f"{node.path}.root_disk.size_gib", message))
-    if errors:
-        raise RefusedError(*errors)
+    errors.raise_any()
     return image
 
 
@@ -50,7 +49,7 @@ def _resolve(aws: Aws, parameter: str, path: str) -> str:
     raise RefusedError.because(Reason.NOT_FOUND, message, path)
 
 
-def _describe(aws: Aws, id_: str, path: str) -> Json:
+def _describe(aws: Aws, id_: str, source: str, path: str) -> Image:
     images = aws.call("ec2", "describe_images", ignore=_ABSENT, ImageIds=[id_]).get("Images")
     if not images:
         raise RefusedError(not_found(aws, id_, path))
@@ -63,9 +62,10 @@ def _describe(aws: Aws, id_: str, path: str) -> Json:
     if image.get("Platform") or not root:
         message = f"{id_} is not a Linux image with an EBS root disk. Name one that is."
         raise RefusedError(invalid(path, message))
-    return {
-        "id": id_,
-        "architecture": image["Architecture"],
-        "root_device": image["RootDeviceName"],
-        "root_gib": root["VolumeSize"],
-    }
+    return Image(
+        id=id_,
+        source=source,
+        architecture=image["Architecture"],
+        root_device=image["RootDeviceName"],
+        root_gib=root["VolumeSize"],
+    )

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from hpcplane.engine.blueprint import Ref, Resource, Stage
 from hpcplane.engine.design import Design
-from hpcplane.model.base import Json
 from hpcplane.providers.aws.network.parts import NODE_GROUP, VPC, Drafts, NetworkParts
 from hpcplane.providers.aws.network.security_group import SELF, SecurityGroup, all_traffic
 from hpcplane.providers.aws.nodes.placement_group import PlacementGroup
+from hpcplane.providers.aws.stored import Hardware
 
 
 @dataclass(frozen=True)
@@ -20,11 +20,12 @@ class InterconnectParts:
 
 
 def interconnect_parts(
-    design: Design, network: NetworkParts, queue: str, hardware: Json
+    design: Design, network: NetworkParts, queue: str, hardware: Hardware
 ) -> InterconnectParts:
     """With rdma, the caller keeps the queue to one subnet."""
     drafts, wanted = Drafts(design, Stage.QUEUES), design.spec.queues[queue]
-    groups, placement = list(network.node_groups), hardware.get("placement_group")
+    groups = list(network.node_groups)
+    placement: Ref | str | None = hardware.placement_group
     if wanted.interconnect == "rdma":
         # EFA needs a group that names itself both ways. Ours does; users' groups may not.
         if NODE_GROUP not in groups:

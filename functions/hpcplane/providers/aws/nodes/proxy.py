@@ -2,6 +2,7 @@
 
 from hpcplane.engine.design import Design
 from hpcplane.providers.aws.network.reach import host_names
+from hpcplane.providers.aws.stored import AwsChoices
 
 # On a node, and in a job's container. Its bundle has the system's certificates and the spec's.
 CA_FOLDER = "/etc/hpcplane/ca"
@@ -30,13 +31,11 @@ def network_environment(design: Design) -> dict[str, str]:
 
 
 def _exempt(design: Design) -> list[str]:
-    spec, choices = design.spec, design.choices
-    in_zones = choices["network"]["ranges"].values()
-    subnets = sorted(cidr for in_zone in in_zones for cidr in in_zone)
-    services = choices.get("endpoints", ())
+    spec, chosen = design.spec, design.chosen(AwsChoices)
+    subnets = sorted(cidr for in_zone in chosen.network.ranges.values() for cidr in in_zone)
     return [
         *_LOCAL,
-        *(subnets if "vpc_id" in choices["network"] else [spec.network.cidr]),
-        *(host for service in services for host in host_names(service, str(spec.region))),
+        *(subnets if chosen.network.vpc_id else [spec.network.cidr]),
+        *(host for service in chosen.endpoints for host in host_names(service, str(spec.region))),
         *spec.network.no_proxy,
     ]

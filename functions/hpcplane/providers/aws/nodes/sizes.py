@@ -1,4 +1,4 @@
-"""The limits on length that only a whole blueprint can be held against."""
+"""The limits on the length of user data and of policies."""
 
 import json
 from collections.abc import Iterator
@@ -14,11 +14,12 @@ USER_DATA_BYTES = 16 * 1024
 POLICY_CHARACTERS = 10_240
 
 
-def check_sizes(blueprint: Blueprint) -> Iterator[Error]:
+def check_sizes(blueprint: Blueprint, advice: str = "") -> Iterator[Error]:
+    """`advice` is the back end's own way to shorten user data."""
     for address, resource in blueprint.resources.items():
         path = spec_path_of(address)
         if resource.kind == LaunchTemplate.name:
-            yield from _check_length(resource.properties["user_data"], path)
+            yield from _check_length(resource.properties["user_data"], path, advice)
         elif resource.kind == Role.name:
             policies = resolve(resource.properties["policies"], _longest).values()
             size = sum(len(json.dumps(policy, separators=(",", ":"))) for policy in policies)
@@ -32,18 +33,18 @@ def check_sizes(blueprint: Blueprint) -> Iterator[Error]:
 
 
 def check_user_data(node: Node, agent: str) -> Iterator[Error]:
-    """The least that a node needs, which can be told before any choice is made."""
+    """Checks the shortest user data that the node could get. Needs no choices."""
     sources = {name: "" for name, _, _ in node.mounts}
     return _check_length(user_data(node, sources, agent=agent), node.path)
 
 
-def _check_length(text: object, path: str) -> Iterator[Error]:
+def _check_length(text: object, path: str, advice: str = "") -> Iterator[Error]:
     if (size := len(resolve(text, _longest))) > USER_DATA_BYTES:
-        yield invalid(
-            path,
+        message = (
             f"Its nodes would have {size} bytes of user data, and EC2 takes {USER_DATA_BYTES}. "
-            "Give them fewer mounts, scripts and certificates, or shorter paths and arguments.",
+            "Give them fewer mounts, scripts and certificates, or shorter paths and arguments."
         )
+        yield invalid(path, f"{message} {advice}".rstrip())
 
 
 def _longest(ref: Ref) -> str:

@@ -1,21 +1,23 @@
 """Where in the network a queue's nodes start."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from ipaddress import IPv4Network
 
 from hpcplane.engine.blueprint import Ref
-from hpcplane.model.base import Json
-from hpcplane.model.errors import Error, RefusedError, invalid
+from hpcplane.model.errors import RefusedError, invalid
 from hpcplane.model.spec import Queue
 from hpcplane.providers.aws.network import NetworkParts
+from hpcplane.providers.aws.stored import Hardware, NetworkChoices
 
 # AWS keeps five addresses of each subnet.
 _KEPT_ADDRESSES = 5
 
 
-def allowed_zones(queue: Queue, path: str, network: Json, hardware: Json) -> list[str]:
+def allowed_zones(
+    queue: Queue, path: str, network: NetworkChoices, hardware: Hardware
+) -> list[str]:
     """The network's zones that the queue's `zones`, `subnet_ids` and reservation leave it."""
-    zones: list[str] = network["zones"]
+    zones = network.zones
     if outside := [zone for zone in queue.zones if zone not in zones]:
         message = (
             f"The network is in {', '.join(zones)}, not in {outside[0]}. "
@@ -23,9 +25,9 @@ def allowed_zones(queue: Queue, path: str, network: Json, hardware: Json) -> lis
         )
         raise RefusedError(invalid(f"{path}.zones.{queue.zones.index(outside[0])}", message))
     if queue.subnet_ids:
-        zones = [zone for zone in zones if {*network["subnet_ids"][zone]} & {*queue.subnet_ids}]
+        zones = [zone for zone in zones if {*network.subnet_ids[zone]} & {*queue.subnet_ids}]
     zones = sorted(queue.zones) or zones
-    if reserved := hardware.get("zone"):
+    if reserved := hardware.zone:
         if reserved not in zones:
             message = (
                 f"The reservation is in {reserved}, and the queue in {', '.join(zones)}. "
@@ -75,23 +77,28 @@ def queue_subnets(network: NetworkParts, queue: Queue, zones: Sequence[str]) -> 
 
 
 def check_addresses(
-    queue: Queue, path: str, network: Json, zones: Sequence[str], hardware: Json, nodes: int
-) -> Iterator[Error]:
-    """That `nodes` would fit the queue's subnets if nothing else were in them."""
+    queue: Queue,
+    path: str,
+    network: NetworkChoices,
+    zones: Sequence[str],
+    hardware: Hardware,
+    nodes: int,
+) -> None:
+    """Refuses if `nodes` would not fit the queue's subnets, even when those are empty."""
     ranges = [
         cidr
         for zone in zones
-        for index, cidr in enumerate(network["ranges"][zone])
-        if not queue.subnet_ids or network["subnet_ids"][zone][index] in queue.subnet_ids
+        for index, cidr in enumerate(network.ranges[zone])
+        if not queue.subnet_ids or network.subnet_ids[zone][index] in queue.subnet_ids
     ]
     ranges = ranges[:1] if queue.interconnect == "rdma" else ranges
-    each = len({0, *hardware.get("efa_cards", ())})
+    each = len({0, *hardware.efa_cards})
     room = sum((IPv4Network(cidr).num_addresses - _KEPT_ADDRESSES) // each for cidr in ranges)
     if nodes > room:
         field = next((f for f in ("max_nodes", "max_vcpus") if getattr(queue, f)), "min_nodes")
         cards = f", at {each} addresses each" if each > 1 else ""
-        yield invalid(
-            f"{path}.{field}",
+        message = (
             f"This takes {nodes} nodes, and {' and '.join(ranges)} can hold {room}{cards}. "
-            "Lower it, or use a larger network or more zones.",
+            "Lower it, or use a larger network or more zones."
         )
+        raise RefusedError(invalid(f"{path}.{field}", message))

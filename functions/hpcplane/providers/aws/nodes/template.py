@@ -6,12 +6,13 @@ from typing import Any
 from hpcplane.model.base import Json
 from hpcplane.model.nodes import Capacity, Disk
 from hpcplane.providers.aws.nodes.node import Node
+from hpcplane.providers.aws.stored import Hardware
 from hpcplane.providers.aws.tags import Tags
 
 
 def template_properties(
     node: Node,
-    hardware: Json,
+    hardware: Hardware,
     *,
     root_device: str,
     user_data: object,
@@ -25,7 +26,6 @@ def template_properties(
     """`hardware` is from `choose_hardware`. A node with EFA or a public address has interfaces,
     which then hold the `security_groups` and the `subnet`: give the scheduler no groups besides."""
     interfaces = _interfaces(node, hardware, security_groups, subnet)
-    cores = hardware.get("cores")
     block = node.capacity.type == "capacity_block"
     disks = {root_device: node.root_disk or Disk(), **node.devices}
     return {
@@ -35,7 +35,7 @@ def template_properties(
         "metadata": {"HttpTokens": "required", "HttpPutResponseHopLimit": 2},
         # A node that cannot be prepared powers itself off.
         "on_shutdown": "terminate",
-        "cpu": {"CoreCount": cores, "ThreadsPerCore": 1} if cores else None,
+        "cpu": {"CoreCount": hardware.cores, "ThreadsPerCore": 1} if hardware.cores else None,
         "interfaces": interfaces,
         "security_groups": [] if interfaces else list(security_groups),
         "placement": {"GroupName": placement_group} if placement_group else None,
@@ -57,13 +57,13 @@ def _volume(disk: Disk, kms_key: str | None) -> Json:
     return fixed | {key: value for key, value in given.items() if value}
 
 
-def _interfaces(node: Node, hardware: Json, groups: Sequence[Any], subnet: Any) -> list[Json]:
+def _interfaces(node: Node, hardware: Hardware, groups: Sequence[Any], subnet: Any) -> list[Json]:
     shared: Json = {"Groups": list(groups), "DeleteOnTermination": True}
     if subnet:
         shared["SubnetId"] = subnet
     if node.public_address:
         return [{"DeviceIndex": 0, "AssociatePublicIpAddress": True, **shared}]
-    efa_cards = hardware.get("efa_cards", [])
+    efa_cards = hardware.efa_cards
     return [
         {
             "NetworkCardIndex": card,

@@ -27,7 +27,11 @@ from hpcplane.providers.aws.pcs.kind import ACTIVE, PcsKind
 from hpcplane.providers.aws.pcs.node_group import LoginGroup, NodeGroup
 from hpcplane.providers.aws.pcs.queue import DEFAULT, Queue
 from hpcplane.providers.aws.pcs.slurm import Accounts
+from hpcplane.providers.aws.pcs.stored import PcsChoices, PcsLogin, PcsQueue
 from hpcplane.providers.aws.storage import StorageParts, storage_parts
+from hpcplane.providers.aws.stored import (
+    NodeChoices,
+)
 
 CLUSTER = Ref("cluster.pcs_cluster")
 LOGIN_GROUP = Ref("cluster.login_group")
@@ -84,7 +88,7 @@ def blueprint(design: Design) -> Blueprint:
         "scheduler": parts.add_cluster(),
         "login": parts.add_login(),
         "queues": {name: parts.add_queue(name) for name in design.spec.queues},
-        "users": {name: {"uid": design.choices["uids"][name]} for name in design.spec.users},
+        "users": {name: {"uid": parts.choices.uids[name]} for name in design.spec.users},
         "network": network.outputs,
         "storage": storage.outputs,
     }
@@ -120,16 +124,20 @@ class _Parts:
     storage: StorageParts
     resources: list[Resource]
 
+    @property
+    def choices(self) -> PcsChoices:
+        return self.design.chosen(PcsChoices)
+
     def add_cluster(self) -> Json:
-        spec, choices = self.design.spec, self.design.choices
-        idle_time, imported = spec.scheduler.idle_time, choices.get("imported")
-        own = imported["settings"] if imported else _usual_settings(choices["accounting"])
+        spec, choices = self.design.spec, self.choices
+        idle_time, imported = spec.scheduler.idle_time, choices.imported
+        own = imported.settings if imported else _usual_settings(choices.accounting)
         properties = {
-            "size": choices["size"],
-            "subnet": self.network.subnets[choices["controller_zone"]][0],
+            "size": choices.size,
+            "subnet": self.network.subnets[choices.controller_zone][0],
             "security_groups": self.network.node_groups,
-            "version": choices["slurm_version"],
-            "accounting": choices["accounting"],
+            "version": choices.slurm_version,
+            "accounting": choices.accounting,
             "idle_seconds": parse_duration(idle_time) if idle_time else DEFAULT_IDLE_SECONDS,
             "settings": own | shares.priority_settings(spec) | spec.scheduler.settings,
         }
@@ -145,33 +153,32 @@ class _Parts:
             "cluster_id": CLUSTER,
             "arn": Ref(CLUSTER.address, "arn"),
             **{name: properties[name] for name in ("version", "size", "accounting")},
-            "default_queue": choices["default_queue"],
+            "default_queue": choices.default_queue,
         }
 
     def add_identity(self) -> Json:
-        spec, boundary = self.design.spec, self.design.choices["node_boundary"]
-        statements = users.secret_statements(self.design)
+        spec, statements = self.design.spec, users.secret_statements(self.design)
         if spec.access:
             statements += access_statements(self.design, spec.access)
         self.resources.extend(
             nodes.identity_resources(
-                self.design, boundary, NODE_ACTIONS, statements=statements, path=_ROLE_PATH
+                self.design, NODE_ACTIONS, statements=statements, path=_ROLE_PATH
             )
         )
         return nodes.identity_outputs(self.design)
 
     def add_login(self) -> Json:
-        spec, chosen = self.design.spec, self.design.choices["login"]
+        spec, chosen = self.design.spec, self.choices.login
         login, node = spec.login or Login(), Node.login(spec)
         after = self._needs(node) + ((_PUBLIC_ROUTES,) if in_public_subnet(spec) else ())
         properties = {
             "cluster": CLUSTER,
-            "instance_types": [chosen["instance_type"]],
+            "instance_types": [chosen.instance_type],
             "min_nodes": login.count,
             "max_nodes": login.count,
             "purchase": "ONDEMAND",
             "block": None,
-            **(chosen.get("imported") or self._login_machines(login, node, chosen)),
+            **(chosen.imported or self._login_machines(login, node, chosen)),
         }
         self._add(LOGIN_GROUP.address, LoginGroup, properties, after)
         outputs = {
@@ -184,13 +191,12 @@ class _Parts:
         return outputs
 
     def add_queue(self, name: str) -> Json:
-        queue, chosen = self.design.spec.queues[name], self.design.choices["queues"][name]
-        imported = chosen.get("imported", {})
-        default = self.design.choices["default_queue"] == name
-        settings = imported.get("settings", {}) | {DEFAULT: "YES" if default else "NO"}
+        queue, chosen = self.design.spec.queues[name], self.choices.queues[name]
+        settings = dict(chosen.imported.settings) if chosen.imported else {}
+        settings[DEFAULT] = "YES" if self.choices.default_queue == name else "NO"
         if queue.priority is not None:
             settings["PriorityTier"] = str(queue.priority)
-        asked_through = {"login_group": LOGIN_GROUP, "partition": chosen["partition"]}
+        asked_through = {"login_group": LOGIN_GROUP, "partition": chosen.partition}
         properties = {
             "cluster": CLUSTER,
             "node_groups": self._add_groups(name, asked_through),
@@ -201,31 +207,31 @@ class _Parts:
         return {"name": Ref(added.address, "name"), "arn": Ref(added.address, "arn"), "id": added}
 
     def _add_groups(self, name: str, asked_through: Json) -> list[Ref]:
-        queue, chosen = self.design.spec.queues[name], self.design.choices["queues"][name]
+        queue, chosen = self.design.spec.queues[name], self.choices.queues[name]
         node, block = compute_node(self.design.spec, name), queue.capacity.type == "capacity_block"
-        own = {} if "imported" in chosen else self._compute_machines(name, node, chosen)
+        own = {} if chosen.imported else self._compute_machines(name, node, chosen)
         added = []
-        for place, group in enumerate(chosen["groups"], 1):
+        for place, group in enumerate(chosen.groups, 1):
             properties = {
                 "cluster": CLUSTER,
-                **{key: group[key] for key in ("instance_types", "min_nodes", "max_nodes")},
+                **group.model_dump(include={"instance_types", "min_nodes", "max_nodes"}),
                 "purchase": PURCHASES.get(queue.capacity.type, "ONDEMAND"),
                 "block": queue.capacity.reservation if block else None,
                 **asked_through,
                 **own,
-                **group.get("imported", {}),
+                **group.imported,
             }
             if own:
-                properties["subnets"] = queue_subnets(self.network, queue, group["zones"])
+                properties["subnets"] = queue_subnets(self.network, queue, group.zones)
                 # Slurm takes the nodes of least weight first, so types are used in their order.
                 properties["settings"] = {"Weight": str(place)}
-            address = group_address(name, group["key"])
+            address = group_address(name, group.key)
             # It has no jobs to ask the login node about before its queue exists.
-            alongside = () if group["min_nodes"] else (LOGIN_GROUP.address,)
+            alongside = () if group.min_nodes else (LOGIN_GROUP.address,)
             added.append(self._add(address, NodeGroup, properties, self._needs(node), alongside))
         return added
 
-    def _login_machines(self, login: Login, node: Node, chosen: Json) -> Json:
+    def _login_machines(self, login: Login, node: Node, chosen: PcsLogin) -> Json:
         # A group of their own even when it is empty, so that opening a port replaces no node.
         rules = [
             {"protocol": each.protocol, "from_port": each.port, "to_port": each.port, "peer": cidr}
@@ -236,7 +242,7 @@ class _Parts:
         address = "cluster.login_security_group"
         door = self._add(address, SecurityGroup, {"vpc": VPC, "ingress": ingress, "egress": []})
         public = in_public_subnet(self.design.spec)
-        subnet = _PUBLIC_SUBNET if public else self.network.subnets[chosen["zone"]][0]
+        subnet = _PUBLIC_SUBNET if public else self.network.subnets[chosen.zone][0]
         machines = self._machines(
             "cluster.login_template",
             LOGIN_GROUP.address,
@@ -247,10 +253,10 @@ class _Parts:
         )
         return machines | {"subnets": [subnet], "settings": {}}
 
-    def _compute_machines(self, name: str, node: Node, chosen: Json) -> Json:
-        links = nodes.interconnect_parts(self.design, self.network, name, chosen["hardware"])
+    def _compute_machines(self, name: str, node: Node, chosen: PcsQueue) -> Json:
+        links = nodes.interconnect_parts(self.design, self.network, name, chosen.hardware)
         self.resources.extend(links.resources)
-        queue, zones = self.design.spec.queues[name], chosen["groups"][0]["zones"]
+        queue, zones = self.design.spec.queues[name], chosen.groups[0].zones
         return self._machines(
             f"queues.{name}.launch_template",
             f"queues.{name}",
@@ -261,20 +267,23 @@ class _Parts:
             placement_group=links.placement_group,
         )
 
-    def _machines(self, address: str, tagged: str, node: Node, chosen: Json, **place: Any) -> Json:
+    def _machines(
+        self, address: str, tagged: str, node: Node, chosen: NodeChoices, **place: Any
+    ) -> Json:
         """Add a launch template, and return the properties of a group that uses it."""
+        assert chosen.image
         properties = nodes.template_properties(
             node,
-            chosen.get("hardware", {}),
-            root_device=chosen["image"]["root_device"],
+            chosen.hardware,
+            root_device=chosen.image.root_device,
             user_data=boot.user_data(self.design, node, self.storage.sources),
             instance_tags=tags.desired_tags(self.design, tagged),
-            kms_key=self.design.choices.get("kms_key"),
+            kms_key=self.choices.kms_key,
             **place,
         )
         template = self._add(address, nodes.LaunchTemplate, properties)
         return {
-            "image": chosen["image"]["id"],
+            "image": chosen.image.id,
             "launch_template": {"id": template, "version": nodes.VERSION},
             "instance_profile": Ref(nodes.PROFILE, "arn"),
         }

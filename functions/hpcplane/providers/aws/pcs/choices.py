@@ -1,26 +1,13 @@
-"""The checks of a PCS cluster that need the cloud, and the choices stored for it.
+"""The checks of a PCS cluster that need the cloud, and the choices made for it."""
 
-network, storage     their own packages' choices
-node_boundary        the ARN of the node role's permissions boundary
-kms_key, buckets     see `rights`
-endpoints            the services that nodes reach without the proxy
-login, queues        see `machines`
-size, controller_zone, slurm_version, accounting
-default_queue        where sbatch sends a job that names no partition
-uids                 of every user that the cluster has had
-imported             for a hand-made cluster, the settings that the spec has no place for
-"""
-
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any
+from collections.abc import Iterator
 
 from hpcplane.engine.design import Design
 from hpcplane.engine.kind import Owner
 from hpcplane.model.backends.aws.pcs import rules as pcs_rules
 from hpcplane.model.backends.aws.pcs import shares
 from hpcplane.model.base import Json
-from hpcplane.model.errors import Error, Reason, RefusedError, invalid
+from hpcplane.model.errors import Error, Errors, Reason, RefusedError, invalid
 from hpcplane.model.key_order import with_sorted_keys
 from hpcplane.model.nodes import Login
 from hpcplane.model.spec import Spec
@@ -30,78 +17,73 @@ from hpcplane.providers.aws.network import choose_endpoints, choose_network
 from hpcplane.providers.aws.network.security_group import SecurityGroup, admits_tcp, rules_of
 from hpcplane.providers.aws.pcs.blueprint import blueprint, services
 from hpcplane.providers.aws.pcs.machines import Machines, types_to_look_up
+from hpcplane.providers.aws.pcs.stored import PcsChoices, PcsQueue
 from hpcplane.providers.aws.pcs.users import choose_uids
 from hpcplane.providers.aws.rights import choose_rights
 from hpcplane.providers.aws.storage import choose_storage
+from hpcplane.providers.aws.stored import NetworkChoices, Rights
 from hpcplane.providers.default_queue import smallest_queue
 
 DEFAULT_VERSION = "25.11"
 
 # The controller's and the nodes'.
 _SLURM_PORTS = (6817, 6818)
+_FEWER_KEYS = "Users and keys count too: give fewer or ed25519 keys, or use a directory."
 
 
 def choose(aws: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:
     spec = with_sorted_keys(spec)
-    earlier = before.choices if before else {}
-    errors: list[Error] = []
-
-    def attempt(choice: Callable[[], Any]) -> Any:
-        try:
-            return choice()
-        except RefusedError as refusal:
-            errors.append(refusal.error)
-            return None
-
-    wanted = types_to_look_up(spec, before)
-    known = {each.name: each for each in nodes.look_up_instance_types(aws, wanted)}
-    preferred = _preferred_zones(spec, known)
-    network = choose_network(aws, spec, earlier.get("network"), preferred_zones=preferred)
-    version = attempt(lambda: _version(spec, earlier))
-    upgrading = version not in (None, earlier.get("slurm_version"))
+    earlier = before.chosen(PcsChoices) if before else None
+    known = {t.name: t for t in nodes.look_up_instance_types(aws, types_to_look_up(spec, before))}
+    network = choose_network(aws, spec, before, _preferred_zones(spec, known))
+    errors, rights, queues, upgrading = Errors(), Rights(), {}, False
+    with errors.collecting():
+        version = _version(spec, earlier)
+        upgrading = not earlier or version != earlier.slurm_version
     machines = Machines(aws, spec, before, network, known, renew_images=upgrading)
-    queues = {name: attempt(partial(machines.queue, name)) for name in spec.queues}
-    # Lustre is in one zone, and is best in that of a queue with rdma.
-    close = [
-        chosen["groups"][0]["zones"][0]
-        for name, chosen in queues.items()
-        if chosen and spec.queues[name].interconnect == "rdma"
-    ]
-    kept = earlier.get("storage")
-    rights = attempt(lambda: choose_rights(aws, spec, before, launcher=keys.PCS)) or {}
-    choices = earlier | {
-        **rights,
-        "endpoints": attempt(lambda: choose_endpoints(aws, spec, network, before, services)),
-        "node_boundary": nodes.choose_boundary(aws),
-        "network": network,
-        "storage": attempt(
-            lambda: choose_storage(
-                aws,
-                owner,
-                spec,
-                network,
-                kept,
-                preferred_zones=close,
-                kms_key=rights.get("kms_key"),
-            )
-        ),
-        "controller_zone": attempt(lambda: _controller_zone(spec, network, earlier)),
-        "slurm_version": version,
-        "accounting": _accounting(spec, earlier),
-        "uids": attempt(lambda: choose_uids(spec, before)),
-        "login": attempt(machines.login),
-        "queues": queues,
-        "default_queue": _default_queue(spec, earlier, queues),
-    }
+    for name in spec.queues:
+        with errors.collecting():
+            queues[name] = machines.queue(name)
+    with errors.collecting():
+        rights = choose_rights(aws, spec, before, launcher=keys.PCS)
+    with errors.collecting():
+        endpoints = choose_endpoints(aws, spec, network, before, services)
+    boundary = nodes.choose_boundary(aws)
+    with errors.collecting():
+        # Lustre is in one zone, and is best in that of a queue with rdma.
+        rdma = [queues[name] for name in queues if spec.queues[name].interconnect == "rdma"]
+        close = [chosen.groups[0].zones[0] for chosen in rdma]
+        storage = choose_storage(aws, owner, spec, network, before, close, rights.kms_key)
+    with errors.collecting():
+        controller_zone = _controller_zone(spec, network, earlier)
+    with errors.collecting():
+        uids = choose_uids(spec, before)
+    with errors.collecting():
+        login = machines.login()
     if not before:
         errors += _check_security_groups(aws, spec)
-    if not errors:
-        design = Design(owner, spec, choices)
-        choices["size"] = attempt(lambda: _size(design, before))
-        errors += [*_check_partitions(design), *_check_lengths(design)]
-    if errors:
-        raise RefusedError(*errors)
-    return choices
+    errors.raise_any()
+    choices = PcsChoices(
+        **dict(rights),
+        node_boundary=boundary,
+        network=network,
+        endpoints=endpoints,
+        storage=storage,
+        controller_zone=controller_zone,
+        slurm_version=version,
+        accounting=_accounting(spec, earlier),
+        uids=uids,
+        login=login,
+        queues=queues,
+        default_queue=_default_queue(spec, earlier, queues),
+    ).over(earlier)
+    with errors.collecting():
+        choices.size = _size(spec, choices, before)
+    design = Design(owner, spec, choices.as_json())
+    errors += _check_partitions(queues)
+    errors += nodes.check_sizes(blueprint(design), _FEWER_KEYS if spec.users else "")
+    errors.raise_any()
+    return design.choices
 
 
 def _preferred_zones(spec: Spec, known: dict[str, nodes.InstanceType]) -> list[str]:
@@ -110,16 +92,18 @@ def _preferred_zones(spec: Spec, known: dict[str, nodes.InstanceType]) -> list[s
     return list(dict.fromkeys([*named, *ranked]))
 
 
-def _default_queue(spec: Spec, earlier: Json, queues: Json) -> str | None:
-    default: str | None = spec.scheduler.default_queue or earlier.get("default_queue")
+def _default_queue(
+    spec: Spec, earlier: PcsChoices | None, queues: dict[str, PcsQueue]
+) -> str | None:
+    default = spec.scheduler.default_queue or (earlier.default_queue if earlier else None)
     # A hand-made cluster may have none, so that every job must name its partition.
-    if default in queues or (default is None and "imported" in earlier):
+    if default in queues or (default is None and earlier and earlier.imported):
         return default
-    return smallest_queue({name: chosen["shapes"] for name, chosen in queues.items() if chosen})
+    return smallest_queue({name: [dict(s) for s in queues[name].shapes] for name in queues})
 
 
-def _version(spec: Spec, earlier: Json) -> str:
-    was: str | None = earlier.get("slurm_version")
+def _version(spec: Spec, earlier: PcsChoices | None) -> str:
+    was = earlier.slurm_version if earlier else None
     version = spec.scheduler.version or was or DEFAULT_VERSION
     if was and version < was:
         message = f"The cluster runs Slurm {was}, and PCS cannot go back. Give {was} or later."
@@ -127,11 +111,11 @@ def _version(spec: Spec, earlier: Json) -> str:
     return version
 
 
-def _controller_zone(spec: Spec, network: Json, earlier: Json) -> str:
-    zone: str = earlier.get("controller_zone", network["zones"][0])
+def _controller_zone(spec: Spec, network: NetworkChoices, earlier: PcsChoices | None) -> str:
+    zone = earlier.controller_zone if earlier else network.zones[0]
     if existing := spec.network.existing:
-        zone = next(z for z, ids in network["subnet_ids"].items() if existing.subnet_ids[0] in ids)
-    if zone not in network["zones"]:
+        zone = next(z for z, ids in network.subnet_ids.items() if existing.subnet_ids[0] in ids)
+    if zone not in network.zones:
         message = f"Slurm's controller is in {zone}, and PCS cannot move it. Keep that zone."
         raise RefusedError.because(Reason.IMMUTABLE_FIELD, message, "spec.network.zones")
     return zone
@@ -153,35 +137,32 @@ def _check_security_groups(aws: Aws, spec: Spec) -> Iterator[Error]:
             return
 
 
-def _accounting(spec: Spec, earlier: Json) -> bool:
+def _accounting(spec: Spec, earlier: PcsChoices | None) -> bool:
     """Once on it stays on until the spec turns it off, since its records would be lost."""
     if spec.scheduler.accounting is not None:
         return spec.scheduler.accounting
     for_jobs = spec.job_templates or spec.pipelines or spec.triggers
     needed = shares.policies(spec) or pcs_rules.needs_accounting(spec.scheduler) or for_jobs
-    return bool(needed or earlier.get("accounting"))
+    return bool(needed or (earlier and earlier.accounting))
 
 
-def _maximums(design: Design) -> dict[tuple[str | None, ...], int]:
-    """Each node group's maximum, by all that cannot change in it."""
-    spec, choices = design.spec, design.choices
+def _maximums(spec: Spec, choices: PcsChoices) -> dict[tuple[str | None, ...], int]:
+    """Each node group's maximum, keyed by the settings whose change would replace the group."""
     found: dict[tuple[str | None, ...], int] = {
-        (None, choices["login"]["instance_type"]): (spec.login or Login()).count
+        (None, choices.login.instance_type): (spec.login or Login()).count
     }
     for name, queue in spec.queues.items():
         block = queue.capacity.reservation if queue.capacity.type == "capacity_block" else None
-        found |= {
-            (name, g["key"], block): g["max_nodes"] for g in choices["queues"][name]["groups"]
-        }
+        found |= {(name, g.key, block): g.max_nodes for g in choices.queues[name].groups}
     return found
 
 
-def _size(design: Design, before: Design | None) -> str:
-    wanted = _maximums(design)
+def _size(spec: Spec, choices: PcsChoices, before: Design | None) -> str:
+    wanted = _maximums(spec, choices)
     total, path = sum(wanted.values()), "spec.queues"
     fitting = (size for size, most in pcs_rules.SIZES.items() if total <= most)
-    asked = design.spec.scheduler.size and design.spec.scheduler.size.upper()
-    size: str = before.choices["size"] if before else asked or next(fitting, "LARGE")
+    asked = spec.scheduler.size and spec.scheduler.size.upper()
+    size = before.chosen(PcsChoices).size if before else asked or next(fitting, "LARGE")
     if asked and asked != size:
         message = f"The controller is {size.lower()}, and PCS cannot resize it. Make a new cluster."
         raise RefusedError.because(Reason.IMMUTABLE_FIELD, message, "spec.scheduler.size")
@@ -192,7 +173,7 @@ def _size(design: Design, before: Design | None) -> str:
         message = f"Login nodes and the queues' maximums make {total} nodes, {limit}."
         raise RefusedError(invalid(path, f"{message} Lower max_nodes{larger}."))
     # New node groups come before old ones go, and groups grow and shrink side by side.
-    held = _maximums(before) if before else {}
+    held = _maximums(before.spec, before.chosen(PcsChoices)) if before else {}
     peak = sum(max(held.get(key, 0), wanted.get(key, 0)) for key in {*held, *wanted})
     if peak > most:
         message = (
@@ -203,19 +184,10 @@ def _size(design: Design, before: Design | None) -> str:
     return size
 
 
-def _check_partitions(design: Design) -> Iterator[Error]:
+def _check_partitions(queues: dict[str, PcsQueue]) -> Iterator[Error]:
     """An imported queue keeps a name that a new one might ask for."""
     holders: dict[str, str] = {}
-    for name, chosen in design.choices["queues"].items():
-        if (first := holders.setdefault(chosen["partition"], name)) != name:
-            message = f"It and {first} would both be {chosen['partition']} in Slurm. Rename one."
+    for name, chosen in queues.items():
+        if (first := holders.setdefault(chosen.partition, name)) != name:
+            message = f"It and {first} would both be {chosen.partition} in Slurm. Rename one."
             yield invalid(f"spec.queues.{name}", message)
-
-
-def _check_lengths(design: Design) -> Iterator[Error]:
-    for error in nodes.check_sizes(blueprint(design)):
-        if design.spec.users and "user data" in error.message:
-            more = "Users and keys count too: give fewer or ed25519 keys, or use a directory."
-            yield invalid(error.path or "spec", f"{error.message} {more}")
-        else:
-            yield error

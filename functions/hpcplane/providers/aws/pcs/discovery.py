@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from hpcplane.engine.kind import Owner
 from hpcplane.engine.provider import Discovery
 from hpcplane.model.base import Json
-from hpcplane.model.errors import Error, Reason, RefusedError, invalid
+from hpcplane.model.errors import Error, Errors, Reason, RefusedError, invalid
 from hpcplane.model.search import Found
 from hpcplane.model.spec import Spec
 from hpcplane.providers.aws import nodes, tags
@@ -23,7 +23,7 @@ from hpcplane.providers.aws.pcs.kind import ACTIVE
 from hpcplane.providers.aws.pcs.machines import describe_types
 from hpcplane.providers.aws.pcs.node_group import read_group
 from hpcplane.providers.aws.pcs.queue import is_default
-from hpcplane.providers.aws.storage import choose_storage
+from hpcplane.providers.aws.pcs.stored import Group, PcsChoices, PcsLogin, PcsQueue, SlurmSettings
 
 _IDS = "source.ids"
 _CAPACITIES = {"ONDEMAND": "on_demand", "SPOT": "spot"}
@@ -76,9 +76,8 @@ def discover(aws: Aws, owner: Owner, ids: list[str]) -> Discovery | None:
         raise RefusedError(invalid(_IDS, message))
     queues, groups = (sort.describe_all(aws, cluster["id"]) for sort in (api.QUEUES, api.GROUPS))
     made = _HandMade(cluster, queues, {group["id"]: group for group in groups})
-    if errors := [*_check_objects(aws, [cluster, *queues, *groups]), *_check_shape(made)]:
-        raise RefusedError(*errors)
-    return _derive(aws, owner, made)
+    Errors([*_check_objects(aws, [cluster, *queues, *groups]), *_check_shape(made)]).raise_any()
+    return _derive(aws, made)
 
 
 def _check_objects(aws: Aws, objects: list[Json]) -> Iterator[Error]:
@@ -118,7 +117,7 @@ def _check_shape(made: _HandMade) -> Iterator[Error]:
             yield invalid(_IDS, f"{message} Change that before importing.")
 
 
-def _derive(aws: Aws, owner: Owner, made: _HandMade) -> Discovery:
+def _derive(aws: Aws, made: _HandMade) -> Discovery:
     cluster, login = read_cluster(made.cluster), read_group(made.outside_queues[0])
     groups = {id_: read_group(group) for id_, group in made.groups.items()}
     names = {name for group in groups.values() for name in group["instance_types"]}
@@ -128,7 +127,8 @@ def _derive(aws: Aws, owner: Owner, made: _HandMade) -> Discovery:
         raise RefusedError(invalid(_IDS, message))
     ids = {CLUSTER.address: made.cluster["id"], LOGIN_GROUP.address: made.outside_queues[0]["id"]}
     queues: Json = {}
-    chosen: Json = {}
+    chosen: dict[str, PcsQueue] = {}
+    defaults = []
     for queue in made.queues:
         key = _key(queue["name"], queues)
         own: Json = {}
@@ -137,34 +137,33 @@ def _derive(aws: Aws, owner: Owner, made: _HandMade) -> Discovery:
             own[part], ids[group_address(key, part)] = groups[id_], id_
         ids[f"queues.{key}.pcs_queue"] = queue["id"]
         queues[key] = _queue_spec(list(own.values()))
-        chosen[key] = describe_types([known[name] for name in queues[key]["instance_types"]]) | {
-            "partition": queue["name"],
-            "max_nodes": queues[key]["max_nodes"],
-            "groups": [_group_choices(part, group) for part, group in own.items()],
-            "imported": {"settings": api.settings_of(queue)},
-        }
+        each = chosen[key] = describe_types([known[name] for name in queues[key]["instance_types"]])
+        each.partition, each.max_nodes = queue["name"], queues[key]["max_nodes"]
+        each.groups = [_group_choices(part, group) for part, group in own.items()]
+        each.imported = SlurmSettings(settings=api.settings_of(queue))
+        if is_default(each.imported.settings):
+            defaults.append(key)
     subnet_ids = [cluster["subnet"], *(id_ for g in groups.values() for id_ in g["subnets"])]
     spec = _spec(aws, cluster, login, queues, list(dict.fromkeys(subnet_ids)))
-    network = choose_network(aws, spec, None, preferred_zones=[])
-    zone = next(z for z, in_zone in network["subnet_ids"].items() if cluster["subnet"] in in_zone)
-    defaults = (key for key, each in chosen.items() if is_default(each["imported"]["settings"]))
-    choices = {
-        "node_boundary": nodes.choose_boundary(aws),
-        "network": network,
-        "storage": choose_storage(aws, owner, spec, network, None),
-        "controller_zone": zone,
-        "slurm_version": cluster["version"],
-        **{name: cluster[name] for name in ("size", "accounting")},
-        "uids": {},
-        "login": {
-            "instance_type": login["instance_types"][0],
-            "imported": {name: login[name] for name in (*_ITS_OWN, "instance_types")},
-        },
-        "queues": chosen,
-        "default_queue": next(defaults, None),
-        "imported": {"settings": cluster["settings"]},
-    }
-    return Discovery(spec, choices, ids)
+    network = choose_network(aws, spec, None)
+    choices = PcsChoices(
+        node_boundary=nodes.choose_boundary(aws),
+        network=network,
+        storage={},
+        controller_zone=next(z for z, ids in network.subnet_ids.items() if subnet_ids[0] in ids),
+        slurm_version=cluster["version"],
+        size=cluster["size"],
+        accounting=cluster["accounting"],
+        uids={},
+        login=PcsLogin(
+            instance_type=login["instance_types"][0],
+            imported={name: login[name] for name in (*_ITS_OWN, "instance_types")},
+        ),
+        queues=chosen,
+        default_queue=defaults[0] if defaults else None,
+        imported=SlurmSettings(settings=cluster["settings"]),
+    )
+    return Discovery(spec, choices.as_json(), ids)
 
 
 def _key(name: str, taken: Json) -> str:
@@ -181,12 +180,9 @@ def _queue_spec(groups: list[Json]) -> Json:
     }
 
 
-def _group_choices(key: str, group: Json) -> Json:
-    return {
-        "key": key,
-        **{name: group[name] for name in ("instance_types", "min_nodes", "max_nodes")},
-        "imported": {name: group[name] for name in _ITS_OWN},
-    }
+def _group_choices(key: str, group: Json) -> Group:
+    size = {name: group[name] for name in ("instance_types", "min_nodes", "max_nodes")}
+    return Group(key=key, imported={name: group[name] for name in _ITS_OWN}, **size)
 
 
 def _spec(aws: Aws, cluster: Json, login: Json, queues: Json, subnet_ids: list[str]) -> Spec:

@@ -8,6 +8,7 @@ from hpcplane.engine.footprint import NO_SIZE, Charges, Size, combined, nodes, q
 from hpcplane.model.base import Json
 from hpcplane.model.nodes import Login
 from hpcplane.providers.aws.footprint import CHARGES, AwsEstimator
+from hpcplane.providers.aws.pcs.stored import PcsChoices
 
 
 def _controller(properties: Json) -> str:
@@ -28,16 +29,16 @@ class PcsEstimator(AwsEstimator):
         if not (name := queue_of(group)):
             return super().reach(design, group, sizes)
         parts = []
-        for each in design.choices["queues"][name]["groups"]:
-            largest = combined(max, (sizes.get(type_, NO_SIZE) for type_ in each["instance_types"]))
-            parts.append(times(each["max_nodes"], largest))
+        for each in design.chosen(PcsChoices).queues[name].groups:
+            largest = combined(max, (sizes.get(type_, NO_SIZE) for type_ in each.instance_types))
+            parts.append(times(each.max_nodes, largest))
         return combined(sum, parts)
 
 
 def machine_groups(design: Design) -> Iterator[MachineGroup]:
     login = design.spec.login or Login()
-    yield MachineGroup("spec.login", (design.choices["login"]["instance_type"],), login.count)
+    yield MachineGroup("spec.login", (design.chosen(PcsChoices).login.instance_type,), login.count)
     for name in design.spec.queues:
-        groups = design.choices["queues"][name]["groups"]
-        types = tuple(type_ for group in groups for type_ in group["instance_types"])
-        yield MachineGroup(f"spec.queues.{name}", types, sum(g["max_nodes"] for g in groups))
+        groups = design.chosen(PcsChoices).queues[name].groups
+        types = tuple(type_ for group in groups for type_ in group.instance_types)
+        yield MachineGroup(f"spec.queues.{name}", types, sum(g.max_nodes for g in groups))

@@ -2,9 +2,9 @@
 
 from hpcplane.engine.design import Design
 from hpcplane.model.backends.aws.pcs import shares
-from hpcplane.model.base import Json
 from hpcplane.model.offers import NodeSize, Offer, Provision
 from hpcplane.providers.aws.nodes.provisions import folders, way_out
+from hpcplane.providers.aws.pcs.stored import PcsChoices, PcsQueue
 
 
 def offers(design: Design) -> dict[str, Offer]:
@@ -12,7 +12,7 @@ def offers(design: Design) -> dict[str, Offer]:
     # A busy node stays where it is, and reaches storage through its own zone.
     shared = {
         f"the zone {zone}": Provision(path="spec.network.zones")
-        for zone in design.choices["network"]["zones"]
+        for zone in design.chosen(PcsChoices).network.zones
     }
     if spec.directory:
         shared["the directory's users"] = Provision(path="spec.directory")
@@ -20,7 +20,7 @@ def offers(design: Design) -> dict[str, Offer]:
         f"queues.{name}.pcs_queue": Offer(
             provisions=folders(spec, name) | way_out(spec) | shared,
             users=users,
-            sizes=_sizes(design.choices["queues"][name]),
+            sizes=_sizes(design.chosen(PcsChoices).queues[name]),
         )
         for name in spec.queues
     }
@@ -29,16 +29,12 @@ def offers(design: Design) -> dict[str, Offer]:
     return queues | {"cluster.slurm_accounts": accounts}
 
 
-def _sizes(chosen: Json) -> list[NodeSize]:
-    """A hand-made group may have several types, of which Slurm counts on the least."""
-    shapes = {shape["type"]: shape for shape in chosen["shapes"]}
-    return [
-        NodeSize(
-            count=group["max_nodes"],
-            **{
-                field: min(shapes[name][field] for name in group["instance_types"])
-                for field in ("vcpus", "memory_mib", "gpus")
-            },
-        )
-        for group in chosen["groups"]
-    ]
+def _sizes(chosen: PcsQueue) -> list[NodeSize]:
+    """An imported group may have several types. Slurm counts on the smallest."""
+    sizes = []
+    for group in chosen.groups:
+        shapes = [shape for shape in chosen.shapes if shape.type in group.instance_types]
+        vcpus, gpus = min(s.vcpus for s in shapes), min(s.gpus for s in shapes)
+        memory_mib = min(s.memory_mib for s in shapes)
+        sizes.append(NodeSize(count=group.max_nodes, vcpus=vcpus, memory_mib=memory_mib, gpus=gpus))
+    return sizes

@@ -21,6 +21,7 @@ from hpcplane.providers.aws.pcs.footprint import PcsEstimator, machine_groups
 from hpcplane.providers.aws.pcs.node_group import LoginGroup, NodeGroup
 from hpcplane.providers.aws.pcs.offers import offers
 from hpcplane.providers.aws.pcs.queue import Queue
+from hpcplane.providers.aws.pcs.stored import PcsChoices
 from hpcplane.providers.aws.provider import AwsProvider
 from hpcplane.providers.aws.tags import tag_map
 from hpcplane.providers.default_queue import default_queue_warning
@@ -40,8 +41,9 @@ class PcsProvider(AwsProvider):
         return offers(design)
 
     def warnings(self, design: Design, before: Design | None) -> Iterable[str]:
-        default, was = design.choices["default_queue"], before and before.choices["default_queue"]
-        if default not in (None, was, design.spec.scheduler.default_queue):
+        default = design.chosen(PcsChoices).default_queue
+        was = before.chosen(PcsChoices).default_queue if before else None
+        if default and default not in (was, design.spec.scheduler.default_queue):
             yield default_queue_warning(default)
 
     def named_secrets(self, spec: Spec) -> Mapping[str, str]:

@@ -5,10 +5,11 @@ from itertools import count
 
 from hpcplane.engine.design import Design
 from hpcplane.model.base import Json
-from hpcplane.model.errors import Error, Reason, RefusedError, invalid
+from hpcplane.model.errors import Error, Errors, Reason, invalid
 from hpcplane.model.people import Directory
 from hpcplane.model.spec import Spec
-from hpcplane.providers.aws.iam.policies import account_of, allow, partition_of
+from hpcplane.providers.aws.iam.policies import allow
+from hpcplane.providers.aws.pcs.stored import PcsChoices
 
 # Above the accounts that images and packages add, and below those that systemd keeps.
 _UIDS = range(10_000, 60_000)
@@ -17,9 +18,9 @@ _UIDS = range(10_000, 60_000)
 def choose_uids(spec: Spec, before: Design | None) -> dict[str, int]:
     """A uid comes from the name, so that a home which outlives its cluster fits the next one.
     A removed user's is kept, since their files stay."""
-    earlier: dict[str, int] = before.choices["uids"] if before else {}
+    earlier = before.chosen(PcsChoices).uids if before else {}
     uids = earlier | {name: user.uid for name, user in spec.users.items() if user.uid}
-    errors: list[Error] = []
+    errors = Errors()
     for name, user in spec.users.items():
         path = f"spec.users.{name}.uid"
         if before and name in before.spec.users and uids[name] != earlier[name]:
@@ -31,8 +32,7 @@ def choose_uids(spec: Spec, before: Design | None) -> dict[str, int]:
         others = (n for n in spec.users if n != name and user.uid and uids.get(n) == user.uid)
         if other := next(others, None):
             errors.append(invalid(path, f"{other} has this uid already. Choose another."))
-    if errors:
-        raise RefusedError(*errors)
+    errors.raise_any()
     for name in sorted(spec.users.keys() - uids.keys()):
         start = int(hashlib.sha256(name.encode()).hexdigest(), 16)
         tries = (_UIDS[number % len(_UIDS)] for number in count(start))
@@ -42,7 +42,7 @@ def choose_uids(spec: Spec, before: Design | None) -> dict[str, int]:
 
 def user_table(design: Design, *, with_keys: bool) -> str:
     rows = (
-        [name, str(design.choices["uids"][name]), *(user.ssh_keys if with_keys else ())]
+        [name, str(design.chosen(PcsChoices).uids[name]), *(user.ssh_keys if with_keys else ())]
         for name, user in sorted(design.spec.users.items())
     )
     return "".join("\t".join(row) + "\n" for row in rows)
@@ -71,10 +71,10 @@ def sssd_configuration(directory: Directory, homes: str) -> str:
 
 
 def secret_statements(design: Design) -> list[Json]:
-    directory, boundary = design.spec.directory, design.choices["node_boundary"]
+    directory, chosen = design.spec.directory, design.chosen(PcsChoices)
     if not (directory and directory.password_secret):
         return []
-    place = f"{partition_of(boundary)}:secretsmanager:{design.spec.region}:{account_of(boundary)}"
+    place = f"{chosen.partition}:secretsmanager:{design.spec.region}:{chosen.account}"
     # Secrets Manager ends an ARN with six characters of its own.
     arn = f"arn:{place}:secret:{directory.password_secret}-??????"
     return [allow(["secretsmanager:GetSecretValue"], [arn])]

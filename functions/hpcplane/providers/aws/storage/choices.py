@@ -1,87 +1,64 @@
-"""The checks of storage that need the cloud, and the choices stored for each entry.
-
-retain           our own file system: what the spec says
-own_id           our own file system, which the spec has since come to name as `existing_id`
-existing_id      someone else's file system
-zones            with `existing_id`: the zones that were checked
-mount_targets    with `existing_id`: those that it already had, by zone
-kms_key          our own file system: the ARN of its key, if that is the customer's
-server           an NFS server, of which nothing can be checked
-
-For Lustre, see `lustre_choices`.
-"""
+"""The checks of storage that need the cloud, and the choices made for each entry."""
 
 from collections.abc import Iterator, Sequence
 
+from hpcplane.engine.design import Design
 from hpcplane.engine.kind import Owner
-from hpcplane.model.base import Json
-from hpcplane.model.errors import Error, RefusedError, invalid
+from hpcplane.model.errors import Error, Errors, invalid
 from hpcplane.model.spec import Spec
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.network.vpc import DNS_SETTINGS, dns_setting
 from hpcplane.providers.aws.storage.existing import Survey
 from hpcplane.providers.aws.storage.lustre_choices import choose_lustre
+from hpcplane.providers.aws.stored import AwsChoices, NetworkChoices, StorageChoices
 
 
 def choose_storage(
     aws: Aws,
     owner: Owner,
     spec: Spec,
-    network_choices: Json,
-    before: Json | None,
-    *,
+    network: NetworkChoices,
+    before: Design | None,
     preferred_zones: Sequence[str] = (),
     kms_key: str | None = None,
-) -> Json:
+) -> dict[str, StorageChoices]:
     """A new Lustre file system goes in the first of `preferred_zones`, else in a zone that a
     queue names, else in the network's first."""
-    earlier = before or {}
-    survey = Survey(aws, owner, spec, network_choices, earlier)
+    earlier = before.chosen(AwsChoices).storage if before else {}
+    survey = Survey(aws, owner, spec, network)
     preferred = [*preferred_zones, *(zone for q in spec.queues.values() for zone in q.zones)]
-    chosen: Json = {}
-    errors: list[Error] = []
+    chosen, errors = {}, Errors()
     new = [name for name, each in spec.storage.items() if name not in earlier and not each.server]
-    if "vpc_id" in network_choices and new:
-        errors += _check_dns(aws, network_choices["vpc_id"], f"spec.storage.{min(new)}")
+    if network.vpc_id and new:
+        errors += _check_dns(aws, network.vpc_id, f"spec.storage.{min(new)}")
     for name in spec.storage:
-        try:
-            chosen[name] = _choose_entry(survey, name, preferred)
-        except RefusedError as refusal:
-            errors.append(refusal.error)
-        else:
-            chosen[name] = _with_key(chosen[name], earlier.get(name, {}), kms_key)
-    if errors:
-        raise RefusedError(*errors)
+        kept = earlier.get(name) or StorageChoices()
+        with errors.collecting():
+            entry = chosen[name] = _choose_entry(survey, name, kept, preferred)
+            # A file system that the spec names by its id keeps the key that it was made with.
+            key = kept.kms_key if entry.own_id else kms_key
+            if key and not (entry.existing_id or entry.server):
+                chosen[name] = StorageChoices(kms_key=key).over(entry)
+    errors.raise_any()
     return chosen
 
 
-def _choose_entry(survey: Survey, name: str, preferred: Sequence[str]) -> Json:
-    storage, kept = survey.spec.storage[name], survey.earlier.get(name, {})
-    if kept.get("type", "nfs") != storage.type:
-        kept = {}
+def _choose_entry(
+    survey: Survey, name: str, kept: StorageChoices, preferred: Sequence[str]
+) -> StorageChoices:
+    storage = survey.spec.storage[name]
+    if kept.type != storage.type:
+        kept = StorageChoices()
     if storage.server:
-        return {"server": storage.server}
+        return StorageChoices(server=storage.server)
     if storage.type == "lustre":
         return choose_lustre(survey, name, kept, preferred)
     if storage.existing_id is None:
-        return {"retain": storage.retain}
-    if _still_fits(kept, storage.existing_id, survey.network["zones"]):
-        return dict(kept)
+        return StorageChoices(retain=storage.retain)
+    checked = kept.existing_id == storage.existing_id and {*survey.network.zones} <= {*kept.zones}
+    if checked or kept.own_id == storage.existing_id:
+        return kept
     return survey.choose(name, storage.existing_id)
-
-
-def _with_key(chosen: Json, kept: Json, kms_key: str | None) -> Json:
-    """A file system that the spec names by its id keeps the key that it was made with."""
-    if "existing_id" in chosen or "server" in chosen:
-        return chosen
-    key = kept.get("kms_key") if "own_id" in chosen else kms_key
-    return chosen | {"kms_key": key} if key else chosen
-
-
-def _still_fits(chosen: Json, existing_id: str, zones: list[str]) -> bool:
-    if chosen.get("own_id") == existing_id:
-        return True
-    return chosen.get("existing_id") == existing_id and set(zones) <= set(chosen["zones"])
 
 
 def _check_dns(aws: Aws, vpc_id: str, path: str) -> Iterator[Error]:

@@ -8,7 +8,7 @@ from ipaddress import IPv4Network
 from hpcplane.engine.blueprint import entry_of
 from hpcplane.engine.kind import Owner, Phase
 from hpcplane.model.base import Json
-from hpcplane.model.errors import Reason, RefusedError, invalid
+from hpcplane.model.errors import Errors, Reason, RefusedError, invalid
 from hpcplane.model.spec import Spec
 from hpcplane.providers.aws import ec2, tags
 from hpcplane.providers.aws.cloud import Aws
@@ -16,6 +16,7 @@ from hpcplane.providers.aws.network.choices import not_found
 from hpcplane.providers.aws.network.parts import NODE_GROUP
 from hpcplane.providers.aws.network.security_group import SELF, SecurityGroup, admits_tcp, rules_of
 from hpcplane.providers.aws.storage import efs
+from hpcplane.providers.aws.stored import NetworkChoices, StorageChoices
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,9 @@ class Survey:
     aws: Aws
     owner: Owner
     spec: Spec
-    network: Json
-    # The storage choices before this request.
-    earlier: Json
+    network: NetworkChoices
 
-    def choose(self, name: str, id_: str) -> Json:
+    def choose(self, name: str, id_: str) -> StorageChoices:
         """The entry's choices. Raises RefusedError."""
         entry = f"storage.{name}"
         path = f"spec.{entry}.existing_id"
@@ -55,11 +54,10 @@ class Survey:
             )
         foreign = [target for target in present if target.made_by is None]
         problems = [*self._zone_problems(file_system), *self._access_problems(id_, foreign)]
-        if problems:
-            raise RefusedError(*(invalid(path, problem) for problem in problems))
-        zones = self.network["zones"]
+        Errors(invalid(path, problem) for problem in problems).raise_any()
+        zones = self.network.zones
         usable = {target.zone: target.id for target in foreign if target.zone in zones}
-        return {"existing_id": id_, "zones": zones, "mount_targets": usable}
+        return StorageChoices(existing_id=id_, zones=zones, mount_targets=usable)
 
     def _allowed(self, id_: str, path: str) -> Json:
         found = efs.file_systems(self.aws, FileSystemId=id_)
@@ -93,7 +91,7 @@ class Survey:
 
     def _zone_problems(self, file_system: Json) -> Iterator[str]:
         only = file_system.get("AvailabilityZoneName")
-        if only and self.network["zones"] != [only]:
+        if only and self.network.zones != [only]:
             yield (
                 f"{file_system['FileSystemId']} is a One Zone file system in {only}. "
                 "Give the cluster that zone alone, or use a Regional file system."
@@ -108,8 +106,8 @@ class Survey:
             )
             return
         for target in foreign:
-            cidrs = self.network["ranges"].get(target.zone, [])
-            in_use = target.zone in self.network["zones"]
+            cidrs = self.network.ranges.get(target.zone, [])
+            in_use = target.zone in self.network.zones
             if in_use and not self.admits(target.groups, efs.NFS_PORT, cidrs):
                 ranges = " and ".join(cidrs)
                 yield (
@@ -120,7 +118,7 @@ class Survey:
 
     @property
     def our_vpcs(self) -> set[str | None]:
-        return {self.network.get("vpc_id"), *(vpc for _, vpc in self._our_groups.values())}
+        return {self.network.vpc_id, *(vpc for _, vpc in self._our_groups.values())}
 
     def admits(self, groups: list[str], port: int, ranges: list[str]) -> bool:
         """Whether these groups let in the nodes of these ranges."""
@@ -133,7 +131,7 @@ class Survey:
         existing = self.spec.network.existing
         node_groups = {id_ for id_, (at, _) in self._our_groups.items() if at == NODE_GROUP.address}
         node_groups.update(existing.security_group_ids if existing else [])
-        # We may not read a prefix list's entries, so its owner is taken at their word.
+        # We may not read a prefix list's entries, so we assume that it admits the nodes.
         if peers & node_groups or any(peer.startswith("pl-") for peer in peers):
             return True
         allowed = [IPv4Network(peer) for peer in peers if "/" in peer and ":" not in peer]

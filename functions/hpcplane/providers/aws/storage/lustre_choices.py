@@ -1,11 +1,4 @@
-"""The checks of a Lustre entry that need the cloud, and the choices stored for it.
-
-type               "lustre"
-zone, cidr         where its servers are
-size_gib, s3_link  our own file system: what it was last given
-own_id             our own file system, which the spec has since come to name as `existing_id`
-existing_id        someone else's file system
-"""
+"""The checks of a Lustre entry that need the cloud, and the choices made for it."""
 
 from collections.abc import Sequence
 
@@ -23,36 +16,33 @@ from hpcplane.providers.aws.network.subnet import Subnet
 from hpcplane.providers.aws.storage import fsx
 from hpcplane.providers.aws.storage.existing import Survey
 from hpcplane.providers.aws.storage.lustre import Lustre
+from hpcplane.providers.aws.stored import StorageChoices
 
 
-def lustre_zones(storage_choices: Json) -> list[str]:
-    return [each["zone"] for each in storage_choices.values() if each.get("type") == "lustre"]
-
-
-def choose_lustre(survey: Survey, name: str, kept: Json, preferred: Sequence[str]) -> Json:
+def choose_lustre(
+    survey: Survey, name: str, kept: StorageChoices, preferred: Sequence[str]
+) -> StorageChoices:
     storage, path = survey.spec.storage[name], f"spec.storage.{name}"
     id_ = storage.existing_id
-    if id_ and id_ == kept.get("existing_id"):
+    if id_ and id_ == kept.existing_id:
         return kept
-    if id_ and id_ != kept.get("own_id"):
-        return _existing(
-            survey, _allowed(survey, id_, f"{path}.existing_id"), f"{path}.existing_id"
-        )
-    own = kept if "size_gib" in kept else {}
-    zones = survey.network["zones"]
-    zone = own.get("zone") or next(zone for zone in (*preferred, *zones) if zone in zones)
+    if id_ and id_ != kept.own_id:
+        return _existing(survey, id_, f"{path}.existing_id")
+    own = kept if kept.size_gib else StorageChoices()
+    zones = survey.network.zones
+    zone = own.zone or next(zone for zone in (*preferred, *zones) if zone in zones)
     if zone not in zones:
         message = f"The storage {name} is in {zone}, and cannot move. Keep that zone."
         raise RefusedError.because(Reason.IMMUTABLE_FIELD, message, "spec.network.zones")
     if id_:
         return own
-    return {
-        "type": "lustre",
-        "zone": zone,
-        "cidr": survey.network["ranges"][zone][0],
-        "size_gib": storage.size_gib or own.get("size_gib", SMALLEST_LUSTRE_GIB),
-        "s3_link": _choose_link(survey.aws, storage, own.get("s3_link"), f"{path}.s3_link"),
-    }
+    return StorageChoices(
+        type="lustre",
+        zone=zone,
+        cidr=survey.network.ranges[zone][0],
+        size_gib=storage.size_gib or own.size_gib or SMALLEST_LUSTRE_GIB,
+        s3_link=_choose_link(survey.aws, storage, own.s3_link, f"{path}.s3_link"),
+    )
 
 
 def _choose_link(aws: Aws, storage: Storage, earlier: str | None, path: str) -> str | None:
@@ -63,7 +53,7 @@ def _choose_link(aws: Aws, storage: Storage, earlier: str | None, path: str) -> 
             "that it has not yet read. Keep it, and add another entry for other data."
         )
         raise RefusedError.because(Reason.IMMUTABLE_FIELD, message, path)
-    # FSx follows a bucket's changes by changing its settings, which a stranger would not allow.
+    # FSx must edit the bucket's settings to follow it, which another account would not allow.
     if link and not earlier and look_at_bucket(aws, bucket_of(link), path) is not Whose.OWN:
         message = (
             f"Account {aws.account} has no bucket {bucket_of(link)}, and a link needs one of its "
@@ -73,7 +63,7 @@ def _choose_link(aws: Aws, storage: Storage, earlier: str | None, path: str) -> 
     return link
 
 
-def _allowed(survey: Survey, id_: str, path: str) -> Json:
+def _existing(survey: Survey, id_: str, path: str) -> StorageChoices:
     found = Lustre().describe_id(survey.aws, id_)
     if not found or fsx.phase(found) is Phase.DELETING:
         raise RefusedError(not_found(survey.aws, id_, path))
@@ -81,25 +71,21 @@ def _allowed(survey: Survey, id_: str, path: str) -> Json:
     if found["FileSystemType"] != "LUSTRE":
         message = f"{id_} is {found['FileSystemType']}, not Lustre. Give its name as `server`."
         raise RefusedError(invalid(path, message))
-    return found
-
-
-def _existing(survey: Survey, found: Json, path: str) -> Json:
-    aws, id_, subnet_id = survey.aws, found["FileSystemId"], found["SubnetIds"][0]
     if found["VpcId"] not in survey.our_vpcs:
         message = f"{id_} is in {found['VpcId']}. Put this cluster there through network.existing."
         raise RefusedError(invalid(path, message))
-    groups = _groups_of(aws, found)
-    ranges = [cidr for zone in survey.network["zones"] for cidr in survey.network["ranges"][zone]]
+    groups = _groups_of(survey.aws, found)
+    ranges = [cidr for zone in survey.network.zones for cidr in survey.network.ranges[zone]]
     if not survey.admits(groups, LUSTRE_PORTS[0][0], ranges):
         message = (
             f"{id_} does not admit the nodes. In {' or '.join(groups) or 'its security group'}, "
             f"allow TCP 988 and 1018-1023 from {' and '.join(ranges)} or from a group of the nodes."
         )
         raise RefusedError(invalid(path, message))
-    subnet = Subnet().describe_ids(aws, [subnet_id])[subnet_id]
-    place = {"zone": subnet["AvailabilityZone"], "cidr": subnet["CidrBlock"]}
-    return {"type": "lustre", "existing_id": id_, **place}
+    subnet_id = found["SubnetIds"][0]
+    subnet = Subnet().describe_ids(survey.aws, [subnet_id])[subnet_id]
+    zone, cidr = subnet["AvailabilityZone"], subnet["CidrBlock"]
+    return StorageChoices(type="lustre", existing_id=id_, zone=zone, cidr=cidr)
 
 
 def _groups_of(aws: Aws, found: Json) -> list[str]:

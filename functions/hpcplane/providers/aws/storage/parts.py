@@ -47,27 +47,27 @@ def storage_parts(design: Design, network: NetworkParts) -> StorageParts:
 
 
 def _add_efs(drafts: Drafts, network: NetworkParts, name: str) -> tuple[Any, tuple[str, ...]]:
-    spec, chosen = drafts.design.spec, drafts.design.choices["storage"][name]
+    spec, chosen = drafts.design.spec, drafts.chosen.storage[name]
     address = f"storage.{name}.file_system"
-    if "existing_id" in chosen:
-        file_system = drafts.use(address, FileSystem, chosen["existing_id"])
+    if chosen.existing_id:
+        file_system = drafts.use(address, FileSystem, chosen.existing_id)
     else:
         retain = spec.storage[name].retain
         file_system = drafts.add(
-            address, FileSystem, retain=retain, encrypted=True, kms_key=chosen.get("kms_key")
+            address, FileSystem, retain=retain, encrypted=True, kms_key=chosen.kms_key
         )
     source = Computed(efs_source, (file_system, spec.region))
     return source, _mount_targets(drafts, network, name, file_system)
 
 
 def _add_lustre(drafts: Drafts, network: NetworkParts, name: str) -> tuple[Any, tuple[str, ...]]:
-    choices, retain = drafts.design.choices, drafts.design.spec.storage[name].retain
-    chosen, address = choices["storage"][name], f"storage.{name}.file_system"
-    if "existing_id" in chosen:
-        drafts.use(address, Lustre, chosen["existing_id"])
+    choices, retain = drafts.chosen, drafts.design.spec.storage[name].retain
+    chosen, address = choices.storage[name], f"storage.{name}.file_system"
+    if chosen.existing_id:
+        drafts.use(address, Lustre, chosen.existing_id)
         return Ref(address, "source"), (address,)
     # By range, because a retained group would keep any group that it names from being deleted.
-    ranges = sorted(cidr for in_zone in choices["network"]["ranges"].values() for cidr in in_zone)
+    ranges = sorted(cidr for in_zone in choices.network.ranges.values() for cidr in in_zone)
     rules = tcp_ranges(LUSTRE_PORTS, [SELF, *ranges])
     group = drafts.add(
         f"storage.{name}.lustre_security_group", SecurityGroup, vpc=VPC, ingress=rules, egress=rules
@@ -76,18 +76,18 @@ def _add_lustre(drafts: Drafts, network: NetworkParts, name: str) -> tuple[Any, 
         address,
         Lustre,
         retain=retain,
-        size_gib=chosen["size_gib"],
-        kms_key=chosen.get("kms_key"),
-        subnet=network.subnets[chosen["zone"]][0],
+        size_gib=chosen.size_gib,
+        kms_key=chosen.kms_key,
+        subnet=network.subnets[chosen.zone][0],
         security_groups=[group],
     )
-    if chosen["s3_link"]:
+    if chosen.s3_link:
         last = drafts.add(
             f"storage.{name}.s3_link",
             S3Link,
             retain=retain,
             file_system=file_system,
-            prefix=chosen["s3_link"],
+            prefix=chosen.s3_link,
             imports=EVERY_EVENT,
             exports=[],
         )
@@ -97,7 +97,7 @@ def _add_lustre(drafts: Drafts, network: NetworkParts, name: str) -> tuple[Any, 
 def _mount_targets(
     drafts: Drafts, network: NetworkParts, name: str, file_system: Ref
 ) -> tuple[str, ...]:
-    found = drafts.design.choices["storage"][name].get("mount_targets", {})
+    found = drafts.chosen.storage[name].mount_targets
     addresses = {zone: f"storage.{name}.mount_targets.{zone}" for zone in network.subnets}
     group = f"storage.{name}.security_group"
     if addresses.keys() - found.keys():

@@ -1,11 +1,10 @@
 import pytest
 
-from hpcplane.engine.design import Design
-from hpcplane.engine.kind import Owner
 from hpcplane.model.jobs import Job
 from hpcplane.model.spec import Spec
 from hpcplane.providers.aws.batch.jobs import RUNNER
 from hpcplane.providers.aws.batch.jobs.definition import definition
+from tests.providers.aws.designs import batch_design
 
 SMALL = {"type": "c5.4xlarge", "vcpus": 16, "memory_mib": 32_768, "gpus": 0, "efa_interfaces": 0}
 BIG = {"type": "p4d", "vcpus": 96, "memory_mib": 1_179_648, "gpus": 8, "efa_interfaces": 4}
@@ -18,7 +17,7 @@ SPEC = Spec(
     },
 )
 QUEUES = {"cpu": {"shapes": [SMALL], "max_vcpus": 64}, "gpu": {"shapes": [BIG], "max_vcpus": 192}}
-DESIGN = Design(Owner("test", "demo", "u1"), SPEC, {"queues": QUEUES})
+DESIGN = batch_design(SPEC, QUEUES)
 
 
 def job(**fields):

@@ -9,13 +9,12 @@ import tarfile
 
 import pytest
 
-from hpcplane.engine.design import Design
-from hpcplane.engine.kind import Owner
 from hpcplane.model.jobs import Job
 from hpcplane.model.spec import Spec
 from hpcplane.providers.aws.batch.jobs.definition import definition
+from tests.providers.aws.designs import batch_design
 
-DESIGN = Design(Owner("test", "demo", "u1"), Spec(queues={"q": {}}), {"queues": {"q": {}}})
+DESIGN = batch_design(Spec(queues={"q": {}}), {"q": {}})
 AWKWARD = [
     *("two words", "it's", '"quoted"', "$HOME", "$(touch made)", "`touch made`", "a;b|c&d>made"),
     *("*", "back\\slash", "line\nbreak\n", "", "-n", "--", "Ref::name", "%j", "naïve ☃", "~", "#"),

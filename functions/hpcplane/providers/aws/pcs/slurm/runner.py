@@ -22,6 +22,7 @@ from hpcplane.providers.aws.pcs.slurm.commands import (
     waiting,
 )
 from hpcplane.providers.aws.pcs.slurm.node.reading import pack
+from hpcplane.providers.aws.pcs.stored import PcsChoices, PcsQueue
 
 LOGIN_GROUP = "cluster.login_group"
 # After so many looks a command is taken for lost, as when SSM has forgotten its node.
@@ -35,8 +36,8 @@ class SlurmRunner(JobRunner[Aws]):
     def check(self, design: Design, job: Job) -> Iterator[Error]:
         errors = list(check_job(design.spec, job))
         yield from errors
-        if job.queue in design.choices["queues"]:
-            yield from _check_fit(job, design.choices["queues"][job.queue])
+        if chosen := design.chosen(PcsChoices).queues.get(job.queue or ""):
+            yield from _check_fit(job, chosen)
         request = {} if errors else sbatch.submit_request(design, job, "job-0", "queue")
         if len(pack(request)) > programs.LONGEST_REQUEST:
             yield invalid(
@@ -112,27 +113,27 @@ class SlurmRunner(JobRunner[Aws]):
         return {share: cpus.get(share.lower(), 0) for share in fair_share.shares}
 
 
-def _check_fit(job: Job, queue: Json) -> Iterator[Error]:
-    if job.nodes > queue["max_nodes"]:
+def _check_fit(job: Job, queue: PcsQueue) -> Iterator[Error]:
+    if job.nodes > queue.max_nodes:
         yield invalid(
             "nodes",
-            f"Queue {job.queue} has at most {queue['max_nodes']} nodes. "
+            f"Queue {job.queue} has at most {queue.max_nodes} nodes. "
             "Ask for fewer, or raise its max_nodes.",
         )
-    shapes = queue["shapes"]
+    shapes = queue.shapes
     for path, field, asked, unit in (
         ("gpus", "gpus", job.gpus, "GPUs"),
         ("threads" if job.threads > 1 else "tasks", "vcpus", job.tasks * job.threads, "CPUs"),
         ("memory", "memory_mib", parse_mib(job.memory) if job.memory else 0, "MiB"),
     ):
-        if asked > (most := max(shape[field] for shape in shapes)):
+        if asked > (most := max(getattr(shape, field) for shape in shapes)):
             yield invalid(
                 path,
                 f"The job needs {asked} {unit} on a node, and those of queue {job.queue} that "
                 f"could run it have at most {most}. Ask for less, or use larger instance types.",
             )
         else:
-            shapes = [shape for shape in shapes if shape[field] >= asked]
+            shapes = [shape for shape in shapes if getattr(shape, field) >= asked]
 
 
 def _name(submission: Submission) -> str:

@@ -107,7 +107,8 @@ def test_the_sandboxs_code_has_the_same_files_as_a_bundle():
     stems = {re.sub(r"\.pyc?$", "", name) for name in names if name.startswith("hpcplane/")}
     files = [file.relative_to(PACKAGE.parent) for file in bundle.own_files(PROVIDERS)]
     assert stems == {file.as_posix().removesuffix(".py") for file in files}
-    assert {"mount.sh", "startup.sh", "reading.source"} <= {file.name for file in files}
+    assert {"mount.sh", "startup.sh"} <= {file.name for file in files}
+    assert {"reading.py", "writing.py"} <= {name.rpartition("/")[2] for name in names}
 
 
 @pytest.fixture

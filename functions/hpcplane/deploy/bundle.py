@@ -26,6 +26,8 @@ MOST_BYTES = 250 * 2**20
 _MANIFEST = "hpcplane-bundle.json"
 _FOR_USERS = ("__main__.py", "cli", "client", "convert", "deploy", "sandbox")
 _NOT_CODE = ("constraints.txt", "infra", "statemachines")
+# The text of these modules is sent to login nodes, so bytecode is not enough.
+_AS_SOURCE = PACKAGE / "providers/aws/pcs/slurm/node"
 
 
 @dataclass(frozen=True)
@@ -84,12 +86,12 @@ def own_files(providers: Collection[str]) -> Iterator[Path]:
 
 
 def own_code(target: Target) -> Bundle:
-    """For a host that has the libraries. Bytecode alone, since every worker unpacks a copy."""
+    """For a host that has the libraries. Bytecode keeps it small: every worker unpacks a copy."""
     buffer = io.BytesIO()
     with zipfile.PyZipFile(buffer, "w") as archive:
         for file in own_files(SWITCHES):
             name = file.relative_to(PACKAGE.parent)
-            if file.suffix == ".py":
+            if file.suffix == ".py" and file.parent != _AS_SOURCE:
                 archive.writepy(str(file), name.parent.as_posix())
             else:
                 archive.write(file, name)

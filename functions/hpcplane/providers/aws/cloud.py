@@ -18,8 +18,13 @@ from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason
 from hpcplane.model.spec import Spec
 
-# For `pages`: how Batch and PCS spell their paging field.
-NEXT_TOKEN = ("nextToken", "nextToken")
+# The paging field of a request and of its response, where it is not NextToken.
+_PAGING = {
+    **dict.fromkeys(("batch", "pcs"), ("nextToken", "nextToken")),
+    **dict.fromkeys(("efs", "kms"), ("Marker", "NextMarker")),
+    "iam": ("Marker", "Marker"),
+    "s3": ("ContinuationToken", "ContinuationToken"),
+}
 
 _THROTTLED = frozenset(
     {"RequestLimitExceeded", "Throttling", "ThrottlingException", "TooManyRequestsException"}
@@ -76,22 +81,15 @@ class Aws:
             raise InDoubtError(f"{service} did not answer: {error}") from error
         return response
 
-    def pages(
-        self,
-        service: str,
-        operation: str,
-        items: str,
-        *,
-        token: tuple[str, str] = ("NextToken", "NextToken"),
-        **parameters: Any,
-    ) -> Iterator[Any]:
-        """The `items` of every page. `token` names the paging field in request and response."""
+    def pages(self, service: str, operation: str, items: str, **parameters: Any) -> Iterator[Any]:
+        """The `items` of every page."""
+        asked, answered = _PAGING.get(service, ("NextToken", "NextToken"))
         while True:
             page = self.call(service, operation, **parameters)
             yield from page.get(items, [])
-            if not page.get(token[1]):
+            if not page.get(answered):
                 return
-            parameters[token[0]] = page[token[1]]
+            parameters[asked] = page[answered]
 
     def _require_allowed_account(self) -> None:
         allowed = self.deployment.settings.get("ALLOWED_ACCOUNTS", "").split(",")

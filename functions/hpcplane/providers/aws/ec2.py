@@ -12,7 +12,7 @@ from hpcplane.providers.aws.cloud import Aws
 # EC2 refuses a describe whose filters hold more values than this.
 FILTER_VALUES = 200
 
-# EC2 can deny a new id for minutes, and holds on to an object after its last user has gone.
+# Eventual consistency: for minutes, EC2 can report a new id as unknown or an object as in use.
 NOT_YET = frozenset(
     {"InvalidVpcID.NotFound", "InvalidSubnetID.NotFound", "InvalidSubnetId.NotFound"}
     | {"InvalidGroup.NotFound", "InvalidSecurityGroupID.NotFound"}
@@ -72,9 +72,11 @@ class Ec2Kind(Kind[Aws]):
         """Those that exist, by id. Unlike a list of ids, a filter survives a missing one."""
         return {item[self.id_field]: item for item in self._any_of(cloud, self.id_filter, ids)}
 
-    def tag_specifications(self, target: Target) -> list[Json]:
+    def make(self, cloud: Aws, target: Target, operation: str, **parameters: Any) -> Json:
+        """A create call, with our tags in it."""
         listed = tags.tag_list(tags.creation_tags(target))
-        return [{"ResourceType": self.resource_type, "Tags": listed}]
+        tagging = [{"ResourceType": self.resource_type, "Tags": listed}]
+        return call(cloud, operation, TagSpecifications=tagging, **parameters)
 
     def observe(self, cloud: Aws, target: Target) -> Observed | None:
         return self.observe_many(cloud, [target])[0]
@@ -96,12 +98,8 @@ class Ec2Kind(Kind[Aws]):
 
     def list_tagged(self, cloud: Aws, owners: Sequence[Owner]) -> list[Tagged]:
         items = self._any_of(cloud, f"tag:{tags.UID}", (owner.uid for owner in owners))
-        found = (
-            tags.tagged(item[self.id_field], tags_of(item), owners)
-            for item in items
-            if self.state(item) != "deleting"
-        )
-        return [ours for ours in found if ours]
+        live = (item for item in items if self.state(item) != "deleting")
+        return tags.owned_by(owners, ((item[self.id_field], tags_of(item)) for item in live))
 
     def update(
         self, cloud: Aws, target: Target, observed: Observed, changed: frozenset[str]
@@ -123,8 +121,7 @@ class Ec2Kind(Kind[Aws]):
             yield from self.describe(cloud, {name: distinct[start : start + FILTER_VALUES]})
 
     def _with_tags(self, cloud: Aws, target: Target, item: Json) -> Observed:
-        observed = self.read(cloud, target, item)
-        return tags.with_tags(observed, target, tags_of(item))
+        return tags.with_tags(self.read(cloud, target, item), target, tags_of(item))
 
 
 def tags_of(item: Json) -> tags.Tags:

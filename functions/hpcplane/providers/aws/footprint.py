@@ -13,7 +13,7 @@ def _endpoint(properties: Json) -> str | None:
     if properties["type"] != "Interface":  # Gateway endpoints are free.
         return None
     zones = len(properties["subnets"])
-    return f"interface endpoint in {zones} zone{'s' * (zones != 1)}"
+    return f"interface endpoint in {zones} {'zone' if zones == 1 else 'zones'}"
 
 
 CHARGES: Charges = {

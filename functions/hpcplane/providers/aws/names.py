@@ -1,4 +1,6 @@
-"""Names for objects whose name is their only guard against a second create."""
+"""Generated names. A unique name also makes a repeated create harmless."""
+
+from collections.abc import Collection
 
 from hpcplane.engine.blueprint import entry_of
 from hpcplane.engine.faults import DeniedError, NotYetError
@@ -15,8 +17,13 @@ def generated_name(target: Target, limit: int) -> str:
     return "-".join(word[:room] for word in words) + unique
 
 
+def unused_key(key: str, taken: Collection[str]) -> str:
+    candidates = (key, *(f"{key}-{number}" for number in range(2, len(taken) + 2)))
+    return next(candidate for candidate in candidates if candidate not in taken)
+
+
 def require_ours(target: Target, name: str, tags: Tags | None) -> None:
-    """Judge the holder of a name after "already exists". `tags` is None if none can be seen."""
+    """After "already exists": raises unless we made the object. `tags` is None if it is unseen."""
     if tags is None:
         raise NotYetError(f"The name {name} is in use by something that cannot be seen yet.")
     if not made_for(target, tags):

@@ -1,15 +1,18 @@
 """What the back ends on AWS have in common."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from hpcplane.engine.design import Design
 from hpcplane.engine.kind import Kind
-from hpcplane.engine.provider import Deployment, Provider
-from hpcplane.model.headroom import Headroom
+from hpcplane.engine.provider import Provider
 from hpcplane.model.spec import Spec
-from hpcplane.providers.aws import network, nodes, storage
+from hpcplane.providers.aws import network, storage
 from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.iam.instance_profile import InstanceProfile
+from hpcplane.providers.aws.iam.role import Role
 from hpcplane.providers.aws.iam.sources import new_foreign_uses
+from hpcplane.providers.aws.nodes.launch_template import LaunchTemplate
+from hpcplane.providers.aws.nodes.placement_group import PlacementGroup
 from hpcplane.providers.aws.quotas import headroom
 
 _FOREIGN_BUCKET = (
@@ -24,13 +27,13 @@ _SUBMITTING = (
 
 class AwsProvider(Provider[Aws]):
     fixed_fields = ("network.cidr", "network.existing")
+    connect = staticmethod(Aws.of)
+    headroom = staticmethod(headroom)
 
     def __init__(self, *own_kinds: Kind[Aws]) -> None:
-        kinds = (*network.KINDS, *storage.KINDS, *nodes.KINDS, *own_kinds)
+        nodes = (Role(), InstanceProfile(), LaunchTemplate(), PlacementGroup())
+        kinds = (*network.KINDS, *storage.KINDS, *nodes, *own_kinds)
         self.kinds = {kind.name: kind for kind in kinds}
-
-    def connect(self, deployment: Deployment, spec: Spec) -> Aws:
-        return Aws.of(deployment, spec)
 
     def place(self, spec: Spec) -> tuple[str | None, ...]:
         return spec.account, spec.region
@@ -41,6 +44,3 @@ class AwsProvider(Provider[Aws]):
         if access and access.submit_jobs and not (earlier and earlier.submit_jobs):
             found["spec.access.submit_jobs"] = _SUBMITTING
         return found
-
-    def headroom(self, cloud: Aws, new: Mapping[str, str]) -> Iterable[Headroom]:
-        return headroom(cloud, new)

@@ -8,7 +8,7 @@ from hpcplane.engine.faults import CloudError, DeniedError
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason
 from hpcplane.model.headroom import Headroom
-from hpcplane.providers.aws.cloud import NEXT_TOKEN, Aws
+from hpcplane.providers.aws.cloud import Aws
 
 _SHARE = "Share a network with network.from_cluster, or raise the quota in Service Quotas."
 _SPREAD = "Remove queues that you no longer need, or use another Region or account."
@@ -27,7 +27,7 @@ class Quota:
 
 
 def _ec2(operation: str, items: str) -> Callable[[Aws], Iterable[Json]]:
-    """Without what others have shared with the account, or own addresses that it brought."""
+    """Leaves out shared objects, service-managed ones and bring-your-own addresses."""
     return lambda aws: (
         each
         for each in aws.pages("ec2", operation, items)
@@ -40,7 +40,7 @@ def _ec2(operation: str, items: str) -> Callable[[Aws], Iterable[Json]]:
 def _listed(service: str, operation: str, items: str) -> Callable[[Aws], Iterable[Json]]:
     return lambda aws: (
         each
-        for each in aws.pages(service, operation, items, token=NEXT_TOKEN, maxResults=100)
+        for each in aws.pages(service, operation, items, maxResults=100)
         if each["status"] != "DELETED"
     )
 
@@ -83,18 +83,18 @@ QUOTAS = {
 }
 
 
-def headroom(aws: Aws, new: Mapping[str, str]) -> Iterator[Headroom]:
-    """A quota that we may not read stops nothing: the create itself reports it, if it must."""
+def headroom(cloud: Aws, new: Mapping[str, str]) -> Iterator[Headroom]:
+    """Skips a quota that we may not read. If it is full, the create call fails later."""
     for kind, quota in QUOTAS.items():
         addresses = [address for address in new if new[address] == kind]
-        if not addresses or (most := _value(aws, quota)) is None:
+        if not addresses or (most := _value(cloud, quota)) is None:
             continue
         try:
-            used = sum(1 for _ in quota.in_use(aws))
+            used = sum(1 for _ in quota.in_use(cloud))
         except DeniedError:
             continue
         yield Headroom(
-            title=f"The quota of {quota.title} for account {aws.account} in {aws.region}",
+            title=f"The quota of {quota.title} for account {cloud.account} in {cloud.region}",
             most=most,
             used=used,
             needed=len(addresses),

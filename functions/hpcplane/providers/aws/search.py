@@ -8,7 +8,7 @@ from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.ec2 import tags_of
 from hpcplane.providers.aws.network.subnet import Subnet
 from hpcplane.providers.aws.network.vpc import Vpc
-from hpcplane.providers.aws.nodes import look_up_instance_types
+from hpcplane.providers.aws.nodes.instance_types import look_up_instance_types
 
 
 def search_ec2(aws: Aws, search: Search) -> Iterator[Found]:

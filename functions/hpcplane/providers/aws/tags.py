@@ -1,10 +1,10 @@
-"""The tags that say whose a resource is, and users' labels beside them.
+"""The tags that name a resource's owner, and users' labels.
 
 Every taggable kind has the property `tags`: the labels and our own tags in one map, so that
 one comparison and one update serve both.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from hpcplane.engine.design import Design
@@ -39,7 +39,7 @@ def named_tags(design: Design, address: str) -> Tags:
 
 
 def creation_tags(target: Target) -> Tags:
-    """The tags for a create call. The incarnation is what a search after a lost answer finds."""
+    """The tags for a create call. If its answer is lost, `find` searches for the incarnation."""
     return {**target.properties["tags"], INCARNATION: str(target.incarnation)}
 
 
@@ -75,6 +75,19 @@ def tagged(id_: str, actual: Mapping[str, str], owners: Iterable[Owner]) -> Tagg
     claimed = (actual.get(DEPLOYMENT), actual.get(UID))
     if ADDRESS in actual and any(claimed == (owner.deployment, owner.uid) for owner in owners):
         return Tagged(id_, actual[UID], actual[ADDRESS])
+    return None
+
+
+def owned_by(owners: Sequence[Owner], objects: Iterable[tuple[str, Tags]]) -> list[Tagged]:
+    return [ours for id_, actual in objects if (ours := tagged(id_, actual, owners))]
+
+
+def import_problem(arn: str, actual: Tags) -> str | None:
+    if UID in actual:
+        owner = actual.get(CLUSTER, actual[UID])
+        return f"{arn} belongs to the cluster {owner} already. Change it there."
+    if actual.get(ALLOW) != "true":
+        return f"{arn} may not be imported. Tag it {ALLOW}=true to allow that."
     return None
 
 

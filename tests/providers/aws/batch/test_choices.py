@@ -8,7 +8,7 @@ from hpcplane.model.errors import RefusedError
 from hpcplane.model.spec import Spec
 from hpcplane.providers.aws.batch.provider import PROVIDER
 from hpcplane.providers.aws.names import generated_name
-from hpcplane.providers.aws.nodes import rank_zones
+from hpcplane.providers.aws.nodes.subnets import rank_zones
 from tests.providers.aws.batch.hand_made import HandMade
 
 OWNER = Owner("test", "lab", "0123456789ab")

@@ -2,6 +2,7 @@ import pytest
 
 from hpcplane.engine.kind import Owner
 from hpcplane.model.errors import RefusedError
+from hpcplane.model.requests import ImportSource
 from hpcplane.providers.aws.batch.discovery import discover
 from tests.providers.aws.batch.hand_made import ALLOWED, HandMade
 
@@ -14,7 +15,11 @@ def test_the_spec_is_derived_from_the_queues(aws, cloud):
     template = {"launchTemplateName": "theirs"}
     made.queue("nightly-runs", made.environment("e", securityGroupIds=[], launchTemplate=template))
     made.queue("2026")
-    spec = discover(aws, OWNER, ["Nightly_Runs", "nightly-runs", "2026", "2026"]).spec
+    spec = discover(
+        aws,
+        OWNER,
+        ImportSource(provider="aws", ids=["Nightly_Runs", "nightly-runs", "2026", "2026"]),
+    ).spec
     assert list(spec.queues) == ["nightly-runs", "nightly-runs-2", "queue-2026"]
     queue = spec.queues["nightly-runs"]
     assert (queue.min_nodes, queue.max_vcpus) == (2, 50)
@@ -27,7 +32,7 @@ def test_the_spec_is_derived_from_the_queues(aws, cloud):
 
 
 def test_ids_that_name_no_job_queue_are_left_to_another_back_end(aws):
-    assert discover(aws, OWNER, ["pcs_0123456789"]) is None
+    assert discover(aws, OWNER, ImportSource(provider="aws", ids=["pcs_0123456789"])) is None
 
 
 REFUSALS = {
@@ -45,5 +50,5 @@ REFUSALS = {
 def test_what_cannot_be_adopted_is_refused_with_the_reason(aws, cloud, words):
     id_ = REFUSALS[words](HandMade(cloud))
     with pytest.raises(RefusedError, match=words) as refusal:
-        discover(aws, OWNER, [id_])
+        discover(aws, OWNER, ImportSource(provider="aws", ids=[id_]))
     assert refusal.value.error.path == "source.ids.0"

@@ -14,6 +14,7 @@ from hpcplane.engine.inventory import Inventory
 from hpcplane.engine.kind import Owner
 from hpcplane.engine.work import Done, Run, Wait
 from hpcplane.model.errors import RefusedError
+from hpcplane.model.requests import ImportSource
 from hpcplane.model.resources import ResourceRecord
 from hpcplane.model.spec import Spec
 from hpcplane.providers.aws.batch.discovery import discover
@@ -219,7 +220,7 @@ def test_an_import_only_tags_and_keeps_its_own_parts_through_change_and_delete(c
     theirs = cluster.cloud.inventory()
     template = {"launchTemplateName": "theirs", "version": "$Latest"}
     made.queue("Old", made.environment("e", launchTemplate=template), weights={"a": 0.3333})
-    found = discover(cluster.aws, OWNER, ["Old"])
+    found = discover(cluster.aws, OWNER, ImportSource(provider="aws", ids=["Old"]))
     cluster.design = Design(OWNER, found.spec, found.choices)
     adopt(cluster.inventory, PROVIDER.blueprint(cluster.design), found.ids, cluster, "import")
     cluster.cloud.calls.clear()

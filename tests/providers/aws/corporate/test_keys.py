@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from hpcplane.providers.aws import keys
+from hpcplane.providers.aws.keys.choices import AUTO_SCALING, PCS
 from hpcplane.providers.aws.keys.policy import KeyUser, verdict
 from hpcplane.sandbox.cloud import ApiError
 from hpcplane.sandbox.cloud.aws.kms import SAMPLE_ALIAS
@@ -11,7 +11,7 @@ from tests.support.plane import ACCOUNT, STEP_ROLE_ARN, Plane
 
 ROOT = f"arn:aws:iam::{ACCOUNT}:root"
 LINKED = f"arn:aws:iam::{ACCOUNT}:role/aws-service-role/"
-LAUNCHERS = {"batch": LINKED + keys.AUTO_SCALING, "slurm": LINKED + keys.PCS}
+LAUNCHERS = {"batch": LINKED + AUTO_SCALING, "slurm": LINKED + PCS}
 ROLE = LAUNCHERS["batch"]
 ALLOWED = [{"TagKey": "hpcplane:allow", "TagValue": "true"}]
 USE = ["kms:Encrypt", "kms:Decrypt", "kms:ReEncrypt*", "kms:GenerateDataKey*", "kms:DescribeKey"]

@@ -6,8 +6,8 @@ import pytest
 
 from hpcplane.model.jobs import Job
 from hpcplane.model.request_files import read_requests
-from hpcplane.providers.aws import nodes
 from hpcplane.providers.aws.batch.jobs.definition import definition
+from hpcplane.providers.aws.nodes.proxy import network_environment
 from hpcplane.sandbox.cloud.aws.kms import SAMPLE_ALIAS
 from tests.backends.aws.batch import PROXY
 from tests.backends.aws.drift import items
@@ -116,7 +116,7 @@ def test_a_batch_job_gets_the_proxy_and_the_certificates(batch):
         f"{mount['containerPath']}/bundle.pem",
         True,
     )
-    assert nodes.network_environment(batch.design()) == {}
+    assert network_environment(batch.design()) == {}
 
 
 def test_a_password_in_the_proxys_address_is_refused_and_stored_nowhere():

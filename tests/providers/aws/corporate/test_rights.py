@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from hpcplane.providers.aws import nodes
 from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.nodes.identity import choose_boundary
 from tests.backends.aws.batch import allowed_bucket
 from tests.backends.aws.drift import items
 from tests.providers.aws.batch.hand_made import HandMade
@@ -96,8 +96,8 @@ def test_a_given_profile_is_used_and_never_changed():
 
 def test_the_boundary_is_the_one_in_the_clusters_account(batch):
     aws = Aws(batch.deployment, REGION, ACCOUNT)
-    assert nodes.choose_boundary(aws) == f"{IAM}:policy/boundary"
-    other = nodes.choose_boundary(replace(aws, account=STRANGER))
+    assert choose_boundary(aws) == f"{IAM}:policy/boundary"
+    other = choose_boundary(replace(aws, account=STRANGER))
     assert other == f"arn:aws:iam::{STRANGER}:policy/boundary"
 
 

@@ -8,8 +8,8 @@ import yaml
 
 from hpcplane.engine.blueprint import resolve
 from hpcplane.model.spec import Spec
-from hpcplane.providers.aws import nodes
 from hpcplane.providers.aws.nodes import boot
+from hpcplane.providers.aws.nodes.node import Node
 
 EFS = "fs-1.efs.us-east-1.amazonaws.com:"
 LUSTRE = "fs-2.fsx.us-east-1.amazonaws.com@tcp:/abcd"
@@ -47,8 +47,8 @@ FAKES = {
 
 def user_data(queue=None, role="compute", files=(), commands=(), environment=None, **fields):
     spec = Spec.model_validate({"queues": {"q": queue or {}}, **fields})
-    node = nodes.Node.compute(spec, "q") if role == "compute" else nodes.Node.login(spec)
-    made = nodes.user_data(
+    node = Node.compute(spec, "q") if role == "compute" else Node.login(spec)
+    made = boot.user_data(
         node, SOURCES, agent="ecs", files=files, commands=commands, environment=environment
     )
     return resolve(made, None)

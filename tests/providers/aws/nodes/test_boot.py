@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from hpcplane.providers.aws.nodes import Command, File, boot
+from hpcplane.providers.aws.nodes import boot
+from hpcplane.providers.aws.nodes.boot import Command, File
 from tests.providers.aws.nodes.machine import EFS, LUSTRE, Machine, cloud_config, user_data
 
 NFS = "nfsvers=4.1,rsize=1048576,wsize=1048576,hard,timeo=600,retrans=2,noresvport"

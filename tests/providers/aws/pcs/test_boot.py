@@ -10,7 +10,7 @@ import yaml
 
 from hpcplane.engine.blueprint import resolve
 from hpcplane.model.spec import Spec
-from hpcplane.providers.aws.nodes import Node
+from hpcplane.providers.aws.nodes.node import Node
 from hpcplane.providers.aws.pcs import boot
 from tests.providers.aws.designs import pcs_design
 from tests.providers.aws.pcs.site import KEY

@@ -6,7 +6,7 @@ from hpcplane.engine.kind import Kind, Owner
 from hpcplane.model.backends.aws.batch.rules import idle_minutes, weight_factor
 from hpcplane.model.base import Json
 from hpcplane.model.spec import FairShare, Spec
-from hpcplane.providers.aws import nodes, tags
+from hpcplane.providers.aws import tags
 from hpcplane.providers.aws.batch import roles
 from hpcplane.providers.aws.batch.compute_environment import UNSET, ComputeEnvironment
 from hpcplane.providers.aws.batch.job_queue import JobQueue
@@ -15,6 +15,14 @@ from hpcplane.providers.aws.batch.sizing import environment_limits
 from hpcplane.providers.aws.batch.stored import BatchChoices, ImportedQueue
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.network import NetworkParts, network_parts
+from hpcplane.providers.aws.nodes.boot import Command, user_data
+from hpcplane.providers.aws.nodes.identity import PROFILE, identity_outputs
+from hpcplane.providers.aws.nodes.interconnect import interconnect_parts
+from hpcplane.providers.aws.nodes.launch_template import VERSION, LaunchTemplate
+from hpcplane.providers.aws.nodes.node import Node
+from hpcplane.providers.aws.nodes.proxy import network_environment
+from hpcplane.providers.aws.nodes.subnets import queue_subnets
+from hpcplane.providers.aws.nodes.template import template_properties
 from hpcplane.providers.aws.storage import StorageParts, storage_parts
 
 AGENT = "ecs"
@@ -33,7 +41,7 @@ def job_queue_name(owner: Owner, queue: str) -> str:
 
 
 def services(spec: Spec) -> list[str]:
-    """Those of AWS that its nodes and jobs need."""
+    """The AWS services that its nodes and jobs need."""
     return [*_ENDPOINTS, *(["batch"] if spec.access and spec.access.submit_jobs else [])]
 
 
@@ -46,7 +54,7 @@ def blueprint(design: Design) -> Blueprint:
     # Imported queues bring their own role and their own nodes.
     if not chosen or not all(queue.imported for queue in chosen.values()):
         resources += roles.node_identity(design)
-        outputs["roles"] = nodes.identity_outputs(design)
+        outputs["roles"] = identity_outputs(design)
         if _aws_cli(spec):
             outputs["aws_cli_path"] = f"{AWS_CLI_FOLDER}/bin/aws"
     if spec.access:
@@ -59,14 +67,14 @@ def blueprint(design: Design) -> Blueprint:
     return Blueprint.of(resources, outputs)
 
 
-def _aws_cli(spec: Spec) -> list[nodes.Command]:
+def _aws_cli(spec: Spec) -> list[Command]:
     """A failed download keeps a node out of service only where jobs are likely to need it."""
     network = spec.network
     if network.internet == "none" and not network.proxy:
         return []
     needed = spec.access and spec.access.s3 and not (network.existing or network.proxy)
     words = ["hpcplane-aws-cli", AWS_CLI_FOLDER, "required" if needed else "optional"]
-    return [nodes.Command("Installing the AWS CLI", words)]
+    return [Command("Installing the AWS CLI", words)]
 
 
 class _QueueParts:
@@ -74,8 +82,10 @@ class _QueueParts:
         self, design: Design, network: NetworkParts, storage: StorageParts, name: str
     ) -> None:
         self.design, self.network, self.storage, self.name = design, network, storage, name
-        self.queue, self.node = design.spec.queues[name], nodes.Node.compute(design.spec, name)
+        self.queue, self.node = design.spec.queues[name], Node.compute(design.spec, name)
         self.chosen = design.chosen(BatchChoices).queues[name]
+        self.purchase = _SPOT if self.queue.capacity.type == "spot" else _ON_DEMAND
+        self.instance_tags = tags.desired_tags(design, f"queues.{name}")
         self.resources: list[Resource] = []
 
     def add_all(self) -> Json:
@@ -139,29 +149,27 @@ class _QueueParts:
         return environments
 
     def _own_settings(self) -> Json:
-        fabric = nodes.interconnect_parts(
-            self.design, self.network, self.name, self.chosen.hardware
-        )
+        fabric = interconnect_parts(self.design, self.network, self.name, self.chosen.hardware)
         self.resources.extend(fabric.resources)
         # With EFA the groups belong to the template's interfaces, and may not be given twice.
         on_interfaces = fabric.security_groups if self.node.rdma else []
         return {
             **UNSET,
-            **self._purchase(),
-            "subnets": nodes.queue_subnets(self.network, self.queue, self.chosen.zones),
+            **self.purchase,
+            "subnets": queue_subnets(self.network, self.queue, self.chosen.zones),
             "security_groups": [] if on_interfaces else fabric.security_groups,
             "placement_group": fabric.placement_group,
-            "instance_profile": Ref(nodes.PROFILE, "arn"),
+            "instance_profile": Ref(PROFILE, "arn"),
             "launch_template": self._add_template(on_interfaces),
             "images": dict.fromkeys(self.chosen.image_types, self.queue.image or ""),
-            "instance_tags": self._instance_tags(),
+            "instance_tags": self.instance_tags,
         }
 
     def _imported_settings(self, imported: ImportedQueue) -> Json:
         """The imported environment's settings, with the spec's later changes applied."""
         settings = dict(imported.environment)
-        if settings["type"] != self._purchase()["type"]:
-            settings = _bought_as(settings, self._purchase())
+        if settings["type"] != self.purchase["type"]:
+            settings = _bought_as(settings, self.purchase)
         if set(settings["instance_types"]) != set(self.chosen.instance_types):
             own = {kind: image for kind, image in settings["images"].items() if image}
             settings["images"] = own or dict.fromkeys(self.chosen.image_types, "")
@@ -169,32 +177,26 @@ class _QueueParts:
             settings["launch_template"] = self._add_template([])
         return settings | {"instance_tags": settings["instance_tags"] | self.design.spec.labels}
 
-    def _purchase(self) -> dict[str, str]:
-        return _SPOT if self.queue.capacity.type == "spot" else _ON_DEMAND
-
     def _add_template(self, security_groups: list[Ref | str]) -> Json:
         commands = _aws_cli(self.design.spec)
-        properties = nodes.template_properties(
+        properties = template_properties(
             self.node,
             self.chosen.hardware,
             root_device=self.chosen.image.root_device if self.chosen.image else _ROOT_DEVICE,
-            user_data=nodes.user_data(
+            user_data=user_data(
                 self.node,
                 self.storage.sources,
                 agent=AGENT,
                 commands=commands,
-                environment=nodes.network_environment(self.design),
+                environment=network_environment(self.design),
             ),
             kms_key=self.design.chosen(BatchChoices).kms_key,
-            instance_tags=self._instance_tags(),
+            instance_tags=self.instance_tags,
             security_groups=security_groups,
         )
         named = tuple(ref.address for ref in references(properties["user_data"]))
-        template = self._add("launch_template", nodes.LaunchTemplate, properties, alongside=named)
-        return {"launchTemplateId": template, "version": nodes.VERSION}
-
-    def _instance_tags(self) -> tags.Tags:
-        return tags.desired_tags(self.design, f"queues.{self.name}")
+        template = self._add("launch_template", LaunchTemplate, properties, alongside=named)
+        return {"launchTemplateId": template, "version": VERSION}
 
 
 def _bought_as(settings: Json, purchase: dict[str, str]) -> Json:

@@ -8,7 +8,7 @@ from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Errors, Reason
 from hpcplane.model.key_order import with_sorted_keys
 from hpcplane.model.spec import Spec
-from hpcplane.providers.aws import keys, nodes, tags
+from hpcplane.providers.aws import tags
 from hpcplane.providers.aws.batch import sizing
 from hpcplane.providers.aws.batch.blueprint import AGENT, blueprint, job_queue_name, services
 from hpcplane.providers.aws.batch.job_queue import JobQueue
@@ -17,41 +17,45 @@ from hpcplane.providers.aws.batch.stored import (
     BatchChoices,
 )
 from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.keys.choices import AUTO_SCALING
 from hpcplane.providers.aws.network import choose_endpoints, choose_network
+from hpcplane.providers.aws.nodes.identity import choose_boundary
+from hpcplane.providers.aws.nodes.sizes import check_sizes, check_user_data
+from hpcplane.providers.aws.nodes.subnets import rank_zones
 from hpcplane.providers.aws.rights import choose_rights
 from hpcplane.providers.aws.storage import choose_storage
 from hpcplane.providers.aws.stored import Rights
 
 
-def choose(aws: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:
+def choose(cloud: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:
     spec = with_sorted_keys(spec)
     earlier = before.chosen(BatchChoices) if before else None
-    boundary, errors, rights = nodes.choose_boundary(aws), Errors(), Rights()
+    boundary, errors, rights = choose_boundary(cloud), Errors(), Rights()
     with errors.collecting():
-        rights = choose_rights(aws, spec, before, launcher=keys.AUTO_SCALING)
-    queues = {name: QueueChoices(aws, spec, before, name) for name in spec.queues}
+        rights = choose_rights(cloud, spec, before, launcher=AUTO_SCALING)
+    queues = {name: QueueChoices(cloud, spec, before, name) for name in spec.queues}
     asked = {name: queue.types_to_look_up() for name, queue in queues.items()}
-    entries = sizing.look_up_entries(aws, {k: v for k, v in asked.items() if v is not None})
+    entries = sizing.look_up_entries(cloud, {k: v for k, v in asked.items() if v is not None})
     machines = {}
     for name, queue in queues.items():
-        errors += nodes.check_user_data(queue.node, AGENT)
+        errors += check_user_data(queue.node, AGENT)
         with errors.collecting():
             machines[name] = queue.choose_machines(entries.get(name))
     with errors.collecting():
         named = [zone for queue in spec.queues.values() for zone in queue.zones]
         named += [each.hardware.zone for each in machines.values() if each.hardware.zone]
         offers = [sizing.zones_of(types) for each in entries.values() for types in each.values()]
-        network = choose_network(aws, spec, before, nodes.rank_zones(offers), needed_zones=named)
+        network = choose_network(cloud, spec, before, rank_zones(offers), needed_zones=named)
         with errors.collecting():
-            endpoints = choose_endpoints(aws, spec, network, before, services)
+            endpoints = choose_endpoints(cloud, spec, network, before, services)
         # Traffic between zones is slower and is charged for, so rdma and Lustre share a zone.
         close = [each.zone for each in earlier.lustre] if earlier else []
         for name, chosen in machines.items():
             with errors.collecting():
                 queues[name].set_zones(chosen, entries.get(name), network, close)
                 close += chosen.zones if queues[name].node.rdma else []
-        storage = choose_storage(aws, owner, spec, network, before, close, rights.kms_key)
-    errors += _check_names(aws, owner, [name for name in queues if not queues[name].kept])
+        storage = choose_storage(cloud, owner, spec, network, before, close, rights.kms_key)
+    errors += _check_names(cloud, owner, [name for name in queues if not queues[name].kept])
     errors.raise_any()
     choices = BatchChoices(
         **dict(rights),
@@ -61,7 +65,7 @@ def choose(aws: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:
         storage=storage,
         queues=machines,
     ).as_json()
-    Errors(nodes.check_sizes(blueprint(Design(owner, spec, choices)))).raise_any()
+    Errors(check_sizes(blueprint(Design(owner, spec, choices)))).raise_any()
     return choices
 
 

@@ -11,8 +11,9 @@ from hpcplane.engine.kind import Owner
 from hpcplane.engine.provider import Discovery
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Errors, Reason, RefusedError, invalid
+from hpcplane.model.requests import ImportSource
 from hpcplane.model.spec import Spec
-from hpcplane.providers.aws import nodes, tags
+from hpcplane.providers.aws import tags
 from hpcplane.providers.aws.batch import sizing
 from hpcplane.providers.aws.batch.compute_environment import (
     UNSET,
@@ -28,8 +29,10 @@ from hpcplane.providers.aws.batch.stored import (
     ImportedQueue,
 )
 from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.names import unused_key
 from hpcplane.providers.aws.network import choose_network
 from hpcplane.providers.aws.network.subnet import Subnet
+from hpcplane.providers.aws.nodes.identity import choose_boundary
 from hpcplane.providers.aws.stored import Hardware
 
 _IDS = "source.ids"
@@ -54,22 +57,24 @@ class _HandMade:
         }
 
 
-def discover(aws: Aws, owner: Owner, ids: list[str]) -> Discovery | None:
-    every_queue = [found for found in JobQueue().describe_all(aws) if found["status"] != "DELETED"]
+def discover(cloud: Aws, owner: Owner, source: ImportSource) -> Discovery | None:
+    every_queue = [
+        found for found in JobQueue().describe_all(cloud) if found["status"] != "DELETED"
+    ]
     known = {found[key]: found for found in every_queue for key in ("jobQueueName", "jobQueueArn")}
-    if not any(id_ in known or ":job-queue/" in id_ for id_ in ids):
+    if not any(id_ in known or ":job-queue/" in id_ for id_ in source.ids):
         return None
     errors = Errors()
     queues: dict[str, _HandMade] = {}
-    for index, id_ in enumerate(ids):
+    for index, id_ in enumerate(source.ids):
         with errors.collecting():
-            made = _read(aws, id_, known.get(id_), f"{_IDS}.{index}")
+            made = _read(cloud, id_, known.get(id_), f"{_IDS}.{index}")
             if all(made.queue is not other.queue for other in queues.values()):
                 errors += [*_check_tags(made), *_check_shape(made)]
                 errors += _check_sharing(made, every_queue)
                 queues[_queue_key(owner, made.queue["jobQueueName"], list(queues))] = made
     errors.raise_any()
-    return _derive(aws, queues)
+    return _derive(cloud, queues)
 
 
 def _read(aws: Aws, id_: str, queue: Json | None, path: str) -> _HandMade:
@@ -89,15 +94,8 @@ def _read(aws: Aws, id_: str, queue: Json | None, path: str) -> _HandMade:
 
 def _check_tags(made: _HandMade) -> Iterator[Error]:
     for arn, found in made.parts.values():
-        actual = found.get("tags", {})
-        if tags.UID in actual:
-            owner = actual.get(tags.CLUSTER, actual[tags.UID])
-            message = f"{arn} belongs to the cluster {owner} already. Change it there."
-        elif actual.get(tags.ALLOW) != "true":
-            message = f"{arn} may not be imported. Tag it {tags.ALLOW}=true to allow that."
-        else:
-            continue
-        yield Error(reason=Reason.NOT_ALLOWED, message=message, path=made.path)
+        if message := tags.import_problem(arn, found.get("tags", {})):
+            yield Error(reason=Reason.NOT_ALLOWED, message=message, path=made.path)
 
 
 def _check_shape(made: _HandMade) -> Iterator[Error]:
@@ -134,9 +132,7 @@ def _queue_key(owner: Owner, job_queue: str, taken: list[str]) -> str:
     words = re.findall(r"[a-z0-9]+", job_queue.removeprefix(f"{owner.cluster}_").lower())
     if not words or words[0][0].isdigit():
         words.insert(0, "queue")
-    key = "-".join(words)[:60].rstrip("-")
-    candidates = (key, *(f"{key}-{number}" for number in range(2, len(taken) + 2)))
-    return next(candidate for candidate in candidates if candidate not in taken)
+    return unused_key("-".join(words)[:60].rstrip("-"), taken)
 
 
 def _derive(aws: Aws, queues: dict[str, _HandMade]) -> Discovery:
@@ -158,7 +154,7 @@ def _derive(aws: Aws, queues: dict[str, _HandMade]) -> Discovery:
     spec = _validated({"region": aws.region, "network": {"existing": existing}, "queues": derived})
     network = choose_network(aws, spec, None)
     choices = BatchChoices(
-        node_boundary=nodes.choose_boundary(aws), network=network, storage={}, queues=chosen
+        node_boundary=choose_boundary(aws), network=network, storage={}, queues=chosen
     )
     ids = {
         f"queues.{key}.{part}": arn

@@ -1,4 +1,4 @@
-"""What Batch's kinds have in common: a unique name, an ARN as id, and describes by the hundred."""
+"""What Batch's kinds have in common: a unique name, an ARN as id, and batched reads."""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,7 @@ from hpcplane.engine.faults import NotYetError
 from hpcplane.engine.kind import Created, JobHolder, Kind, Observed, Owner, Phase, Tagged, Target
 from hpcplane.model.base import Json
 from hpcplane.providers.aws import tags
-from hpcplane.providers.aws.cloud import NEXT_TOKEN, Aws
+from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.names import generated_name, require_ours
 from hpcplane.providers.blockers import Blocker, naming_blockers
 
@@ -32,8 +32,8 @@ class BatchKind(Kind[Aws]):
         """Up to a hundred objects, by ARN."""
 
     @abstractmethod
-    def describe_all(self, cloud: Aws, owners: Sequence[Owner]) -> Iterator[Json]:
-        """At least those objects that may be these owners'."""
+    def describe_all(self, cloud: Aws) -> Iterator[Json]:
+        """Every object of this kind, whoever made it."""
 
     @abstractmethod
     def read_properties(self, target: Target, found: Json) -> Json:
@@ -47,7 +47,7 @@ class BatchKind(Kind[Aws]):
         return generated_name(target, 128)
 
     def stands_for(self, target: Target, found: Json) -> bool:
-        """Whether the holder of the target's ARN is the target. Generated names never recur."""
+        """Whether the object at this ARN is the target. A generated name is never used twice."""
         return True
 
     def arn_of(self, cloud: Aws, name: str) -> str:
@@ -93,18 +93,15 @@ class BatchKind(Kind[Aws]):
         return Created(arn, {"name": name, "arn": arn})
 
     def list_tagged(self, cloud: Aws, owners: Sequence[Owner]) -> list[Tagged]:
-        owned = (
-            tags.tagged(found[self.arn_field], found.get("tags", {}), owners)
-            for found in self.describe_all(cloud, owners)
-            if found.get("status") not in ("DELETING", "DELETED")
-        )
-        return [found for found in owned if found]
+        every = self.describe_all(cloud)
+        live = (each for each in every if each.get("status") not in ("DELETING", "DELETED"))
+        return tags.owned_by(owners, ((e[self.arn_field], e.get("tags", {})) for e in live))
 
     def change(self, cloud: Aws, operation: str, **parameters: Any) -> None:
         cloud.call("batch", operation, retry_on=(*ABSENT, *BUSY, *_OUTGROWN), **parameters)
 
     def send_delete(self, cloud: Aws, arn: str, parameter: str, held: Sequence[str]) -> None:
-        """`held` are the words by which Batch says that a queue uses it."""
+        """`held` has the parts of Batch's error messages that mean that a queue uses it."""
         parameters: Json = {parameter: arn, "retry_on": (*ABSENT, *BUSY, *held)}
         with naming_blockers(arn, held, _queues_using(cloud, arn)):
             cloud.call("batch", f"delete_{self.noun}", **parameters)
@@ -134,7 +131,7 @@ class BatchKind(Kind[Aws]):
 
 
 def _queues_using(cloud: Aws, arn: str) -> Iterator[Blocker]:
-    for queue in cloud.pages("batch", "describe_job_queues", "jobQueues", token=NEXT_TOKEN):
+    for queue in cloud.pages("batch", "describe_job_queues", "jobQueues"):
         used = [each["computeEnvironment"] for each in queue.get("computeEnvironmentOrder", [])]
         if arn in (*used, queue.get("schedulingPolicyArn")):
             leaving = queue["status"] in ("DELETING", "DELETED")
@@ -150,7 +147,7 @@ class BatchJobHolder(BatchKind, JobHolder[Aws]):
     def describe_some(self, cloud: Aws, arns: list[str]) -> Iterator[Json]:
         return self._pages(cloud, {f"{self.parameter}s": arns})
 
-    def describe_all(self, cloud: Aws, owners: Sequence[Owner] = ()) -> Iterator[Json]:
+    def describe_all(self, cloud: Aws) -> Iterator[Json]:
         return self._pages(cloud, {})
 
     def modify(self, cloud: Aws, observed: Observed, **parameters: Any) -> None:
@@ -175,4 +172,4 @@ class BatchJobHolder(BatchKind, JobHolder[Aws]):
 
     def _pages(self, cloud: Aws, parameters: Json) -> Iterator[Json]:
         operation, items = f"describe_{self.noun}s", f"{self.parameter}s"
-        return cloud.pages("batch", operation, items, token=NEXT_TOKEN, **parameters)
+        return cloud.pages("batch", operation, items, **parameters)

@@ -6,7 +6,7 @@ from itertools import islice
 from hpcplane.model.base import Json
 from hpcplane.model.offers import ActiveJob
 from hpcplane.providers.aws.batch.kind import ABSENT
-from hpcplane.providers.aws.cloud import NEXT_TOKEN, Aws
+from hpcplane.providers.aws.cloud import Aws
 
 _WAITING = ("SUBMITTED", "PENDING", "RUNNABLE")
 # In the order that a job passes through them, so that one moving on is not missed.
@@ -39,15 +39,8 @@ def end_some(aws: Aws, ids: Iterable[str], reason: str) -> None:
 
 def unended_jobs(aws: Aws, queue: str) -> Iterator[str]:
     for status in _UNENDED:
-        for job in aws.pages(
-            "batch",
-            "list_jobs",
-            "jobSummaryList",
-            token=NEXT_TOKEN,
-            retry_on=ABSENT,
-            jobQueue=queue,
-            jobStatus=status,
-        ):
+        which: Json = {"jobQueue": queue, "jobStatus": status}
+        for job in aws.pages("batch", "list_jobs", "jobSummaryList", retry_on=ABSENT, **which):
             yield job["jobId"]
 
 

@@ -2,6 +2,7 @@
 
 import math
 
+from hpcplane.engine.blueprint import Blueprint
 from hpcplane.engine.design import Design
 from hpcplane.model.offers import NodeSize, Offer, Provision
 from hpcplane.providers.aws.batch.jobs.sizing import usable_mib
@@ -13,7 +14,7 @@ from hpcplane.providers.aws.batch.stored import (
 from hpcplane.providers.aws.nodes.provisions import folders, way_out
 
 
-def offers(design: Design) -> dict[str, Offer]:
+def offers(design: Design, blueprint: Blueprint) -> dict[str, Offer]:
     return {f"queues.{name}.job_queue": _offer(design, name) for name in design.spec.queues}
 
 

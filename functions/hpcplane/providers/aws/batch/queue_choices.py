@@ -8,13 +8,16 @@ from hpcplane.model import old_defaults
 from hpcplane.model.errors import Error, Errors, RefusedError, invalid
 from hpcplane.model.fallback import shared_limit
 from hpcplane.model.spec import Queue, Spec
-from hpcplane.providers.aws import nodes
 from hpcplane.providers.aws.batch import sizing
 from hpcplane.providers.aws.batch.stored import (
     BatchChoices,
     BatchQueue,
 )
 from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.nodes.hardware import choose_hardware, keep_architecture
+from hpcplane.providers.aws.nodes.images import choose_image
+from hpcplane.providers.aws.nodes.node import Node
+from hpcplane.providers.aws.nodes.subnets import allowed_zones, check_addresses, choose_zones
 from hpcplane.providers.aws.stored import NetworkChoices
 
 DEFAULT_MAX_VCPUS = 256
@@ -29,7 +32,7 @@ _NOT_FOR_IMPORTED = ("image", "interconnect", "zones", "subnet_ids")
 class QueueChoices:
     def __init__(self, aws: Aws, spec: Spec, before: Design | None, name: str) -> None:
         self.aws, self.spec, self.before, self.name = aws, spec, before, name
-        self.queue, self.node = spec.queues[name], nodes.Node.compute(spec, name)
+        self.queue, self.node = spec.queues[name], Node.compute(spec, name)
         self.path, self.types_path = self.node.path, f"{self.node.path}.instance_types"
         # Its spec and its choices before this request.
         self.was = before.spec.queues.get(name) if before else None
@@ -58,13 +61,11 @@ class QueueChoices:
         else:
             chosen = sizing.describe_entries(entries or {}).over(self.kept)
         if entries is not None:
-            nodes.keep_architecture(self.kept, chosen.architecture, self.types_path)
+            keep_architecture(self.kept, chosen.architecture, self.types_path)
             types = sizing.types_of(entries)
-            chosen.hardware = nodes.choose_hardware(self.aws, self.node, types)
+            chosen.hardware = choose_hardware(self.aws, self.node, types)
             chosen.shapes = sizing.shapes(types, chosen.hardware)
-        chosen.image = nodes.choose_image(
-            self.aws, self.node, chosen.architecture, before=chosen.image
-        )
+        chosen.image = choose_image(self.aws, self.node, chosen.architecture, before=chosen.image)
         root = self.queue.root_disk
         if not chosen.image and root and root.size_gib and root.size_gib < _DEFAULT_IMAGE_GIB:
             message = f"Batch's images need {_DEFAULT_IMAGE_GIB} GiB. Give at least that."
@@ -81,17 +82,17 @@ class QueueChoices:
     ) -> None:
         queue, hardware = self.queue, chosen.hardware
         if entries is not None:
-            allowed = nodes.allowed_zones(queue, self.path, network, hardware)
+            allowed = allowed_zones(queue, self.path, network, hardware)
             sizing.check_entries(entries, self.aws.region, allowed, self.types_path)
             offers = [sizing.zones_of(types) for types in entries.values()]
             # A queue with rdma stays in its zone while it can.
             first = [*chosen.zones, *preferred] if len(chosen.zones) == 1 else preferred
-            chosen.zones = nodes.choose_zones(queue, self.path, allowed, offers, first)
+            chosen.zones = choose_zones(queue, self.path, allowed, offers, first)
         if chosen != self.kept and not chosen.imported:
             sized = queue.max_nodes or queue.max_vcpus
             most = math.ceil(chosen.max_vcpus / chosen.largest_vcpus) if sized else 0
             count = max(most, queue.min_nodes)
-            nodes.check_addresses(queue, self.path, network, chosen.zones, hardware, count)
+            check_addresses(queue, self.path, network, chosen.zones, hardware, count)
 
     def _set_size(self, chosen: BatchQueue) -> None:
         queue = self.queue

@@ -6,13 +6,14 @@ from hpcplane.engine.blueprint import Resource
 from hpcplane.engine.design import Design
 from hpcplane.model.base import Json
 from hpcplane.model.people import Access
-from hpcplane.providers.aws import nodes, tags
+from hpcplane.providers.aws import tags
 from hpcplane.providers.aws.batch.stored import (
     BatchChoices,
 )
 from hpcplane.providers.aws.iam.access import PULL, access_statements, pull_statements
 from hpcplane.providers.aws.iam.entity import PATH
 from hpcplane.providers.aws.iam.policies import allow, role_resource
+from hpcplane.providers.aws.nodes.identity import identity_resources
 
 JOB_ROLE = "cluster.job_role"
 
@@ -62,7 +63,7 @@ def node_identity(design: Design) -> list[Resource]:
         # Other accounts' repositories, such as AWS's own, decide for themselves who may pull.
         {"Effect": "Allow", "Action": list(PULL), "NotResource": own},
     ]
-    return nodes.identity_resources(design, NODE_ACTIONS, statements=pulls)
+    return identity_resources(design, NODE_ACTIONS, statements=pulls)
 
 
 def job_role(design: Design, access: Access) -> Resource:

@@ -1,13 +1,13 @@
 """A fair-share scheduling policy."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
-from hpcplane.engine.kind import Observed, Owner, Target
+from hpcplane.engine.kind import Observed, Target
 from hpcplane.model.base import Json
 from hpcplane.providers.aws.batch.kind import BatchKind
-from hpcplane.providers.aws.cloud import NEXT_TOKEN, Aws
+from hpcplane.providers.aws.cloud import Aws
 
 _DEFAULT_DECAY_SECONDS = 600  # What Batch takes 0 to mean.
 
@@ -40,10 +40,8 @@ class SchedulingPolicy(BatchKind):
         answer = cloud.call("batch", "describe_scheduling_policies", arns=arns)
         yield from answer.get("schedulingPolicies", [])
 
-    def describe_all(self, cloud: Aws, owners: Sequence[Owner]) -> Iterator[Json]:
-        listed = cloud.pages(
-            "batch", "list_scheduling_policies", "schedulingPolicies", token=NEXT_TOKEN
-        )
+    def describe_all(self, cloud: Aws) -> Iterator[Json]:
+        listed = cloud.pages("batch", "list_scheduling_policies", "schedulingPolicies")
         return iter(self.describe(cloud, [policy["arn"] for policy in listed]).values())
 
     def read_properties(self, target: Target, found: Json) -> Json:

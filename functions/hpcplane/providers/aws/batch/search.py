@@ -6,17 +6,17 @@ from hpcplane.model.search import Found, Search
 from hpcplane.providers.aws import tags
 from hpcplane.providers.aws.batch.compute_environment import ComputeEnvironment
 from hpcplane.providers.aws.batch.job_queue import JobQueue, environments_of
-from hpcplane.providers.aws.cloud import NEXT_TOKEN, Aws
+from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.network.subnet import Subnet
 from hpcplane.providers.aws.search import search_ec2
 
 
-def search_batch(aws: Aws, search: Search) -> Iterator[Found]:
+def search_batch(cloud: Aws, search: Search) -> Iterator[Found]:
     if search.what == "clusters":
-        return _job_queues(aws)
+        return _job_queues(cloud)
     if search.what == "job_templates":
-        return _job_definitions(aws)
-    return search_ec2(aws, search)
+        return _job_definitions(cloud)
+    return search_ec2(cloud, search)
 
 
 def _job_queues(aws: Aws) -> Iterator[Found]:
@@ -55,7 +55,7 @@ def _job_queues(aws: Aws) -> Iterator[Found]:
 
 def _job_definitions(aws: Aws) -> Iterator[Found]:
     operation = "describe_job_definitions"
-    for found in aws.pages("batch", operation, "jobDefinitions", token=NEXT_TOKEN, status="ACTIVE"):
+    for found in aws.pages("batch", operation, "jobDefinitions", status="ACTIVE"):
         container = found.get("containerProperties", {})
         # Commands and environments are left out: people put secrets there.
         yield Found(

@@ -12,7 +12,6 @@ from hpcplane.providers.aws.names import generated_name, require_ours
 
 PATH = "/hpcplane/"
 MISSING = ("NoSuchEntity",)
-_MARKER = ("Marker", "Marker")
 _LONGEST_PAGE = 1000
 
 
@@ -58,25 +57,18 @@ class IamEntity(Kind[Aws]):
             require_ours(target, name, self._tags(cloud, name))
         return Created(name)
 
-    def list_tagged(self, cloud: Aws, owners: Sequence[Owner]) -> list[Tagged]:
-        return self.list_unrecorded(cloud, owners, ())
-
     def list_unrecorded(
         self, cloud: Aws, owners: Sequence[Owner], recorded: Collection[str]
     ) -> list[Tagged]:
         # A listing has no tags, so the uid in the name says which are worth reading.
         which: Json = {"PathPrefix": PATH, "MaxItems": _LONGEST_PAGE}
-        listed = cloud.pages("iam", f"list_{self.noun}s", f"{self.title}s", token=_MARKER, **which)
+        listed = cloud.pages("iam", f"list_{self.noun}s", f"{self.title}s", **which)
         names = (entity[f"{self.title}Name"] for entity in listed)
-        found = (
-            tags.tagged(name, self._tags(cloud, name) or {}, owners)
-            for name in names
-            if name not in recorded and any(owner.uid in name for owner in owners)
-        )
-        return [entity for entity in found if entity]
+        likely = (n for n in names if n not in recorded and any(o.uid in n for o in owners))
+        return tags.owned_by(owners, ((name, self._tags(cloud, name) or {}) for name in likely))
 
     def call(self, cloud: Aws, operation: str, name: str, **parameters: Any) -> Json:
-        """A call on one entity. IAM may deny a fresh one for a while."""
+        """A call on one entity. IAM can report a new one as not found for a while."""
         parameters[f"{self.title}Name"] = name
         retry_on = (*MISSING, "ConcurrentModification", "DeleteConflict")
         return cloud.call("iam", operation, retry_on=retry_on, **parameters)
@@ -98,6 +90,4 @@ class IamEntity(Kind[Aws]):
 
 
 def list_of_role(cloud: Aws, operation: str, items: str, role: str) -> list[Any]:
-    return list(
-        cloud.pages("iam", operation, items, token=_MARKER, retry_on=MISSING, RoleName=role)
-    )
+    return list(cloud.pages("iam", operation, items, retry_on=MISSING, RoleName=role))

@@ -32,6 +32,11 @@ def matches(pattern: str, text: str) -> bool:
     return fnmatchcase(text, pattern.replace("[", "[[]"))
 
 
+def as_list(value: Any) -> list[Any]:
+    """A policy may give one item in place of a list."""
+    return value if isinstance(value, list) else [value]
+
+
 def account_of(arn: str) -> str:
     return arn.split(":")[4]
 

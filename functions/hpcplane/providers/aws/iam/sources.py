@@ -1,8 +1,8 @@
 """Which buckets and repositories a spec may name. A request must not gain rights by naming one.
 
 In the cluster's account our grant is all that is needed, so the owner consents by a tag. In
-another account the owner's policy decides. What is stored of a bucket says which of the two it
-was, and `access` makes each grant hold only while that is so.
+another account the owner's policy decides. We store which case each bucket was, and `access`
+makes its grant valid only while that stays true.
 """
 
 from collections.abc import Iterator
@@ -90,9 +90,8 @@ def _uses(spec: Spec) -> dict[str, tuple[str, str]]:
 
 def look_at_bucket(aws: Aws, bucket: str, path: str) -> Whose:
     """Raises RefusedError for one of this account that lacks the tag."""
-    paging = ("ContinuationToken", "ContinuationToken")
-    listed = aws.pages("s3", "list_buckets", "Buckets", token=paging, Prefix=bucket)
-    # S3 denies a stranger's bucket and a guarded one of ours alike, so only the list can tell.
+    listed = aws.pages("s3", "list_buckets", "Buckets", Prefix=bucket)
+    # S3 denies access to a foreign bucket and to a restricted one of ours. Only the list tells.
     own = any(each["Name"] == bucket for each in listed)
     found: tags.Tags = {}
     try:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any
 
 from hpcplane.engine.design import Design
 from hpcplane.engine.faults import DeniedError
@@ -85,7 +84,8 @@ def _check_state(key: Json) -> Iterator[Error]:
 
 
 def _check_tag(aws: Aws, arn: str) -> Iterator[Error]:
-    found = {tag["TagKey"]: tag["TagValue"] for tag in _list(aws, "resource_tags", "Tags", arn)}
+    listed = aws.pages("kms", "list_resource_tags", "Tags", KeyId=arn)
+    found = {tag["TagKey"]: tag["TagValue"] for tag in listed}
     if found.get(tags.ALLOW) != "true":
         message = f"Clusters may not use {arn}. Ask its owner to tag it {tags.ALLOW}=true."
         yield Error(reason=Reason.NOT_ALLOWED, message=message, path=_PATH)
@@ -93,7 +93,7 @@ def _check_tag(aws: Aws, arn: str) -> Iterator[Error]:
 
 def _check_policy(aws: Aws, spec: Spec, arn: str, launcher: str) -> Iterator[Error]:
     text = aws.call("kms", "get_key_policy", KeyId=arn, PolicyName="default")["Policy"]
-    policy, grants = json.loads(text), list(_list(aws, "grants", "Grants", arn))
+    policy, grants = json.loads(text), list(aws.pages("kms", "list_grants", "Grants", KeyId=arn))
     for user, operations, purpose in _users(aws, spec, launcher):
         theirs = (grant for grant in grants if grant.get("GranteePrincipal") == user.arn)
         granted = {operation for grant in theirs for operation in grant["Operations"]}
@@ -123,7 +123,3 @@ def _users(aws: Aws, spec: Spec, launcher: str) -> Iterator[tuple[KeyUser, tuple
     maker = aws.deployment.settings.get("STEP_ROLE_ARN")
     for type_ in sorted({type_ for _, type_ in _made(spec)}):
         yield user(maker, _SERVICES[type_], delegated=True), _FOR_FILE_SYSTEMS, f"{type_} storage"
-
-
-def _list(aws: Aws, what: str, items: str, arn: str) -> Iterator[Any]:
-    return aws.pages("kms", f"list_{what}", items, token=("Marker", "NextMarker"), KeyId=arn)

@@ -1,7 +1,6 @@
 """Whether a key's policy lets someone use it.
 
-A condition that cannot be judged from here gets the benefit of the doubt, so that no key which
-would work is refused.
+A condition that we cannot evaluate counts in favour, so that no working key is refused.
 """
 
 import re
@@ -10,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hpcplane.model.base import Json
-from hpcplane.providers.aws.iam.policies import matches
+from hpcplane.providers.aws.iam.policies import as_list, matches
 
 _OPERATOR = re.compile(
     r"(ForAnyValue:|ForAllValues:)?(Bool|(String|Arn)(?P<negated>Not)?(Equals|Like))(IfExists)?"
@@ -46,7 +45,7 @@ def verdict(policy: Json, user: KeyUser, action: str) -> bool | None:
     """True if a statement allows it, False if one denies it, None if none speaks of it."""
     effects = {
         statement["Effect"]
-        for statement in _listed(policy["Statement"])
+        for statement in as_list(policy["Statement"])
         if _covers(statement, action)
         and _names(statement, user)
         and _holds(statement, user.context(action))
@@ -55,14 +54,14 @@ def verdict(policy: Json, user: KeyUser, action: str) -> bool | None:
 
 
 def _covers(statement: Json, action: str) -> bool:
-    patterns = _listed(statement.get("Action") or statement.get("NotAction", []))
+    patterns = as_list(statement.get("Action") or statement.get("NotAction", []))
     named = any(matches(pattern.lower(), action.lower()) for pattern in patterns)
     return named == ("Action" in statement)
 
 
 def _names(statement: Json, user: KeyUser) -> bool:
     principal = statement.get("Principal") or statement.get("NotPrincipal", {})
-    given = _listed(principal.get("AWS", []) if isinstance(principal, dict) else principal)
+    given = as_list(principal.get("AWS", []) if isinstance(principal, dict) else principal)
     names = {"*", user.arn}
     if "Principal" not in statement:
         return user.arn is not None and names.isdisjoint(given)
@@ -74,7 +73,7 @@ def _names(statement: Json, user: KeyUser) -> bool:
 def _holds(statement: Json, context: Mapping[str, str]) -> bool:
     doubt = statement["Effect"] == "Allow"
     return all(
-        _compare(operator, context.get(key.lower()), _listed(values), doubt)
+        _compare(operator, context.get(key.lower()), as_list(values), doubt)
         for operator, tests in statement.get("Condition", {}).items()
         for key, values in tests.items()
     )
@@ -88,7 +87,3 @@ def _compare(operator: str, actual: str | None, values: list[Any], doubt: bool) 
     wild = "Like" in operator or "Arn" in operator
     found = any(matches(text, actual) if wild else text == actual for text in texts)
     return found != bool(known["negated"])
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]

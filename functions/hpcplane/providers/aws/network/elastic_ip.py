@@ -26,8 +26,7 @@ class ElasticIp(ec2.Ec2Kind):
         return Observed(item["AllocationId"], attributes=attributes, raw=holder)
 
     def create(self, cloud: Aws, target: Target) -> Created:
-        tagging = self.tag_specifications(target)
-        answer = ec2.call(cloud, "allocate_address", Domain="vpc", TagSpecifications=tagging)
+        answer = self.make(cloud, target, "allocate_address", Domain="vpc")
         return Created(answer["AllocationId"], {"public_ip": answer["PublicIp"]})
 
     def delete(self, cloud: Aws, target: Target, observed: Observed) -> bool:

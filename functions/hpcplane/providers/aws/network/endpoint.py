@@ -52,11 +52,11 @@ class Endpoint(ec2.Ec2Kind):
 
     def create(self, cloud: Aws, target: Target) -> Created:
         given = target.properties
-        answer = ec2.call(
+        answer = self.make(
             cloud,
+            target,
             "create_vpc_endpoint",
             ClientToken=target.token,
-            TagSpecifications=self.tag_specifications(target),
             **{field: given[name] for name, field in _PARAMETERS.items() if name in given},
         )
         return Created(answer["VpcEndpoint"]["VpcEndpointId"])

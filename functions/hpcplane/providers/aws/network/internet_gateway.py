@@ -25,9 +25,7 @@ class InternetGateway(ec2.Ec2Kind):
         return Observed(item["InternetGatewayId"], properties={"vpc": next(attached, None)})
 
     def create(self, cloud: Aws, target: Target) -> Created:
-        answer = ec2.call(
-            cloud, "create_internet_gateway", TagSpecifications=self.tag_specifications(target)
-        )
+        answer = self.make(cloud, target, "create_internet_gateway")
         return Created(answer["InternetGateway"]["InternetGatewayId"])
 
     def change(

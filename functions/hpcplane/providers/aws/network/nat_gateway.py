@@ -34,13 +34,13 @@ class NatGateway(ec2.Ec2Kind):
         return Observed(item["NatGatewayId"], phase, properties, message=message)
 
     def create(self, cloud: Aws, target: Target) -> Created:
-        answer = ec2.call(
+        answer = self.make(
             cloud,
+            target,
             "create_nat_gateway",
             ClientToken=target.token,
             SubnetId=target.properties["subnet"],
             AllocationId=target.properties["elastic_ip"],
-            TagSpecifications=self.tag_specifications(target),
         )
         return Created(answer["NatGateway"]["NatGatewayId"])
 

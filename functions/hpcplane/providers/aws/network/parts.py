@@ -34,13 +34,13 @@ from hpcplane.providers.aws.tags import named_tags
 VPC = Ref("network.vpc")
 NODE_GROUP = Ref("network.node_security_group")
 _ELASTIC_IP = "network.nat_address"
+_PROXY_ENDPOINT = "network.endpoints.proxy"
 _HTTPS_PORT = 443
 
 
 @dataclass(frozen=True)
 class NetworkParts:
     resources: list[Resource]
-    vpc: Ref | str
     # The nodes' subnets, by zone.
     subnets: dict[str, list[Ref | str]]
     # The security groups that nodes join.
@@ -105,7 +105,7 @@ def network_parts(design: Design, *, endpoints: Sequence[str]) -> NetworkParts:
         egress = _way_out(gateways, every_subnet, endpoints)
         if network.internet == "nat":
             outputs["nat_address"] = Ref(_ELASTIC_IP, "public_ip")
-    return NetworkParts(base.resources + gateways.resources, VPC, subnets, groups, egress, outputs)
+    return NetworkParts(base.resources + gateways.resources, subnets, groups, egress, outputs)
 
 
 def _existing_vpc(drafts: Drafts, existing: ExistingNetwork) -> dict[str, list[Ref | str]]:
@@ -120,19 +120,16 @@ def _existing_vpc(drafts: Drafts, existing: ExistingNetwork) -> dict[str, list[R
 def _own_vpc(drafts: Drafts) -> dict[str, list[Ref | str]]:
     network, chosen = drafts.design.spec.network, drafts.chosen.network
     drafts.add(VPC.address, Vpc, cidr=network.cidr, dns_support=True, dns_hostnames=True)
-    return {
-        zone: [
-            drafts.add(
-                f"network.subnets.{zone}",
-                Subnet,
-                vpc=VPC,
-                zone=zone,
-                cidr=chosen.ranges[zone][0],
-                public_addresses=network.internet == "public",
-            )
-        ]
-        for zone in chosen.zones
-    }
+    public = network.internet == "public"
+    subnets: dict[str, list[Ref | str]] = {}
+    for zone in chosen.zones:
+        address = f"network.subnets.{zone}"
+        subnets[zone] = [_subnet(drafts, address, zone, chosen.ranges[zone][0], public=public)]
+    return subnets
+
+
+def _subnet(drafts: Drafts, address: str, zone: str, cidr: str, *, public: bool) -> Ref:
+    return drafts.add(address, Subnet, vpc=VPC, zone=zone, cidr=cidr, public_addresses=public)
 
 
 def _node_groups(drafts: Drafts, given: list[str]) -> list[Ref | str]:
@@ -153,9 +150,7 @@ def _way_out(drafts: Drafts, subnets: list[Ref | str], services: Sequence[str]) 
     interfaces: tuple[str, ...] = ()
     if internet == "none":
         others = [service for service in services if service != "s3"]
-        interfaces = _interface_endpoints(drafts, subnets, others) + _proxy_endpoint(
-            drafts, subnets
-        )
+        interfaces = _interface_endpoints(drafts, subnets, others)
     else:
         gateway = drafts.add("network.internet_gateway", InternetGateway, vpc=VPC)
         routes = [default_route(_nat_gateway(drafts, gateway) if internet == "nat" else gateway)]
@@ -173,14 +168,7 @@ def _way_out(drafts: Drafts, subnets: list[Ref | str], services: Sequence[str]) 
 def _nat_gateway(drafts: Drafts, internet_gateway: Ref) -> Ref:
     place = drafts.chosen.network.gateway
     assert place
-    subnet = drafts.add(
-        "network.nat_subnet",
-        Subnet,
-        vpc=VPC,
-        zone=place.zone,
-        cidr=place.cidr,
-        public_addresses=False,
-    )
+    subnet = _subnet(drafts, "network.nat_subnet", place.zone, place.cidr, public=False)
     routes = [default_route(internet_gateway)]
     table = drafts.add(
         "network.nat_route_table", RouteTable, vpc=VPC, routes=routes, subnets=[subnet]
@@ -194,42 +182,28 @@ def _nat_gateway(drafts: Drafts, internet_gateway: Ref) -> Ref:
     )
 
 
-def _clients(drafts: Drafts) -> list[Ref | str]:
-    """Endpoints serve the whole VPC, so that its borrowers need not join the nodes' group."""
-    design = drafts.design
-    whole = old_defaults.is_new(design.choices, old_defaults.ENDPOINT_RANGE)
-    return [design.spec.network.cidr if whole else NODE_GROUP]
+def _interface(drafts: Drafts, subnets: list[Ref | str], group: str, port: int) -> Json:
+    """Adds a security group, and returns the properties of an interface endpoint that uses it."""
+    # Endpoints serve the whole VPC, so that clusters that share it need not join the nodes' group.
+    whole = old_defaults.is_new(drafts.design.choices, old_defaults.ENDPOINT_RANGE)
+    client = drafts.design.spec.network.cidr if whole else NODE_GROUP
+    groups = [drafts.add_service_group(group, port, [client])]
+    return {"type": "Interface", "private_dns": True, "subnets": subnets, "security_groups": groups}
 
 
 def _interface_endpoints(
     drafts: Drafts, subnets: list[Ref | str], services: Sequence[str]
 ) -> tuple[str, ...]:
-    if not services:
-        return ()
-    group = drafts.add_service_group(
-        "network.endpoint_security_group", _HTTPS_PORT, _clients(drafts)
-    )
-    shared = {"type": "Interface", "subnets": subnets, "security_groups": [group]}
-    return tuple(_endpoint(drafts, service, private_dns=True, **shared) for service in services)
-
-
-def _proxy_endpoint(drafts: Drafts, subnets: list[Ref | str]) -> tuple[str, ...]:
-    network = drafts.design.spec.network
-    if not (network.proxy_service and (port := urlsplit(network.proxy or "").port)):
-        return ()
-    endpoint = drafts.add(
-        "network.endpoints.proxy",
-        Endpoint,
-        vpc=VPC,
-        service=network.proxy_service,
-        type="Interface",
-        private_dns=True,
-        subnets=subnets,
-        security_groups=[
-            drafts.add_service_group("network.proxy_security_group", port, _clients(drafts))
-        ],
-    )
-    return (endpoint.address,)
+    """One for each of these services of AWS, and one for the proxy's service."""
+    network, added = drafts.design.spec.network, []
+    if services:
+        shared = _interface(drafts, subnets, "network.endpoint_security_group", _HTTPS_PORT)
+        added = [_endpoint(drafts, service, **shared) for service in services]
+    if network.proxy_service and (port := urlsplit(network.proxy or "").port):
+        own = _interface(drafts, subnets, "network.proxy_security_group", port)
+        drafts.add(_PROXY_ENDPOINT, Endpoint, vpc=VPC, service=network.proxy_service, **own)
+        added.append(_PROXY_ENDPOINT)
+    return tuple(added)
 
 
 def _endpoint(drafts: Drafts, service: str, **properties: Any) -> str:

@@ -15,7 +15,7 @@ _TARGETS = (
     *("EgressOnlyInternetGatewayId", "NetworkInterfaceId", "InstanceId", "LocalGatewayId"),
     *("CarrierGatewayId", "CoreNetworkArn", "OdbNetworkArn"),
 )
-# The read that we acted on was behind. The next one tells what is left to do.
+# These errors mean that our last read was stale. The next read shows what is left to do.
 _STALE = frozenset(
     {"RouteAlreadyExists", "InvalidRoute.NotFound", "Resource.AlreadyAssociated"}
     | {"InvalidAssociationID.NotFound", "Gateway.NotAttached", "belong to different networks"}
@@ -58,12 +58,12 @@ class RouteTable(ec2.Ec2Kind):
         )
 
     def create(self, cloud: Aws, target: Target) -> Created:
-        answer = ec2.call(
+        answer = self.make(
             cloud,
+            target,
             "create_route_table",
             ClientToken=target.token,
             VpcId=target.properties["vpc"],
-            TagSpecifications=self.tag_specifications(target),
         )
         return Created(answer["RouteTable"]["RouteTableId"])
 

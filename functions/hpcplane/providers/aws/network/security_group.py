@@ -32,7 +32,7 @@ _PEER_FIELDS = {
     "PrefixListIds": "PrefixListId",
     "UserIdGroupPairs": "GroupId",
 }
-# The read that we acted on was behind. The next one tells what is left to do.
+# These errors mean that our last read was stale. The next read shows what is left to do.
 _STALE = frozenset({"InvalidPermission.Duplicate", "InvalidPermission.NotFound"})
 
 
@@ -94,14 +94,14 @@ class SecurityGroup(ec2.Ec2Kind):
 
     def create(self, cloud: Aws, target: Target) -> Created:
         name = f"hpcplane-{target.owner.cluster}-{target.address}-{target.token[:12]}"
-        answer = ec2.call(
+        answer = self.make(
             cloud,
+            target,
             "create_security_group",
             ignore={"InvalidGroup.Duplicate"},
             VpcId=target.properties["vpc"],
             GroupName=name,
             Description=f"{target.address} of the hpcplane cluster {target.owner.cluster}",
-            TagSpecifications=self.tag_specifications(target),
         )
         if answer:
             return Created(answer["GroupId"])

@@ -34,14 +34,14 @@ class Subnet(ec2.Ec2Kind):
         return Observed(item["SubnetId"], self.phase(item), properties, message=message)
 
     def create(self, cloud: Aws, target: Target) -> Created:
-        answer = ec2.call(
+        answer = self.make(
             cloud,
+            target,
             "create_subnet",
             ignore={"InvalidSubnet.Conflict"},
             VpcId=target.properties["vpc"],
             AvailabilityZone=target.properties["zone"],
             CidrBlock=target.properties["cidr"],
-            TagSpecifications=self.tag_specifications(target),
         )
         return Created(answer["Subnet"]["SubnetId"] if answer else self._holder(cloud, target))
 

@@ -35,12 +35,7 @@ class Vpc(ec2.Ec2Kind):
         return Observed(item["VpcId"], self.phase(item), {"cidr": item["CidrBlock"], **dns})
 
     def create(self, cloud: Aws, target: Target) -> Created:
-        answer = ec2.call(
-            cloud,
-            "create_vpc",
-            CidrBlock=target.properties["cidr"],
-            TagSpecifications=self.tag_specifications(target),
-        )
+        answer = self.make(cloud, target, "create_vpc", CidrBlock=target.properties["cidr"])
         return Created(answer["Vpc"]["VpcId"])
 
     def change(

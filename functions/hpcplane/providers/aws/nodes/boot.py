@@ -65,7 +65,8 @@ def user_data(
     environment: Mapping[str, str] | None = None,
 ) -> Computed:
     """A MIME archive for cloud-init. `agent` is the systemd service that takes jobs, and
-    `sources` says where each storage entry is mounted from."""
+    `sources` says where each storage entry is mounted from. Before the agent starts come, in
+    order: the environment, pre_install, disks, mounts, `commands`, applications, post_install."""
     environment = environment or {}
     first = [*_network_steps(environment), *_script_steps("Pre-install script", node.early_scripts)]
     rest = [*_device_steps(node), *_mount_steps(node, sources), *commands, *_software_steps(node)]

@@ -78,7 +78,7 @@ def _efa_cards(network: Json) -> tuple[int, ...]:
     cards = network.get("MaximumNetworkCards", 1)
     count = min(cards, network.get("EfaInfo", {}).get("MaximumEfaInterfaces", 1))
     # Where one card takes no EFA, as on p6-b300, it is the first.
-    first = int(cards == count + 1)
+    first = 1 if cards == count + 1 else 0
     return tuple(range(first, first + count))
 
 

@@ -85,14 +85,14 @@ class LaunchTemplate(ec2.Ec2Kind):
 
     def create(self, cloud: Aws, target: Target) -> Created:
         name = generated_name(target, _NAME_LIMIT)
-        answer = ec2.call(
+        answer = self.make(
             cloud,
+            target,
             "create_launch_template",
             ignore=("InvalidLaunchTemplateName.AlreadyExistsException",),
             ClientToken=target.token,
             LaunchTemplateName=name,
             LaunchTemplateData=_template_data(target.properties),
-            TagSpecifications=self.tag_specifications(target),
         )
         if answer:
             return Created(answer["LaunchTemplate"][self.id_field])

@@ -33,13 +33,13 @@ class PlacementGroup(ec2.Ec2Kind):
 
     def create(self, cloud: Aws, target: Target) -> Created:
         name = generated_name(target, _NAME_LIMIT)
-        answer = ec2.call(
+        answer = self.make(
             cloud,
+            target,
             "create_placement_group",
             ignore=("InvalidPlacementGroup.Duplicate",),
             GroupName=name,
             Strategy=target.properties["strategy"],
-            TagSpecifications=self.tag_specifications(target),
         )
         if answer:
             return Created(answer["PlacementGroup"]["GroupId"], {"name": name})

@@ -48,5 +48,5 @@ def _check_length(text: object, path: str, advice: str = "") -> Iterator[Error]:
 
 
 def _longest(ref: Ref) -> str:
-    """Stands in for what is not yet known."""
+    """The longest value that a reference could have."""
     return "fs-" + "0" * (17 if ref.attribute == "id" else 100)

@@ -18,7 +18,6 @@ def template_properties(
     user_data: object,
     instance_tags: Tags,
     kms_key: str | None,
-    image: str | None = None,
     security_groups: Sequence[Any] = (),
     subnet: Any = None,
     placement_group: Any = None,
@@ -29,7 +28,7 @@ def template_properties(
     block = node.capacity.type == "capacity_block"
     disks = {root_device: node.root_disk or Disk(), **node.devices}
     return {
-        "image": image,
+        "image": None,  # The scheduler names the image.
         "disks": [{"DeviceName": at, "Ebs": _volume(disk, kms_key)} for at, disk in disks.items()],
         # The second hop lets containers on a bridge network reach their credentials.
         "metadata": {"HttpTokens": "required", "HttpPutResponseHopLimit": 2},

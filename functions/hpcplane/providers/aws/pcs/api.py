@@ -19,7 +19,7 @@ class Sort:
     word: str
 
     def operation(self, verb: str) -> str:
-        return f"{verb}_{snake_case(self.word[0].upper() + self.word[1:])}"
+        return f"{verb}_{snake_case(self.word)}"
 
     def naming(self, key: str, cluster_id: str | None) -> Json:
         """The parameters that name one object. A cluster has no `cluster_id`."""
@@ -53,7 +53,7 @@ def _within(cluster_id: str | None) -> Json:
 
 
 def _read(aws: Aws, operation: str, parameters: Json) -> Json:
-    """PCS denies access to a cluster that does not exist. Only its list tells the two apart."""
+    """PCS answers AccessDenied for a missing cluster, so check the list of clusters."""
     try:
         return aws.call("pcs", operation, ignore=ABSENT, **parameters)
     except DeniedError as error:
@@ -89,15 +89,16 @@ def custom_settings(settings: dict[str, str]) -> Json:
     return {"slurmCustomSettings": pairs}
 
 
-def count_instances(aws: Aws, group_ids: list[str]) -> int:
+def instances_of(aws: Aws, group_ids: list[str]) -> list[Json]:
+    """Those that are running or starting."""
     if not group_ids:
-        return 0
+        return []
     filters = [
         {"Name": f"tag:{_GROUP_TAG}", "Values": group_ids},
         {"Name": "instance-state-name", "Values": ["pending", "running"]},
     ]
     found = aws.pages("ec2", "describe_instances", "Reservations", Filters=filters)
-    return sum(len(reservation["Instances"]) for reservation in found)
+    return [instance for reservation in found for instance in reservation["Instances"]]
 
 
 def instance_query(region: str, group_id: str, field: str) -> str:

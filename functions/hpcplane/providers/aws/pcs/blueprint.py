@@ -11,7 +11,7 @@ from hpcplane.model.base import Json
 from hpcplane.model.nodes import Login
 from hpcplane.model.spec import Spec
 from hpcplane.model.times import parse_duration
-from hpcplane.providers.aws import nodes, tags
+from hpcplane.providers.aws import tags
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.iam.access import access_statements
 from hpcplane.providers.aws.iam.entity import PATH
@@ -19,14 +19,18 @@ from hpcplane.providers.aws.iam.sources import s3_scripts
 from hpcplane.providers.aws.network import NetworkParts, network_parts
 from hpcplane.providers.aws.network.parts import VPC
 from hpcplane.providers.aws.network.security_group import SecurityGroup
-from hpcplane.providers.aws.nodes import Node
+from hpcplane.providers.aws.nodes.identity import PROFILE, identity_outputs, identity_resources
+from hpcplane.providers.aws.nodes.interconnect import interconnect_parts
+from hpcplane.providers.aws.nodes.launch_template import VERSION, LaunchTemplate
+from hpcplane.providers.aws.nodes.node import Node
 from hpcplane.providers.aws.nodes.subnets import queue_subnets
+from hpcplane.providers.aws.nodes.template import template_properties
 from hpcplane.providers.aws.pcs import api, boot, users
 from hpcplane.providers.aws.pcs.cluster import DEFAULT_IDLE_SECONDS, Cluster
 from hpcplane.providers.aws.pcs.kind import ACTIVE, PcsKind
 from hpcplane.providers.aws.pcs.node_group import LoginGroup, NodeGroup
 from hpcplane.providers.aws.pcs.queue import DEFAULT, Queue
-from hpcplane.providers.aws.pcs.slurm import Accounts
+from hpcplane.providers.aws.pcs.slurm.accounts import Accounts
 from hpcplane.providers.aws.pcs.stored import PcsChoices, PcsLogin, PcsQueue
 from hpcplane.providers.aws.storage import StorageParts, storage_parts
 from hpcplane.providers.aws.stored import (
@@ -65,13 +69,13 @@ def group_address(queue: str, group: str) -> str:
 
 
 def in_public_subnet(spec: Spec) -> bool:
-    """Whether login nodes stand beside the NAT gateway, where the internet can reach them."""
+    """Whether login nodes are in the NAT gateway's subnet, where the internet can reach them."""
     behind_nat = spec.network.internet == "nat" and not spec.network.existing
     return behind_nat and bool(spec.login and spec.login.public_address)
 
 
 def services(spec: Spec) -> list[str]:
-    """Those of AWS that its nodes and jobs need."""
+    """The AWS services that its nodes and jobs need."""
     sometimes = {
         "secretsmanager": spec.directory and spec.directory.password_secret,
         "s3": s3_scripts(spec) or (spec.access and (spec.access.s3 or spec.access.ecr)),
@@ -93,7 +97,7 @@ def blueprint(design: Design) -> Blueprint:
         "storage": storage.outputs,
     }
     # Imported node groups bring their own role.
-    if any(nodes.PROFILE in resource.dependencies for resource in parts.resources):
+    if any(PROFILE in resource.dependencies for resource in parts.resources):
         outputs["roles"] = parts.add_identity()
     return Blueprint.of(parts.resources, outputs)
 
@@ -101,8 +105,8 @@ def blueprint(design: Design) -> Blueprint:
 def _usual_settings(accounting: bool) -> dict[str, str]:
     # A job that can never fit its queue is refused at once, and not left to wait.
     settings = {"EnforcePartLimits": "ALL"}
-    # Without accounting, an ended job must be remembered for three of our slowest looks at it.
-    # No longer than that: it counts towards the controller's limit on jobs meanwhile.
+    # Without accounting, Slurm must remember an ended job for three of our slowest polls.
+    # No longer: until it is forgotten, it counts towards the controller's limit on jobs.
     return settings if accounting else settings | {"MinJobAge": "900"}
 
 
@@ -161,11 +165,9 @@ class _Parts:
         if spec.access:
             statements += access_statements(self.design, spec.access)
         self.resources.extend(
-            nodes.identity_resources(
-                self.design, NODE_ACTIONS, statements=statements, path=_ROLE_PATH
-            )
+            identity_resources(self.design, NODE_ACTIONS, statements=statements, path=_ROLE_PATH)
         )
-        return nodes.identity_outputs(self.design)
+        return identity_outputs(self.design)
 
     def add_login(self) -> Json:
         spec, chosen = self.design.spec, self.choices.login
@@ -226,7 +228,7 @@ class _Parts:
                 # Slurm takes the nodes of least weight first, so types are used in their order.
                 properties["settings"] = {"Weight": str(place)}
             address = group_address(name, group.key)
-            # It has no jobs to ask the login node about before its queue exists.
+            # Without a minimum it need not wait for the login node: it has no jobs yet.
             alongside = () if group.min_nodes else (LOGIN_GROUP.address,)
             added.append(self._add(address, NodeGroup, properties, self._needs(node), alongside))
         return added
@@ -254,7 +256,7 @@ class _Parts:
         return machines | {"subnets": [subnet], "settings": {}}
 
     def _compute_machines(self, name: str, node: Node, chosen: PcsQueue) -> Json:
-        links = nodes.interconnect_parts(self.design, self.network, name, chosen.hardware)
+        links = interconnect_parts(self.design, self.network, name, chosen.hardware)
         self.resources.extend(links.resources)
         queue, zones = self.design.spec.queues[name], chosen.groups[0].zones
         return self._machines(
@@ -272,7 +274,7 @@ class _Parts:
     ) -> Json:
         """Add a launch template, and return the properties of a group that uses it."""
         assert chosen.image
-        properties = nodes.template_properties(
+        properties = template_properties(
             node,
             chosen.hardware,
             root_device=chosen.image.root_device,
@@ -281,11 +283,11 @@ class _Parts:
             kms_key=self.choices.kms_key,
             **place,
         )
-        template = self._add(address, nodes.LaunchTemplate, properties)
+        template = self._add(address, LaunchTemplate, properties)
         return {
             "image": chosen.image.id,
-            "launch_template": {"id": template, "version": nodes.VERSION},
-            "instance_profile": Ref(nodes.PROFILE, "arn"),
+            "launch_template": {"id": template, "version": VERSION},
+            "instance_profile": Ref(PROFILE, "arn"),
         }
 
     def _needs(self, node: Node) -> tuple[str, ...]:

@@ -7,9 +7,10 @@ from hpcplane.engine.blueprint import Computed
 from hpcplane.engine.design import Design
 from hpcplane.model.backends.aws.pcs.rules import IMAGE_SOFTWARE
 from hpcplane.model.backends.aws.pcs.users import HOMES
-from hpcplane.providers.aws import nodes
-from hpcplane.providers.aws.nodes import Command, File, Node
-from hpcplane.providers.aws.nodes.boot import PROGRAMS, program_text
+from hpcplane.providers.aws.nodes import boot
+from hpcplane.providers.aws.nodes.boot import PROGRAMS, Command, File, program_text
+from hpcplane.providers.aws.nodes.node import Node
+from hpcplane.providers.aws.nodes.proxy import network_environment
 from hpcplane.providers.aws.pcs import users
 
 _USERS = "/etc/hpcplane/users.tsv"
@@ -24,13 +25,13 @@ def user_data(design: Design, node: Node, sources: Mapping[str, Any]) -> Compute
     commands = [part for part in parts if isinstance(part, Command)]
     programs = [_program(name) for name in dict.fromkeys(c.words[0] for c in commands)]
     files = [*programs, *(part for part in parts if isinstance(part, File))]
-    return nodes.user_data(
+    return boot.user_data(
         node,
         sources,
         agent="slurmd",
         files=files,
         commands=commands,
-        environment=nodes.network_environment(design),
+        environment=network_environment(design),
     )
 
 

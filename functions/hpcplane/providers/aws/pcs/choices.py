@@ -11,10 +11,14 @@ from hpcplane.model.errors import Error, Errors, Reason, RefusedError, invalid
 from hpcplane.model.key_order import with_sorted_keys
 from hpcplane.model.nodes import Login
 from hpcplane.model.spec import Spec
-from hpcplane.providers.aws import keys, nodes
 from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.keys.choices import PCS
 from hpcplane.providers.aws.network import choose_endpoints, choose_network
 from hpcplane.providers.aws.network.security_group import SecurityGroup, admits_tcp, rules_of
+from hpcplane.providers.aws.nodes.identity import choose_boundary
+from hpcplane.providers.aws.nodes.instance_types import InstanceType, look_up_instance_types
+from hpcplane.providers.aws.nodes.sizes import check_sizes
+from hpcplane.providers.aws.nodes.subnets import rank_zones
 from hpcplane.providers.aws.pcs.blueprint import blueprint, services
 from hpcplane.providers.aws.pcs.machines import Machines, types_to_look_up
 from hpcplane.providers.aws.pcs.stored import PcsChoices, PcsQueue
@@ -31,29 +35,29 @@ _SLURM_PORTS = (6817, 6818)
 _FEWER_KEYS = "Users and keys count too: give fewer or ed25519 keys, or use a directory."
 
 
-def choose(aws: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:
+def choose(cloud: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:
     spec = with_sorted_keys(spec)
     earlier = before.chosen(PcsChoices) if before else None
-    known = {t.name: t for t in nodes.look_up_instance_types(aws, types_to_look_up(spec, before))}
-    network = choose_network(aws, spec, before, _preferred_zones(spec, known))
+    known = {t.name: t for t in look_up_instance_types(cloud, types_to_look_up(spec, before))}
+    network = choose_network(cloud, spec, before, _preferred_zones(spec, known))
     errors, rights, queues, upgrading = Errors(), Rights(), {}, False
     with errors.collecting():
         version = _version(spec, earlier)
         upgrading = not earlier or version != earlier.slurm_version
-    machines = Machines(aws, spec, before, network, known, renew_images=upgrading)
+    machines = Machines(cloud, spec, before, network, known, renew_images=upgrading)
     for name in spec.queues:
         with errors.collecting():
             queues[name] = machines.queue(name)
     with errors.collecting():
-        rights = choose_rights(aws, spec, before, launcher=keys.PCS)
+        rights = choose_rights(cloud, spec, before, launcher=PCS)
     with errors.collecting():
-        endpoints = choose_endpoints(aws, spec, network, before, services)
-    boundary = nodes.choose_boundary(aws)
+        endpoints = choose_endpoints(cloud, spec, network, before, services)
+    boundary = choose_boundary(cloud)
     with errors.collecting():
         # Lustre is in one zone, and is best in that of a queue with rdma.
         rdma = [queues[name] for name in queues if spec.queues[name].interconnect == "rdma"]
         close = [chosen.groups[0].zones[0] for chosen in rdma]
-        storage = choose_storage(aws, owner, spec, network, before, close, rights.kms_key)
+        storage = choose_storage(cloud, owner, spec, network, before, close, rights.kms_key)
     with errors.collecting():
         controller_zone = _controller_zone(spec, network, earlier)
     with errors.collecting():
@@ -61,7 +65,7 @@ def choose(aws: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:
     with errors.collecting():
         login = machines.login()
     if not before:
-        errors += _check_security_groups(aws, spec)
+        errors += _check_security_groups(cloud, spec)
     errors.raise_any()
     choices = PcsChoices(
         **dict(rights),
@@ -81,14 +85,14 @@ def choose(aws: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:
         choices.size = _size(spec, choices, before)
     design = Design(owner, spec, choices.as_json())
     errors += _check_partitions(queues)
-    errors += nodes.check_sizes(blueprint(design), _FEWER_KEYS if spec.users else "")
+    errors += check_sizes(blueprint(design), _FEWER_KEYS if spec.users else "")
     errors.raise_any()
     return design.choices
 
 
-def _preferred_zones(spec: Spec, known: dict[str, nodes.InstanceType]) -> list[str]:
+def _preferred_zones(spec: Spec, known: dict[str, InstanceType]) -> list[str]:
     named = [zone for queue in spec.queues.values() for zone in queue.zones]
-    ranked = nodes.rank_zones([type_.zones for type_ in known.values()])
+    ranked = rank_zones([type_.zones for type_ in known.values()])
     return list(dict.fromkeys([*named, *ranked]))
 
 

@@ -45,7 +45,7 @@ class Cluster(PcsKind):
     )
     delete_effects = (Effect.SCHEDULER_UNAVAILABLE, Effect.IRREVERSIBLE)
     typical_seconds = 600
-    # Up to twenty minutes for each of the five clusters that a Region allows, and to spare.
+    # PCS creates a Region's five clusters one at a time, in up to twenty minutes each.
     timeout_seconds = 3 * 3600
 
     def effects(self, before: Json | None, after: Json | None) -> set[Effect]:
@@ -81,7 +81,7 @@ class Cluster(PcsKind):
         try:
             return super().create(cloud, target)
         except DeniedError as error:
-            # The one error stands both for a full Region and for a lost race.
+            # PCS also gives this error while it is creating another cluster.
             if error.reason == Reason.QUOTA_EXCEEDED:
                 self._wait_for_turn(cloud, target)
             raise

@@ -9,12 +9,16 @@ from hpcplane.engine.kind import Owner
 from hpcplane.engine.provider import Discovery
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Errors, Reason, RefusedError, invalid
+from hpcplane.model.requests import ImportSource
 from hpcplane.model.search import Found
 from hpcplane.model.spec import Spec
-from hpcplane.providers.aws import nodes, tags
+from hpcplane.providers.aws import tags
 from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.names import unused_key
 from hpcplane.providers.aws.network import choose_network
 from hpcplane.providers.aws.network.subnet import Subnet
+from hpcplane.providers.aws.nodes.identity import choose_boundary
+from hpcplane.providers.aws.nodes.instance_types import look_up_instance_types
 from hpcplane.providers.aws.pcs import api
 from hpcplane.providers.aws.pcs.api import groups_of
 from hpcplane.providers.aws.pcs.blueprint import CLUSTER, LOGIN_GROUP, group_address
@@ -65,34 +69,28 @@ class _HandMade:
         return [group for id_, group in self.groups.items() if id_ not in used]
 
 
-def discover(aws: Aws, owner: Owner, ids: list[str]) -> Discovery | None:
-    rows = api.CLUSTERS.summaries(aws)
-    named = [row for row in rows if {row["id"], row["name"], row["arn"]} & {*ids}]
-    cluster = api.CLUSTERS.get(aws, named[0]["id"]) if named else None
+def discover(cloud: Aws, owner: Owner, source: ImportSource) -> Discovery | None:
+    rows = api.CLUSTERS.summaries(cloud)
+    named = [row for row in rows if {row["id"], row["name"], row["arn"]} & {*source.ids}]
+    cluster = api.CLUSTERS.get(cloud, named[0]["id"]) if named else None
     if cluster is None:
         return None
-    if len(ids) > 1:
+    if len(source.ids) > 1:
         message = "A PCS cluster comes with all its queues and node groups. Name the cluster alone."
         raise RefusedError(invalid(_IDS, message))
-    queues, groups = (sort.describe_all(aws, cluster["id"]) for sort in (api.QUEUES, api.GROUPS))
+    queues, groups = (sort.describe_all(cloud, cluster["id"]) for sort in (api.QUEUES, api.GROUPS))
     made = _HandMade(cluster, queues, {group["id"]: group for group in groups})
-    Errors([*_check_objects(aws, [cluster, *queues, *groups]), *_check_shape(made)]).raise_any()
-    return _derive(aws, made)
+    Errors([*_check_objects(cloud, [cluster, *queues, *groups]), *_check_shape(made)]).raise_any()
+    return _derive(cloud, made)
 
 
 def _check_objects(aws: Aws, objects: list[Json]) -> Iterator[Error]:
     for found in objects:
-        arn, actual = found["arn"], api.tags_of(aws, found) or {}
-        if tags.UID in actual:
-            owner = actual.get(tags.CLUSTER, actual[tags.UID])
-            message = f"{arn} belongs to the cluster {owner} already. Change it there."
-        elif actual.get(tags.ALLOW) != "true":
-            message = f"{arn} may not be imported. Tag it {tags.ALLOW}=true to allow that."
-        elif found["status"] != ACTIVE:
-            message = f"{arn} is {found['status']}. Import it once it is {ACTIVE}."
-        else:
-            continue
-        yield Error(reason=Reason.NOT_ALLOWED, message=message, path=_IDS)
+        message = tags.import_problem(found["arn"], api.tags_of(aws, found) or {})
+        if not message and found["status"] != ACTIVE:
+            message = f"{found['arn']} is {found['status']}. Import it once it is {ACTIVE}."
+        if message:
+            yield Error(reason=Reason.NOT_ALLOWED, message=message, path=_IDS)
 
 
 def _check_shape(made: _HandMade) -> Iterator[Error]:
@@ -121,7 +119,7 @@ def _derive(aws: Aws, made: _HandMade) -> Discovery:
     cluster, login = read_cluster(made.cluster), read_group(made.outside_queues[0])
     groups = {id_: read_group(group) for id_, group in made.groups.items()}
     names = {name for group in groups.values() for name in group["instance_types"]}
-    known = {each.name: each for each in nodes.look_up_instance_types(aws, names)}
+    known = {each.name: each for each in look_up_instance_types(aws, names)}
     if gone := sorted(names - known.keys()):
         message = f"{aws.region} no longer has {gone[0]}. Replace its node group first."
         raise RefusedError(invalid(_IDS, message))
@@ -130,10 +128,10 @@ def _derive(aws: Aws, made: _HandMade) -> Discovery:
     chosen: dict[str, PcsQueue] = {}
     defaults = []
     for queue in made.queues:
-        key = _key(queue["name"], queues)
+        key = unused_key(queue["name"].lower().rstrip("-"), queues)
         own: Json = {}
         for id_ in groups_of(queue):
-            part = _key(made.groups[id_]["name"], own)
+            part = unused_key(made.groups[id_]["name"].lower().rstrip("-"), own)
             own[part], ids[group_address(key, part)] = groups[id_], id_
         ids[f"queues.{key}.pcs_queue"] = queue["id"]
         queues[key] = _queue_spec(list(own.values()))
@@ -147,7 +145,7 @@ def _derive(aws: Aws, made: _HandMade) -> Discovery:
     spec = _spec(aws, cluster, login, queues, list(dict.fromkeys(subnet_ids)))
     network = choose_network(aws, spec, None)
     choices = PcsChoices(
-        node_boundary=nodes.choose_boundary(aws),
+        node_boundary=choose_boundary(aws),
         network=network,
         storage={},
         controller_zone=next(z for z, ids in network.subnet_ids.items() if subnet_ids[0] in ids),
@@ -164,12 +162,6 @@ def _derive(aws: Aws, made: _HandMade) -> Discovery:
         imported=SlurmSettings(settings=cluster["settings"]),
     )
     return Discovery(spec, choices.as_json(), ids)
-
-
-def _key(name: str, taken: Json) -> str:
-    key = name.lower().rstrip("-")
-    candidates = (key, *(f"{key}-{number}" for number in range(2, len(taken) + 2)))
-    return next(candidate for candidate in candidates if candidate not in taken)
 
 
 def _queue_spec(groups: list[Json]) -> Json:
@@ -203,9 +195,5 @@ def _spec(aws: Aws, cluster: Json, login: Json, queues: Json, subnet_ids: list[s
         return Spec.model_validate(spec)
     except ValidationError as error:
         found = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-        raise RefusedError(
-            *(
-                invalid(_IDS, f"It does not fit a spec. {text}. Change that first.")
-                for text in found
-            )
-        ) from error
+        texts = (f"It does not fit a spec. {text}. Change that first." for text in found)
+        raise RefusedError(*(invalid(_IDS, text) for text in texts)) from error

@@ -1,7 +1,7 @@
 """What PCS's kinds have in common: a unique name, a client token, states and tags.
 
 Each has the property `status`. An object whose update failed still runs its jobs, so it is
-updated again, and never replaced as one that failed to be created is.
+updated again. Only one whose create failed is replaced.
 """
 
 from abc import abstractmethod
@@ -127,18 +127,12 @@ class PcsKind(Kind[Aws]):
         cloud.call("pcs", operation, retry_on=(*api.BUSY, *api.ABSENT), **naming)
         return True
 
-    def list_tagged(self, cloud: Aws, owners: Sequence[Owner]) -> list[Tagged]:
-        return self.list_unrecorded(cloud, owners, ())
-
     def list_unrecorded(
         self, cloud: Aws, owners: Sequence[Owner], recorded: Collection[str]
     ) -> list[Tagged]:
-        owned = (
-            tags.tagged(row["id"], api.tags_of(cloud, row) or {}, owners)
-            for row in self.list_candidates(cloud, owners, recorded)
-            if row["status"] != "DELETING" and row["id"] not in recorded
-        )
-        return [found for found in owned if found]
+        rows = self.list_candidates(cloud, owners, recorded)
+        new = (row for row in rows if row["status"] != "DELETING" and row["id"] not in recorded)
+        return tags.owned_by(owners, ((row["id"], api.tags_of(cloud, row) or {}) for row in new))
 
     def list_candidates(
         self, cloud: Aws, owners: Sequence[Owner], recorded: Collection[str]
@@ -156,7 +150,7 @@ class PcsKind(Kind[Aws]):
         key = target.id or ""
         if self.sort is api.CLUSTERS or "cluster" in target.properties:
             return self.sort.get(cloud, key, target.properties.get("cluster"))
-        # A orphan, of which only the id is known.
+        # An orphan, of which only the id is known.
         tries = (self.sort.get(cloud, key, row["id"]) for row in api.CLUSTERS.summaries(cloud))
         return next(filter(None, tries), None)
 

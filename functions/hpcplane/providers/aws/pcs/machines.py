@@ -8,11 +8,17 @@ from hpcplane.model.backends.aws.pcs.rules import partition_name
 from hpcplane.model.errors import Errors, Reason, RefusedError, invalid
 from hpcplane.model.nodes import Login
 from hpcplane.model.spec import Queue, Spec
-from hpcplane.providers.aws import nodes
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.network.reach import public_subnets
-from hpcplane.providers.aws.nodes import InstanceType, Node, subnets
-from hpcplane.providers.aws.nodes.hardware import require_one_architecture
+from hpcplane.providers.aws.nodes.hardware import (
+    choose_hardware,
+    keep_architecture,
+    require_one_architecture,
+)
+from hpcplane.providers.aws.nodes.images import choose_image
+from hpcplane.providers.aws.nodes.instance_types import InstanceType
+from hpcplane.providers.aws.nodes.node import Node
+from hpcplane.providers.aws.nodes.subnets import allowed_zones, check_addresses, choose_zones
 from hpcplane.providers.aws.pcs.blueprint import compute_node, in_public_subnet
 from hpcplane.providers.aws.pcs.stored import Group, PcsChoices, PcsLogin, PcsQueue
 from hpcplane.providers.aws.stored import (
@@ -115,9 +121,7 @@ class Machines:
         chosen.groups = self._groups(queue, node.path, chosen)
         chosen = _sized(queue, chosen, node.path)
         zones = sorted({zone for group in chosen.groups for zone in group.zones})
-        subnets.check_addresses(
-            queue, node.path, self.network, zones, chosen.hardware, chosen.max_nodes
-        )
+        check_addresses(queue, node.path, self.network, zones, chosen.hardware, chosen.max_nodes)
         return chosen
 
     def _hardware(self, queue: Queue, node: Node, kept: PcsQueue | None) -> PcsQueue:
@@ -130,18 +134,18 @@ class Machines:
                 types.append(self._type(name, f"{path}.{index}"))
         errors.raise_any()
         require_one_architecture({each.architecture: each.name for each in types}, path)
-        nodes.keep_architecture(kept, types[0].architecture, path)
+        keep_architecture(kept, types[0].architecture, path)
         chosen = describe_types(types)
-        chosen.hardware = nodes.choose_hardware(self.aws, node, types)
+        chosen.hardware = choose_hardware(self.aws, node, types)
         return chosen
 
     def _groups(self, queue: Queue, path: str, chosen: PcsQueue) -> list[Group]:
         offers = chosen.offers
-        allowed = subnets.allowed_zones(queue, path, self.network, chosen.hardware)
+        allowed = allowed_zones(queue, path, self.network, chosen.hardware)
         earlier = [zone for group in chosen.groups for zone in group.zones]
         if self.before:
             earlier += [each.zone for each in self.before.chosen(PcsChoices).lustre]
-        zones = subnets.choose_zones(queue, path, allowed, offers.values(), earlier) or allowed
+        zones = choose_zones(queue, path, allowed, offers.values(), earlier) or allowed
         return [
             Group(
                 key=name.replace(".", "-"),
@@ -166,7 +170,7 @@ class Machines:
         raise RefusedError(invalid(path, message))
 
     def _image(self, node: Node, chosen: NodeChoices) -> Image | None:
-        return nodes.choose_image(
+        return choose_image(
             self.aws,
             node,
             chosen.architecture,

@@ -23,7 +23,7 @@ from hpcplane.providers.aws.pcs.slurm import partitions
 
 _UNPAID = ("payment-pending", "pending", "assessing", "delayed")
 _USABLE = ("scheduled", "active")
-# Kept with a read: only what Slurm says after closing nodes is safe to lower a maximum by.
+# Kept in `Observed.raw`: a maximum is safe to lower only by Slurm's answer after closing nodes.
 _LAST_BUSY = "last_busy_node"
 _OF_NODES = ("purchase", "image", "subnets", "launch_template", "instance_profile", "settings")
 
@@ -112,7 +112,7 @@ class _Group(PcsKind):
     def list_unrecorded(
         self, cloud: Aws, owners: Sequence[Owner], recorded: Collection[str]
     ) -> list[Tagged]:
-        """Each of the two kinds keeps to its own."""
+        """Login groups and compute groups are two kinds, so each lists only its own."""
         found = super().list_unrecorded(cloud, owners, recorded)
         compute = isinstance(self, JobHolder)
         return [each for each in found if each.address.startswith("queues.") == compute]
@@ -151,7 +151,7 @@ class NodeGroup(_Group, JobHolder[Aws]):
 
     def active_jobs(self, cloud: Aws, target: Target, observed: Observed) -> int:
         """At most one for each instance, and no more than Slurm has."""
-        if not (running := api.count_instances(cloud, [observed.id])):
+        if not (running := len(api.instances_of(cloud, [observed.id]))):
             return 0
         jobs = occupancy.count_jobs(cloud, target.properties)
         return running if jobs is None else min(running, jobs)
@@ -174,7 +174,7 @@ class NodeGroup(_Group, JobHolder[Aws]):
             last = observed.raw[_LAST_BUSY]
         elif node := occupancy.answering_node(cloud, wanted):
             last = partitions.last_busy_node(node, wanted["partition"], observed.raw["name"])
-        elif api.count_instances(cloud, [observed.id]):
+        elif api.instances_of(cloud, [observed.id]):
             raise occupancy.unanswered(wanted)
         else:
             last = 0

@@ -1,4 +1,4 @@
-"""Jobs, where Slurm can be asked. A delete must get through where it cannot."""
+"""A queue's jobs, as Slurm reports them. A delete must also work when Slurm cannot be asked."""
 
 from collections.abc import Sequence
 
@@ -57,7 +57,7 @@ def list_jobs(aws: Aws, properties: Json, only: str | None = None) -> list[Activ
         return []
     if not (node := answering_node(aws, properties)):
         queues = filter(None, (api.QUEUES.get(aws, name, cluster_id) for name in names))
-        busy = (q for q in queues if api.count_instances(aws, api.groups_of(q)))
+        busy = (q for q in queues if api.instances_of(aws, api.groups_of(q)))
         return [ActiveJob(id=queue["name"]) for queue in busy]
     jobs, unanswered = [], None
     for name in names:

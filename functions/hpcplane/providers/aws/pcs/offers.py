@@ -1,5 +1,6 @@
 """What the jobs of a PCS cluster rely on."""
 
+from hpcplane.engine.blueprint import Blueprint
 from hpcplane.engine.design import Design
 from hpcplane.model.backends.aws.pcs import shares
 from hpcplane.model.offers import NodeSize, Offer, Provision
@@ -7,7 +8,7 @@ from hpcplane.providers.aws.nodes.provisions import folders, way_out
 from hpcplane.providers.aws.pcs.stored import PcsChoices, PcsQueue
 
 
-def offers(design: Design) -> dict[str, Offer]:
+def offers(design: Design, blueprint: Blueprint) -> dict[str, Offer]:
     spec, users = design.spec, sorted(design.spec.users)
     # A busy node stays where it is, and reaches storage through its own zone.
     shared = {

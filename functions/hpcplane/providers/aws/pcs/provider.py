@@ -2,17 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 
-from hpcplane.engine.blueprint import Blueprint
-from hpcplane.engine.design import Design, MachineGroup
-from hpcplane.engine.kind import Owner
-from hpcplane.engine.provider import Discovery
-from hpcplane.model.base import Json
-from hpcplane.model.offers import Offer
-from hpcplane.model.requests import ImportSource
+from hpcplane.engine.design import Design
 from hpcplane.model.search import Found, Search
 from hpcplane.model.spec import Spec
 from hpcplane.providers.aws.cloud import Aws
-from hpcplane.providers.aws.pcs import slurm
 from hpcplane.providers.aws.pcs.blueprint import blueprint
 from hpcplane.providers.aws.pcs.choices import choose
 from hpcplane.providers.aws.pcs.cluster import Cluster
@@ -21,6 +14,8 @@ from hpcplane.providers.aws.pcs.footprint import PcsEstimator, machine_groups
 from hpcplane.providers.aws.pcs.node_group import LoginGroup, NodeGroup
 from hpcplane.providers.aws.pcs.offers import offers
 from hpcplane.providers.aws.pcs.queue import Queue
+from hpcplane.providers.aws.pcs.slurm.accounts import Accounts
+from hpcplane.providers.aws.pcs.slurm.runner import RUNNER
 from hpcplane.providers.aws.pcs.stored import PcsChoices
 from hpcplane.providers.aws.provider import AwsProvider
 from hpcplane.providers.aws.tags import tag_map
@@ -29,16 +24,12 @@ from hpcplane.providers.default_queue import default_queue_warning
 
 class PcsProvider(AwsProvider):
     estimator = PcsEstimator()
-    jobs = slurm.RUNNER
-
-    def choose(self, cloud: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:
-        return choose(cloud, owner, spec, before)
-
-    def blueprint(self, design: Design) -> Blueprint:
-        return blueprint(design)
-
-    def offers(self, design: Design, blueprint: Blueprint) -> Mapping[str, Offer]:
-        return offers(design)
+    jobs = RUNNER
+    choose = staticmethod(choose)
+    blueprint = staticmethod(blueprint)
+    offers = staticmethod(offers)
+    machine_groups = staticmethod(machine_groups)
+    discover = staticmethod(discover)
 
     def warnings(self, design: Design, before: Design | None) -> Iterable[str]:
         default = design.chosen(PcsChoices).default_queue
@@ -55,15 +46,9 @@ class PcsProvider(AwsProvider):
         secret = cloud.call("secretsmanager", "describe_secret", ignore=absent, SecretId=name)
         return tag_map(secret.get("Tags"))
 
-    def machine_groups(self, design: Design) -> Iterable[MachineGroup]:
-        return machine_groups(design)
-
-    def discover(self, cloud: Aws, owner: Owner, source: ImportSource) -> Discovery | None:
-        return discover(cloud, owner, source.ids)
-
     def search(self, cloud: Aws, search: Search) -> Iterable[Found]:
         """Batch's search lists the networks and machine types, which the two share."""
         return find_clusters(cloud) if search.what == "clusters" else ()
 
 
-PROVIDER = PcsProvider(Cluster(), LoginGroup(), NodeGroup(), Queue(), slurm.Accounts())
+PROVIDER = PcsProvider(Cluster(), LoginGroup(), NodeGroup(), Queue(), Accounts())

@@ -52,7 +52,7 @@ class Queue(PcsKind, JobHolder[Aws]):
         return _changeable(properties)
 
     def prepare(self, cloud: Aws, target: Target, observed: Observed | None) -> None:
-        """There is one default queue, so another of ours that may still drain gives that up."""
+        """Only one queue can be the default, so first take that from any other queue of ours."""
         already = observed is not None and is_default(observed.properties["settings"])
         if already or not is_default(target.properties["settings"]):
             return
@@ -77,13 +77,13 @@ class Queue(PcsKind, JobHolder[Aws]):
         if observed.raw["status"] == "CREATE_FAILED":
             return 0
         jobs = occupancy.count_jobs(cloud, target.properties)
-        return api.count_instances(cloud, groups_of(observed.raw)) if jobs is None else jobs
+        return len(api.instances_of(cloud, groups_of(observed.raw))) if jobs is None else jobs
 
     def blind_spot(self, cloud: Aws, target: Target, observed: Observed) -> str | None:
         if observed.raw["status"] == "CREATE_FAILED":
             return None
         why = occupancy.silence(cloud, target.properties)
-        return why if why and api.count_instances(cloud, groups_of(observed.raw)) else None
+        return why if why and api.instances_of(cloud, groups_of(observed.raw)) else None
 
     def end_jobs(self, cloud: Aws, target: Target, observed: Observed) -> None:
         if not occupancy.end_jobs(cloud, target.properties):

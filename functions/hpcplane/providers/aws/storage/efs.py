@@ -33,7 +33,5 @@ def security_groups(aws: Aws, mount_target_id: str) -> list[str]:
 
 
 def _describe(aws: Aws, operation: str, items: str, which: Json) -> list[Json]:
-    found = aws.pages(
-        "efs", operation, items, token=("Marker", "NextMarker"), ignore=_ABSENT, **which
-    )
+    found = aws.pages("efs", operation, items, ignore=_ABSENT, **which)
     return [item for item in found if item["LifeCycleState"] != "deleted"]

@@ -9,6 +9,7 @@ from typing import Any
 
 from hpcplane.model.base import Json
 from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.iam.policies import as_list
 
 NEEDED = "allows mounts without TLS, IAM or an access point"
 
@@ -41,7 +42,7 @@ def mount_problem(aws: Aws, file_system_id: str) -> str | None:
 def judge(policy: Json) -> str | None:
     """What is wrong with it. A condition that we cannot evaluate counts in its favour."""
     allowed = False
-    for number, statement in enumerate(_listed(policy.get("Statement", [])), start=1):
+    for number, statement in enumerate(as_list(policy.get("Statement", [])), start=1):
         if not _covers_our_mounts(statement):
             continue
         results = [
@@ -59,7 +60,7 @@ def judge(policy: Json) -> str | None:
 def _covers_our_mounts(statement: Json) -> bool:
     actions = statement.get("Action", statement.get("NotAction", []))
     who = statement.get("Principal", statement.get("NotPrincipal", {}))
-    anyone = who == "*" or (isinstance(who, dict) and "*" in _listed(who.get("AWS")))
+    anyone = who == "*" or (isinstance(who, dict) and "*" in as_list(who.get("AWS")))
     return _matches(_MOUNT, actions) != ("NotAction" in statement) and (
         anyone != ("NotPrincipal" in statement)
     )
@@ -78,8 +79,4 @@ def _holds(operator: str, key: str, values: Any) -> bool | None:
 
 
 def _matches(text: str, patterns: Any) -> bool:
-    return any(fnmatchcase(text, str(pattern).lower()) for pattern in _listed(patterns))
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
+    return any(fnmatchcase(text, str(pattern).lower()) for pattern in as_list(patterns))

@@ -40,31 +40,25 @@ class Survey:
         """The entry's choices. Raises RefusedError."""
         entry = f"storage.{name}"
         path = f"spec.{entry}.existing_id"
-        file_system = self._allowed(id_, path)
-        present = self._mount_targets(id_)
-        if makers := {target.made_by for target in present} - {None, entry}:
-            other = str(makers.pop()).removeprefix("storage.")
-            raise RefusedError(
-                invalid(
-                    path,
-                    f"{id_} still has the mount targets of this cluster's storage {other}. To "
-                    "rename that entry, leave it out of the same apply_cluster. If it is being "
-                    "removed, send this again when the cluster is no longer reconciling.",
-                )
-            )
-        foreign = [target for target in present if target.made_by is None]
-        problems = [*self._zone_problems(file_system), *self._access_problems(id_, foreign)]
-        Errors(invalid(path, problem) for problem in problems).raise_any()
-        zones = self.network.zones
-        usable = {target.zone: target.id for target in foreign if target.zone in zones}
-        return StorageChoices(existing_id=id_, zones=zones, mount_targets=usable)
-
-    def _allowed(self, id_: str, path: str) -> Json:
         found = efs.file_systems(self.aws, FileSystemId=id_)
         if not found or efs.phase(found[0]) is Phase.DELETING:
             raise RefusedError(not_found(self.aws, id_, path))
         self.require_allowed(id_, tags.tag_map(found[0]["Tags"]), path)
-        return found[0]
+        present = self._mount_targets(id_)
+        if makers := {target.made_by for target in present} - {None, entry}:
+            other = str(makers.pop()).removeprefix("storage.")
+            message = (
+                f"{id_} still has the mount targets of this cluster's storage {other}. To "
+                "rename that entry, leave it out of the same apply_cluster. If it is being "
+                "removed, send this again when the cluster is no longer reconciling."
+            )
+            raise RefusedError(invalid(path, message))
+        foreign = [target for target in present if target.made_by is None]
+        problems = [*self._zone_problems(found[0]), *self._access_problems(id_, foreign)]
+        Errors(invalid(path, problem) for problem in problems).raise_any()
+        zones = self.network.zones
+        usable = {target.zone: target.id for target in foreign if target.zone in zones}
+        return StorageChoices(existing_id=id_, zones=zones, mount_targets=usable)
 
     def require_allowed(self, id_: str, actual: tags.Tags, path: str) -> None:
         ours = actual.get(tags.DEPLOYMENT) == self.owner.deployment

@@ -51,12 +51,8 @@ class FileSystem(Audited[Aws]):
         ]
 
     def list_tagged(self, cloud: Aws, owners: Sequence[Owner]) -> list[Tagged]:
-        found = (
-            tags.tagged(item["FileSystemId"], tags.tag_map(item["Tags"]), owners)
-            for item in efs.file_systems(cloud)
-            if efs.phase(item) is not Phase.DELETING
-        )
-        return [ours for ours in found if ours]
+        live = (item for item in efs.file_systems(cloud) if efs.phase(item) is not Phase.DELETING)
+        return tags.owned_by(owners, ((i["FileSystemId"], tags.tag_map(i["Tags"])) for i in live))
 
     def create(self, cloud: Aws, target: Target) -> Created:
         key = target.properties.get("kms_key")

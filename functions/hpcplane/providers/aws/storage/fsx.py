@@ -8,6 +8,7 @@ from hpcplane.engine.kind import Kind, Observed, Owner, Phase, Tagged, Target
 from hpcplane.model.base import Json
 from hpcplane.providers.aws import tags
 from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.ec2 import tags_of
 
 _ABSENT = ("FileSystemNotFound", "DataRepositoryAssociationNotFound", "ResourceNotFound")
 _PHASES = {
@@ -20,10 +21,6 @@ _PHASES = {
 
 def phase(item: Json) -> Phase:
     return _PHASES.get(item["Lifecycle"], Phase.FAILED)
-
-
-def tags_of(item: Json) -> tags.Tags:
-    return tags.tag_map(item.get("Tags"))
 
 
 def write(cloud: Aws, operation: str, *, retry_on: Sequence[str] = (), **parameters: Any) -> Json:
@@ -70,8 +67,7 @@ class FsxKind(Kind[Aws]):
         return [i[self.id_field] for i in self._live(cloud) if tags.made_for(target, tags_of(i))]
 
     def list_tagged(self, cloud: Aws, owners: Sequence[Owner]) -> list[Tagged]:
-        found = (tags.tagged(i[self.id_field], tags_of(i), owners) for i in self._live(cloud))
-        return [ours for ours in found if ours]
+        return tags.owned_by(owners, ((i[self.id_field], tags_of(i)) for i in self._live(cloud)))
 
     def update_tags(self, cloud: Aws, target: Target, observed: Observed) -> None:
         to_set, to_remove = tags.tag_changes(target, observed.properties)

@@ -67,7 +67,7 @@ def _existing(survey: Survey, id_: str, path: str) -> StorageChoices:
     found = Lustre().describe_id(survey.aws, id_)
     if not found or fsx.phase(found) is Phase.DELETING:
         raise RefusedError(not_found(survey.aws, id_, path))
-    survey.require_allowed(id_, fsx.tags_of(found), path)
+    survey.require_allowed(id_, tags.tag_map(found.get("Tags")), path)
     if found["FileSystemType"] != "LUSTRE":
         message = f"{id_} is {found['FileSystemType']}, not Lustre. Give its name as `server`."
         raise RefusedError(invalid(path, message))

@@ -66,7 +66,7 @@ class S3Link(fsx.FsxKind):
         """A link is retained with its file system, so the engine leaves a broken one in place."""
         filters = [{"Name": "file-system-id", "Values": [target.properties["file_system"]]}]
         for item in self.describe(cloud, Filters=filters):
-            actual, phase = fsx.tags_of(item), fsx.phase(item)
+            actual, phase = tags.tag_map(item.get("Tags")), fsx.phase(item)
             earlier = actual.get(tags.UID) == target.owner.uid and not tags.made_for(target, actual)
             if earlier and phase is Phase.FAILED:
                 _delete(cloud, item["AssociationId"])

@@ -2,8 +2,8 @@ import pytest
 
 from hpcplane.model.jobs import Job
 from hpcplane.model.spec import Spec
-from hpcplane.providers.aws.batch.jobs import RUNNER
 from hpcplane.providers.aws.batch.jobs.definition import definition
+from hpcplane.providers.aws.batch.provider import PROVIDER
 from tests.providers.aws.designs import batch_design
 
 SMALL = {"type": "c5.4xlarge", "vcpus": 16, "memory_mib": 32_768, "gpus": 0, "efa_interfaces": 0}
@@ -74,4 +74,6 @@ def test_multi_node_job_on_an_rdma_queue_gets_every_efa_device():
     ],
 )
 def test_job_that_batch_could_never_run_is_named_by_its_field(fields, path):
-    assert [error.path for error in RUNNER.check(DESIGN, job(**fields))] == [path] * bool(path)
+    assert [error.path for error in PROVIDER.jobs.check(DESIGN, job(**fields))] == [path] * bool(
+        path
+    )

@@ -6,7 +6,8 @@ from dataclasses import replace
 import pytest
 
 from hpcplane.engine.faults import NotYetError
-from hpcplane.providers.aws.pcs.slurm import RUNNER, active_jobs, end_jobs
+from hpcplane.providers.aws.pcs.slurm.partitions import active_jobs, end_jobs
+from hpcplane.providers.aws.pcs.slurm.runner import RUNNER
 from tests.providers.aws.pcs.slurm.lab import PHYSICS
 
 LONG = {"command": "sleep 600", **PHYSICS}

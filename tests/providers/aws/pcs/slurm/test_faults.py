@@ -3,9 +3,10 @@
 import pytest
 
 from hpcplane.engine.faults import DeniedError
-from hpcplane.providers.aws.pcs.slurm import RUNNER, active_jobs
 from hpcplane.providers.aws.pcs.slurm.commands import login_node
+from hpcplane.providers.aws.pcs.slurm.partitions import active_jobs
 from hpcplane.providers.aws.pcs.slurm.programs import SHELL_DOCUMENT
+from hpcplane.providers.aws.pcs.slurm.runner import RUNNER
 from hpcplane.sandbox.cloud.aws.pcs import instances
 from hpcplane.sandbox.cloud.calls import ApiError
 from tests.providers.aws.pcs.slurm.lab import PHYSICS, Lab

@@ -6,9 +6,10 @@ import pytest
 
 from hpcplane.engine.faults import DeniedError
 from hpcplane.providers.aws.pcs import api, occupancy
-from hpcplane.providers.aws.pcs.slurm import end_jobs, partitions, programs
+from hpcplane.providers.aws.pcs.slurm import partitions, programs
 from hpcplane.providers.aws.pcs.slurm.commands import login_node
 from hpcplane.providers.aws.pcs.slurm.node import reading
+from hpcplane.providers.aws.pcs.slurm.partitions import end_jobs
 from hpcplane.sandbox.cloud.calls import ApiError
 from tests.end_to_end.site import eventually
 from tests.providers.aws.pcs.slurm.lab import NEEDS_SLURM, PHYSICS

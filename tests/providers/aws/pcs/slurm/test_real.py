@@ -6,8 +6,9 @@ from contextlib import closing
 from dataclasses import replace
 
 from hpcplane.model.backends.aws.pcs.jobs import FIELDS
-from hpcplane.providers.aws.pcs.slurm import RUNNER, programs, sbatch
+from hpcplane.providers.aws.pcs.slurm import programs, sbatch
 from hpcplane.providers.aws.pcs.slurm.node.reading import unpack
+from hpcplane.providers.aws.pcs.slurm.runner import RUNNER
 from tests.end_to_end.site import eventually
 from tests.providers.aws.pcs.slurm.lab import NEEDS_SLURM, SPEC, Lab
 

@@ -8,7 +8,8 @@ import pytest
 from hpcplane.model.backends.aws.pcs.jobs import check_job
 from hpcplane.model.jobs import Job
 from hpcplane.model.spec import Spec
-from hpcplane.providers.aws.pcs.slurm import RUNNER, programs, reports, sbatch
+from hpcplane.providers.aws.pcs.slurm import programs, reports, sbatch
+from hpcplane.providers.aws.pcs.slurm.runner import RUNNER
 
 
 @pytest.mark.parametrize(

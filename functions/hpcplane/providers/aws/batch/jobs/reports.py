@@ -4,7 +4,7 @@ from collections import Counter
 
 from hpcplane.engine.jobs import JobPhase, JobReport
 from hpcplane.model.base import Json
-from hpcplane.providers.aws.cloud import NEXT_TOKEN, Aws
+from hpcplane.providers.aws.cloud import Aws
 
 _PHASES: dict[str, JobPhase] = {"RUNNING": "RUNNING", "SUCCEEDED": "SUCCEEDED", "FAILED": "FAILED"}
 _WAITS = {
@@ -75,7 +75,7 @@ def _why_runnable(aws: Aws, described: Json) -> str:
     if not names:
         return "Its queue has no compute environment. Send repair_cluster."
     listed = "describe_compute_environments", "computeEnvironments"
-    found = aws.pages("batch", *listed, token=NEXT_TOKEN, computeEnvironments=names)
+    found = aws.pages("batch", *listed, computeEnvironments=names)
     return _why_no_node(list(found))
 
 

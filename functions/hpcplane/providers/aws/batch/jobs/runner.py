@@ -15,7 +15,7 @@ from hpcplane.model.shares import UNNAMED
 from hpcplane.providers.aws import tags
 from hpcplane.providers.aws.batch.jobs import reports, sizing
 from hpcplane.providers.aws.batch.jobs.definition import check_size, definition
-from hpcplane.providers.aws.cloud import NEXT_TOKEN, Aws
+from hpcplane.providers.aws.cloud import Aws
 
 _LOG_GROUP = "/aws/batch/job"
 _LOG_LINES = 1000
@@ -36,7 +36,7 @@ class BatchRunner(JobRunner[Aws]):
         if queue is None:
             message = f"Queue {submission.job.queue} has no job queue. Send repair_cluster."
             raise DeniedError(message, reason=Reason.RESOURCE_FAILED)
-        # Kept, so that a search looks where the job was sent even if the queue is replaced.
+        # Kept, so that `find` searches this queue even after it is replaced.
         submission.notes["queue"] = queue
         if not (found := _definitions(cloud, submission)):
             made = cloud.call(
@@ -75,7 +75,6 @@ class BatchRunner(JobRunner[Aws]):
             "batch",
             "list_jobs",
             "jobSummaryList",
-            token=NEXT_TOKEN,
             jobQueue=submission.notes["queue"],
             filters=[{"name": "JOB_NAME", "values": [_name(submission)]}],
         )
@@ -150,11 +149,10 @@ def _definitions(cloud: Aws, submission: Submission) -> list[str]:
         "batch",
         "describe_job_definitions",
         "jobDefinitions",
-        token=NEXT_TOKEN,
         jobDefinitionName=_name(submission),
         status="ACTIVE",
     )
-    # The name can be worked out, so someone else's revision must not be run in our name.
+    # Anyone can guess the name and register a revision, so check our tag too.
     ours = _tags(submission)[tags.UID]
     return [d["jobDefinitionArn"] for d in listed if d.get("tags", {}).get(tags.UID) == ours]
 

@@ -10,13 +10,13 @@ from hpcplane.engine.faults import CloudError, DeniedError, NotYetError
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason
 from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.pcs import api
 from hpcplane.providers.aws.pcs.slurm import programs
 from hpcplane.providers.aws.pcs.slurm.node.reading import QUESTIONS, pack, unpack
 from hpcplane.providers.aws.tags import tag_map
 
-GROUP_TAG = "aws:pcs:compute-node-group-id"
 CLUSTER_TAG = "aws:pcs:cluster-id"
-# SSM's least. A command that has not started by then never does.
+# SSM's minimum. A command that has not started by then never does.
 DELIVERY_SECONDS = 30
 _BOOT = timedelta(minutes=5)
 _UNDER_WAY = ("Pending", "InProgress", "Delayed", "Cancelling")
@@ -53,7 +53,7 @@ class LoginNode:
         except DeniedError as error:
             if error.code != "InvalidDocument":
                 raise
-        try:  # A delete must get through without the document. Only writers may do this.
+        try:  # A delete must work without the document. Only the write role may do this.
             return self.send_shell(request, comment, changes=False)
         except DeniedError as error:
             if error.reason != Reason.ACCESS_DENIED:
@@ -95,12 +95,7 @@ class LoginNode:
 
 def login_node(aws: Aws, group_id: str) -> LoginNode:
     """The same node for every caller, for as long as it answers."""
-    filters = [
-        {"Name": f"tag:{GROUP_TAG}", "Values": [group_id]},
-        {"Name": "instance-state-name", "Values": ["pending", "running"]},
-    ]
-    reservations = aws.pages("ec2", "describe_instances", "Reservations", Filters=filters)
-    instances = {each["InstanceId"]: each for found in reservations for each in found["Instances"]}
+    instances = {each["InstanceId"]: each for each in api.instances_of(aws, [group_id])}
     if not instances:
         raise NoLoginNodeError(group_id)
     asked: Json = {"Filters": [{"Key": "InstanceIds", "Values": sorted(instances)}]}

@@ -49,5 +49,5 @@ def _script(packed: str, *modules: str) -> list[str]:
 
 @cache
 def _source(module: str) -> str:
-    """By a link to the module, since a bundle may hold modules in compiled form only."""
-    return files(f"{__package__}.node").joinpath(f"{module}.source").read_text(encoding="ascii")
+    """Every bundle keeps these modules as source: see `deploy.bundle`."""
+    return files(f"{__package__}.node").joinpath(f"{module}.py").read_text(encoding="ascii")

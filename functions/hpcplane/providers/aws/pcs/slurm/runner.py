@@ -25,7 +25,7 @@ from hpcplane.providers.aws.pcs.slurm.node.reading import pack
 from hpcplane.providers.aws.pcs.stored import PcsChoices, PcsQueue
 
 LOGIN_GROUP = "cluster.login_group"
-# After so many looks a command is taken for lost, as when SSM has forgotten its node.
+# After this many polls a command counts as lost, for example if SSM has forgotten its node.
 _MOST_LOOKS = 90
 
 
@@ -182,10 +182,8 @@ def _ask(cloud: Aws, submission: Submission, request: Json, slot: str = "") -> J
 def _settle(cloud: Aws, submission: Submission, slot: str) -> None:
     """Wait for a command that the next would otherwise overtake."""
     if slot in submission.notes:
-        try:
+        with suppress(UnansweredError, DeniedError):
             _ask(cloud, submission, {"verb": slot})
-        except (UnansweredError, DeniedError):
-            return
 
 
 RUNNER = SlurmRunner()

@@ -107,14 +107,10 @@ def _script(job: Job, name: str, facts: dict[str, str]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def package_file(address: str) -> str:
-    path = address if address.startswith("s3://") else urlsplit(address).path
-    return path.rpartition("/")[2]
-
-
 def _fetch(address: str, name: str) -> str:
     """The first index to arrive fetches and unpacks it, and the others wait."""
-    file = package_file(address)
+    path = address if address.startswith("s3://") else urlsplit(address).path
+    file = path.rpartition("/")[2]
     source, target = _quoted(address), _quoted(f"./{file}")
     if address.startswith("s3://"):
         steps = f"aws s3 cp --only-show-errors {source} {target}"

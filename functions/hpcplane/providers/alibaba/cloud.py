@@ -36,35 +36,28 @@ class Alibaba:
         Fields that are None are left out, and `RegionId` is added. `ignore` and `retry_on` hold
         error codes. An ignored error gives `{}`; one to retry on raises NotYetError.
         """
+        override = self.deployment.settings.get("CLOUD_ENDPOINT", "")
+        secrets = {*self._secrets_read, *sdk.sensitive_values(fields)}
+
+        def send(key: sdk.Key) -> Json:
+            config = sdk.configuration(product, self.region, override, key)
+            request = sdk.prepare(product, action, fields, config)
+            hidden = secrets | {key.secret, key.token or ""}
+            try:
+                return sdk.attempt(f"{product}:{action}", request, hidden, retry_on)
+            except CloudError as error:
+                if sdk.matches(error.code, ignore):
+                    return {}
+                raise
+
         key = credentials.role_key(self.deployment, self.region)
         try:
-            return self._send(product, action, fields, key, ignore, retry_on)
+            return send(key)
         except DeniedError as error:
             if not sdk.matches(error.code, _KEY_REFUSED):
                 raise
-        # It was turned away at the door, so sending it again repeats nothing.
-        key = credentials.role_key(self.deployment, self.region, refused=key)
-        return self._send(product, action, fields, key, ignore, retry_on)
-
-    def _send(
-        self,
-        product: str,
-        action: str,
-        fields: Json,
-        key: sdk.Key,
-        ignore: Collection[str],
-        retry_on: Collection[str],
-    ) -> Json:
-        override = self.deployment.settings.get("CLOUD_ENDPOINT", "")
-        config = sdk.configuration(product, self.region, override, key)
-        secrets = {*self._secrets_read, *sdk.sensitive_values(fields), key.secret, key.token or ""}
-        send = sdk.prepare(product, action, fields, config)
-        try:
-            return sdk.attempt(f"{product}:{action}", send, secrets, retry_on)
-        except CloudError as error:
-            if sdk.matches(error.code, ignore):
-                return {}
-            raise
+        # A call whose key was refused had no effect, so it is safe to send again.
+        return send(credentials.role_key(self.deployment, self.region, refused=key))
 
     def numbered_pages(
         self,
@@ -109,3 +102,13 @@ def dig(value: Any, path: str) -> Any:
     for name in path.split("."):
         value = (value or {}).get(name)
     return value
+
+
+def tags_of(item: Json) -> dict[str, str]:
+    """Its `Tags`, in any of the APIs' spellings: a list or `{"Tag": list}`, of Key or of TagKey."""
+    tags = item.get("Tags")
+    listed = tags.get("Tag") if isinstance(tags, dict) else tags
+    return {
+        tag.get("Key") or tag["TagKey"]: tag.get("Value") or tag.get("TagValue") or ""
+        for tag in listed or ()
+    }

@@ -4,6 +4,7 @@ import json
 import threading
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
 from alibabacloud_tea_openapi.client import Client
 from alibabacloud_tea_openapi.utils_models import OpenApiRequest, Params
@@ -108,21 +109,21 @@ def _home(deployment: Deployment) -> Aws:
 def _stored_key(deployment: Deployment) -> Key:
     arn = deployment.settings["ALIBABA_KEY_SECRET_ARN"]
     secret = _home(deployment).call("secretsmanager", "get_secret_value", SecretId=arn)
-    try:
-        stored = json.loads(secret.get("SecretString", ""))
-        return Key(stored["AccessKeyId"], stored["AccessKeySecret"])
-    except (ValueError, KeyError, TypeError):
-        pass  # The parser's error holds the text.
-    raise DeniedError(
-        f"{arn} holds no access key. Store a JSON object with AccessKeyId and AccessKeySecret.",
-        reason=Reason.ACCESS_DENIED,
-    )
+    return parse_key(secret.get("SecretString", ""), arn, Reason.ACCESS_DENIED)
+
+
+def parse_key(text: str, secret_name: str, reason: Reason) -> Key:
+    with suppress(ValueError, KeyError, TypeError):  # The parser's error would quote the text.
+        stored = json.loads(text)
+        return Key(str(stored["AccessKeyId"]), str(stored["AccessKeySecret"]))
+    remedy = "Store a JSON object with AccessKeyId and AccessKeySecret."
+    raise DeniedError(f"{secret_name} holds no access key. {remedy}", reason=reason)
 
 
 def check_secrets(
     deployment: Deployment, named: Mapping[str, str], earlier: Mapping[str, str]
 ) -> Iterator[Error]:
-    """Whether a spec may name the secrets, by path, that are new to it. No text is read."""
+    """Check the secrets that are new to a spec, given by path. Their values are not read."""
     checked = set(earlier.values())
     for path, name in sorted(named.items()):
         if name not in checked:
@@ -144,7 +145,7 @@ def read_secret(deployment: Deployment, name: str) -> str:
 
 
 def _named_secret(deployment: Deployment, name: str, operation: str) -> Json:
-    """The deployment's own keys are not to be had, whatever they are called."""
+    """Refuses the secrets that hold the deployment's own keys, whatever their names."""
     not_allowed = DeniedError(
         f"A spec may name only secrets that start with {SECRET_PREFIX}, and none that holds the "
         "deployment's own keys. Store the password in a secret of its own.",

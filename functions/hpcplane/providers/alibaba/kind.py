@@ -1,13 +1,13 @@
-"""What all of Alibaba's taggable kinds share: describes, searches by tag, and tag updates."""
+"""What Alibaba's taggable kinds share. The tags are those used on AWS; only the calls differ."""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
-from hpcplane.engine.kind import Kind, Observed, Owner, Phase, Tagged, Target
+from hpcplane.engine.kind import Created, Kind, Observed, Owner, Phase, Tagged, Target
 from hpcplane.model.base import Json
-from hpcplane.providers.alibaba import tags
-from hpcplane.providers.alibaba.cloud import Alibaba
+from hpcplane.providers.alibaba.cloud import Alibaba, tags_of
+from hpcplane.providers.aws import tags
 
 
 class TaggedKind(Kind[Alibaba]):
@@ -22,6 +22,8 @@ class TaggedKind(Kind[Alibaba]):
     id_field: ClassVar[str]
     # The codes by which the describe call says that there is none.
     absent: ClassVar[tuple[str, ...]] = ()
+    # The codes on which `make` tries again later.
+    retry_on: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def read(self, cloud: Alibaba, target: Target, item: Json) -> Observed:
@@ -48,22 +50,23 @@ class TaggedKind(Kind[Alibaba]):
         found = self.describe(cloud, **{self.id_field: id_})
         return next((item for item in found if item[self.id_field] == id_), None)
 
-    def creation_fields(self, target: Target) -> Json:
-        return {"ClientToken": target.token, "Tag": tags.tag_list(tags.creation_tags(target))}
+    def make(self, cloud: Alibaba, target: Target, action: str, **fields: Any) -> Created:
+        """Send a create call, with our tags and a client token."""
+        fields |= {"ClientToken": target.token, "Tag": creation_tags(target)}
+        made = cloud.call(self.product, action, retry_on=self.retry_on, **fields)
+        return Created(made[self.id_field])
 
     def observe(self, cloud: Alibaba, target: Target) -> Observed | None:
         if (item := self.get(cloud, target.id)) is None:
             return None
-        return tags.with_tags(
-            self.read(cloud, target, item), target, tags.tag_map(item.get("Tags"))
-        )
+        return tags.with_tags(self.read(cloud, target, item), target, tags_of(item))
 
     def find(self, cloud: Alibaba, target: Target) -> list[str]:
         found = self._carrying(cloud, tags.identity_tags(target))
         return sorted(id_ for id_, actual in found if tags.made_for(target, actual))
 
     def list_tagged(self, cloud: Alibaba, owners: Sequence[Owner]) -> list[Tagged]:
-        # A filter takes one value, so a fleet is asked for by what its clusters share.
+        # A filter takes one value, so several clusters are found by their deployment's tag.
         key, value = (tags.UID, owners[0].uid)
         if len(owners) > 1:
             key, value = (tags.DEPLOYMENT, owners[0].deployment)
@@ -74,16 +77,33 @@ class TaggedKind(Kind[Alibaba]):
         self, cloud: Alibaba, target: Target, observed: Observed, changed: frozenset[str]
     ) -> None:
         if "tags" in changed:
-            tags.retag(cloud, self.product, self.resource_type, target, observed)
+            retag(cloud, self.product, self.resource_type, target, observed)
         if others := changed - {"tags"}:
             self.change(cloud, target, observed, others)
 
     def _carrying(self, cloud: Alibaba, wanted: tags.Tags) -> Iterator[tuple[str, tags.Tags]]:
         for item in self.describe(cloud, Tag=tags.tag_list(wanted)):
             if self.phase(item) is not Phase.DELETING:
-                yield item[self.id_field], tags.tag_map(item.get("Tags"))
+                yield item[self.id_field], tags_of(item)
 
 
 def display_name(target: Target) -> str:
     """What the console shows."""
     return f"{target.owner.cluster}-{target.owner.uid}"
+
+
+def creation_tags(target: Target) -> list[dict[str, str]]:
+    return tags.tag_list(tags.creation_tags(target))
+
+
+def retag(
+    cloud: Alibaba, product: str, resource_type: str, target: Target, observed: Observed
+) -> None:
+    """Update the `tags` property. Removals go first, because the limit is 20 tags."""
+    to_set, to_remove = tags.tag_changes(target, observed.properties)
+    which: Json = {"ResourceType": resource_type, "ResourceId": [observed.id]}
+    if to_remove:
+        untag = "UnTagResources" if product == "vpc" else "UntagResources"
+        cloud.call(product, untag, TagKey=to_remove, **which)
+    if to_set:
+        cloud.call(product, "TagResources", Tag=tags.tag_list(to_set), **which)

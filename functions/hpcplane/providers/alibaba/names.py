@@ -1,7 +1,18 @@
-"""Other people's names as the keys of an imported spec."""
+"""Names: those that Alibaba Cloud refuses, and imported ones as keys of a spec."""
 
 import re
 from collections.abc import Collection
+
+from hpcplane.engine.kind import Owner
+from hpcplane.model.errors import RefusedError, invalid
+
+
+def check_owner(owner: Owner) -> None:
+    """These names become the values of tags. Raises RefusedError."""
+    for what, name in (("cluster", owner.cluster), ("stack", owner.deployment)):
+        if name.startswith("aliyun"):
+            message = f"Alibaba Cloud keeps tags that start with aliyun. Rename the {what} {name}."
+            raise RefusedError(invalid("cluster", message))
 
 
 def spec_key(name: str, noun: str, taken: Collection[str]) -> str:

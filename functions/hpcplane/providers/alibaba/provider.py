@@ -1,7 +1,8 @@
-"""The base class of Alibaba Cloud's two providers."""
+"""What Alibaba Cloud's two providers share."""
 
 from collections.abc import Mapping
 
+from hpcplane.engine.footprint import Charges
 from hpcplane.engine.kind import Kind
 from hpcplane.engine.provider import Deployment, Provider
 from hpcplane.model.spec import Spec
@@ -10,6 +11,13 @@ from hpcplane.providers.alibaba.cloud import Alibaba
 from hpcplane.providers.alibaba.network.gateway import Address, NatGateway, SnatEntry
 from hpcplane.providers.alibaba.network.security_group import SecurityGroup
 from hpcplane.providers.alibaba.network.vpc import Vpc, VSwitch
+
+# What both back ends are billed for while no job runs.
+CHARGES: Charges = {
+    "alibaba_nat_gateway": "NAT gateway",
+    "alibaba_address": "elastic IP address",
+    "alibaba_file_system": "NAS file system, by what it holds",
+}
 
 
 class AlibabaProvider(Provider[Alibaba]):

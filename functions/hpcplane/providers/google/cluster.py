@@ -15,7 +15,7 @@ from hpcplane.providers.google.kind import GoogleKind, Started, request_id
 from hpcplane.providers.google.layout import Layout, boot_disk
 
 ADDRESS = "cluster"
-# Shown for the first queue once the cluster exists: from then on its partition answers for it.
+# `first_queue` is sent only with the create. After that, the Partition kind manages the queue.
 _HANDED_OVER = "(see its partition)"
 
 
@@ -54,18 +54,36 @@ def send_edits(google: Google, target: Target, layout: Layout) -> Started:
     return str(sent["name"])
 
 
-class Cluster(GoogleKind, JobHolder[Google]):
-    """It holds the jobs that its storage would leave and, when it goes, those of every partition,
-    also one that someone else added."""
+class ClusterKind(GoogleKind, JobHolder[Google]):
+    """A cluster or a partition. Both are written through the one cluster resource."""
 
-    name = "google.cluster"
     service = CLUSTERS
-    replace_on = frozenset({"network", "subnet", "zone"})
-    sets = frozenset({"storage"})
-    write_only = frozenset({"login_disk"})
     exclusive = True
     one_at_a_time = True
     takes_submissions = True
+
+    def is_draining(self, observed: Observed) -> bool:
+        return True
+
+    def drain(self, cloud: Google, target: Target, observed: Observed) -> None:
+        """The service has no switch that stops submissions."""
+
+    def end_jobs(self, cloud: Google, target: Target, observed: Observed) -> None:
+        """The API cannot end jobs. Making the change that waits for them ends them."""
+        if target.is_removal:
+            self.delete(cloud, target, observed)
+        else:
+            self.update(cloud, target, observed, frozenset())
+
+
+class Cluster(ClusterKind):
+    """An update affects the jobs whose storage it detaches. A delete affects the jobs of every
+    partition, including those that someone else added."""
+
+    name = "google.cluster"
+    replace_on = frozenset({"network", "subnet", "zone"})
+    sets = frozenset({"storage"})
+    write_only = frozenset({"login_disk"})
     delete_effects = (Effect.ENDS_SESSIONS, Effect.SCHEDULER_UNAVAILABLE, Effect.IRREVERSIBLE)
     typical_seconds = 600
     timeout_seconds = 3600
@@ -90,7 +108,7 @@ class Cluster(GoogleKind, JobHolder[Google]):
             "storage": [
                 {"type": storage["type"], "id": storage["id"]}
                 for storage in layout.storage().values()
-                # Taking off what someone had the service make would destroy it.
+                # Ignore storage that someone had the service make: detaching would delete it.
                 if storage["id"] in known or not storage["bundled"]
             ],
             "login": {
@@ -188,19 +206,6 @@ class Cluster(GoogleKind, JobHolder[Google]):
             )
         )
         return busy_nodes(cloud, layout, hit)
-
-    def is_draining(self, observed: Observed) -> bool:
-        return True
-
-    def drain(self, cloud: Google, target: Target, observed: Observed) -> None:
-        """The service has no switch that closes a cluster."""
-
-    def end_jobs(self, cloud: Google, target: Target, observed: Observed) -> None:
-        """No job can be ended from here, so this is the change that was waiting for them."""
-        if target.is_removal:
-            self.delete(cloud, target, observed)
-        else:
-            self.update(cloud, target, observed, frozenset())
 
 
 def _configure(layout: Layout, target: Target) -> None:

@@ -1,4 +1,4 @@
-"""Filestore and Managed Lustre instances, made apart from the cluster so as to outlive it."""
+"""Filestore and Managed Lustre instances, created separately so that they outlive the cluster."""
 
 from abc import abstractmethod
 from typing import Any, ClassVar
@@ -33,8 +33,6 @@ class FileSystem(GoogleKind):
     # must be reported as their loss.
     write_only = frozenset({"network", "shared_vpc"})
     timeout_seconds = 3600
-    # The field that holds the size.
-    size_field: ClassVar[str]
     takes_request_id: ClassVar[bool]
 
     @abstractmethod
@@ -44,8 +42,8 @@ class FileSystem(GoogleKind):
     def properties_of(self, found: Json) -> Json: ...
 
     @abstractmethod
-    def resized(self, found: Json, size_gib: int) -> Any:
-        """The new value of `size_field`."""
+    def resized(self, found: Json, size_gib: int) -> Json:
+        """The field to update for a new size."""
 
     def id_for(self, google: Google, target: Target) -> str:
         name = labels.generated_name(target, target.address.split(".")[1])
@@ -77,7 +75,7 @@ class FileSystem(GoogleKind):
         if "labels" in changed:
             fields["labels"] = labels.merged(target, observed.raw.get("labels", {}))
         if "size_gib" in changed:
-            fields[self.size_field] = self.resized(observed.raw, target.properties["size_gib"])
+            fields |= self.resized(observed.raw, target.properties["size_gib"])
         request = {"instance": {"name": observed.id, **fields}, "updateMask": ",".join(fields)}
         return self._write(google, target, "update_instance", request)
 
@@ -95,7 +93,6 @@ class Filestore(FileSystem):
     name = "google.filestore"
     service = FILESTORE
     replace_on = frozenset({"location", "tier"})
-    size_field = "fileShares"
     takes_request_id = False
     typical_seconds = 300
 
@@ -115,8 +112,8 @@ class Filestore(FileSystem):
             "size_gib": int(found["fileShares"][0]["capacityGb"]),
         }
 
-    def resized(self, found: Json, size_gib: int) -> Any:
-        return [{**found["fileShares"][0], "capacityGb": size_gib}]
+    def resized(self, found: Json, size_gib: int) -> Json:
+        return {"fileShares": [{**found["fileShares"][0], "capacityGb": size_gib}]}
 
     def needs_replacement(self, name: str, before: Any, after: Any) -> bool:
         if name == "size_gib":
@@ -131,7 +128,6 @@ class Lustre(FileSystem):
     service = LUSTRE
     replace_on = frozenset({"location", "throughput"})
     one_way: ClassVar = {"size_gib": "size_gib"}
-    size_field = "capacityGib"
     takes_request_id = True
     typical_seconds = 600
 
@@ -149,8 +145,8 @@ class Lustre(FileSystem):
             "throughput": int(found.get("perUnitStorageThroughput", 0)),
         }
 
-    def resized(self, found: Json, size_gib: int) -> Any:
-        return size_gib
+    def resized(self, found: Json, size_gib: int) -> Json:
+        return {"capacityGib": size_gib}
 
     def needs_replacement(self, name: str, before: Any, after: Any) -> bool:
         return bool(after < before) if name == "size_gib" else name in self.replace_on

@@ -1,7 +1,6 @@
 """The service's one cluster resource, read in our terms and edited part by part. No calls.
 
-A machine is one node set's fixed settings: `capacity`, `machine_type` or `reservation`, `disk`,
-and `on_preemption` or `max_seconds` where they apply. A mount is a `path` and a `storage` id.
+A machine has the fields of `stored.Machine`. A mount is a `path` and a `storage` id.
 """
 
 import json

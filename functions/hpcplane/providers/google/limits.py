@@ -54,7 +54,7 @@ def _sizes(properties: Json) -> list[Size]:
 
 
 def _nearest(old: Size, new: Size, nodes: list[Json]) -> Size:
-    """Each node in use keeps its number, and stays static or dynamic."""
+    """The size nearest to `new` at which every node in use keeps its number."""
     static_used = dynamic_used = 0
     for node in nodes:
         number = node["name"].rpartition("-")[2]

@@ -71,10 +71,8 @@ def _machine_types(google: Google) -> Iterator[Found]:
     types: dict[str, Found] = {}
     for zone in region_zones(google):
         for offered in google.listed(COMPUTE, google.path(f"zones/{zone}/machineTypes")):
-            name, details = (
-                offered["name"],
-                _picked(offered, "guestCpus", "memoryMb", "accelerators"),
-            )
+            name = offered["name"]
+            details = _picked(offered, "guestCpus", "memoryMb", "accelerators")
             types.setdefault(name, Found(id=name, name=name, details=details)).zones.append(zone)
     yield from types.values()
 

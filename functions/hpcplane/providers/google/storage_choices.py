@@ -113,7 +113,7 @@ def _is_reachable(google: Google, owner: Owner, instance: Json, network: Network
 
 
 def check_bundled_storage(spec: Spec, bundled: list[str]) -> Iterator[Error]:
-    """Storage that the service made for an imported cluster goes when it leaves that cluster."""
+    """The service deletes storage that it made itself when that is detached from the cluster."""
     if not bundled or (spec.google and spec.google.delete_bundled_storage):
         return
     named = {storage.existing_id for storage in spec.storage.values()}

@@ -8,14 +8,15 @@ from hpcplane.model.backends.alibaba import ehpc as rules
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Reason, invalid
 from hpcplane.model.vendors.ehpc import Ehpc
-from hpcplane.providers.alibaba import credentials, tags
-from hpcplane.providers.alibaba.cloud import Alibaba, dig
+from hpcplane.providers.alibaba import credentials
+from hpcplane.providers.alibaba.cloud import Alibaba, dig, tags_of
 from hpcplane.providers.alibaba.ehpc import api, blueprint, cluster, mounts
 from hpcplane.providers.alibaba.ehpc.key_pair import KeyPair
 from hpcplane.providers.alibaba.ehpc.login import login_ids
 from hpcplane.providers.alibaba.ehpc.queue import queue_names
 from hpcplane.providers.alibaba.ehpc.stored import EhpcChoices
 from hpcplane.providers.alibaba.network.choices import not_found
+from hpcplane.providers.aws import tags
 
 _BLOCK = "spec.alibaba.ehpc"
 
@@ -23,7 +24,7 @@ _BLOCK = "spec.alibaba.ehpc"
 def check_allowed(cloud: Alibaba, found: Json, path: str) -> Iterator[Error]:
     """Whether a cluster that someone else made may be imported or given queues."""
     id_, manager = found["ClusterId"], api.manager_of(cloud, found) or {}
-    actual = tags.tag_map(manager.get("Tags"))
+    actual = tags_of(manager)
     if tags.UID in actual:
         message = f"{id_} belongs to the cluster {actual.get(tags.CLUSTER)}. Change it there."
     elif actual.get(tags.ALLOW) != "true":
@@ -92,7 +93,7 @@ def _check_free(cloud: Alibaba, cluster_id: str, added: dict[str, str]) -> Itera
 
 
 def _check_additions(cloud: Alibaba, design: Design, before: Design) -> Iterator[Error]:
-    """Queues and login nodes carry no mark, so one made by hand would be taken for ours."""
+    """Queues and login nodes have no tags, so one made by hand would be mistaken for ours."""
     added, adds_login = _new_queues(design, before), design.spec.login and not before.spec.login
     found = _living_cluster(cloud, before) if added or adds_login else None
     if found is None or found["ClusterStatus"] != "running":

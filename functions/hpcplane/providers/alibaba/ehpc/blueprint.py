@@ -9,7 +9,6 @@ from hpcplane.model.base import Json
 from hpcplane.model.nodes import Login, LoginService
 from hpcplane.model.spec import Mount, Queue
 from hpcplane.model.times import parse_duration
-from hpcplane.providers.alibaba import tags
 from hpcplane.providers.alibaba.ehpc import mounts, queue, templates
 from hpcplane.providers.alibaba.ehpc.application import Application
 from hpcplane.providers.alibaba.ehpc.cluster import Cluster
@@ -25,6 +24,7 @@ from hpcplane.providers.alibaba.network.parts import (
 )
 from hpcplane.providers.alibaba.network.security_group import rule
 from hpcplane.providers.alibaba.storage.parts import Volume, add_volume
+from hpcplane.providers.aws import tags
 
 CLUSTER, LOGIN = "cluster.ehpc", "login.nodes"
 # The entry of the file system that holds /home and /opt where the spec mounts neither.

@@ -14,7 +14,6 @@ from hpcplane.model.key_order import with_sorted_keys
 from hpcplane.model.nodes import Login
 from hpcplane.model.spec import Queue, Spec, Storage
 from hpcplane.model.vendors.ehpc import Manager
-from hpcplane.providers.alibaba import tags
 from hpcplane.providers.alibaba.cloud import Alibaba
 from hpcplane.providers.alibaba.ehpc import admission
 from hpcplane.providers.alibaba.ehpc.blueprint import SYSTEM_STORAGE
@@ -25,6 +24,7 @@ from hpcplane.providers.alibaba.ehpc.stored import (
     NodeChoices,
     QueueChoices,
 )
+from hpcplane.providers.alibaba.names import check_owner
 from hpcplane.providers.alibaba.network.choices import choose_network
 from hpcplane.providers.alibaba.storage.choices import StorageChoices, choose_storage
 
@@ -44,7 +44,7 @@ def choose(
 ) -> Json:
     """An import has no `before`. `given` then describes the cluster as it was found."""
     spec = with_sorted_keys(spec)
-    tags.check_owner(owner)
+    check_owner(owner)
     earlier = before.chosen(EhpcChoices) if before else given or EhpcChoices()
     choices = _Chooser(cloud, owner, spec, earlier).choose()
     design = Design(owner, spec, choices.model_dump(exclude_unset=True))

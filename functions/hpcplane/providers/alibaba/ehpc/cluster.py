@@ -1,20 +1,20 @@
 """The cluster: its manager node, its settings and its mounts."""
 
 import shlex
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from hpcplane.engine.faults import DeniedError
-from hpcplane.engine.kind import Created, JobHolder, Observed, Owner, Phase, Target
+from hpcplane.engine.kind import Created, Observed, Owner, Phase, Target
 from hpcplane.model.backends.alibaba.ehpc import SYSTEM_PATHS
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason
-from hpcplane.model.offers import ActiveJob
 from hpcplane.model.status import Effect
-from hpcplane.providers.alibaba import tags
-from hpcplane.providers.alibaba.cloud import Alibaba, dig
+from hpcplane.providers.alibaba.cloud import Alibaba, dig, tags_of
 from hpcplane.providers.alibaba.ehpc import api, mounts
+from hpcplane.providers.alibaba.ehpc.job_holder import EhpcJobHolder
+from hpcplane.providers.alibaba.kind import retag
+from hpcplane.providers.aws import tags
 
 # The properties that UpdateCluster takes as they are, and its names for them.
 _SETTINGS = {
@@ -27,12 +27,11 @@ _SETTINGS = {
     "max_vcpus": "MaxCoreCount",
     "client_version": "ClientVersion",
 }
-MARKER_PREFIX = "hpcplane-"
 
 
 def marker_prefix(owner: Owner) -> str:
     """There is no client token, and tags cannot be read back. The description says whose it is."""
-    return f"{MARKER_PREFIX}{owner.uid}-"
+    return f"hpcplane-{owner.uid}-"
 
 
 def _marker(target: Target) -> str:
@@ -64,13 +63,12 @@ def _script_fields(script: Json | None) -> Json | None:
     return script and {"Script": script["url"], "Args": script["arguments"]}
 
 
-class Cluster(JobHolder[Alibaba]):
+class Cluster(EhpcJobHolder):
     name = "alibaba_ehpc_cluster"
     limits = frozenset({"max_nodes", "max_vcpus"})
     replace_on = frozenset({"vpc", "vswitch", "security_group", "category", "mode", "manager"})
     write_only = frozenset({"manager", "credentials"})
     repeatable_create = False
-    takes_submissions = True
     delete_effects = (Effect.ENDS_SESSIONS, Effect.SCHEDULER_UNAVAILABLE, Effect.IRREVERSIBLE)
     typical_seconds = 420
     timeout_seconds = 3600
@@ -81,7 +79,7 @@ class Cluster(JobHolder[Alibaba]):
         id_, status = found["ClusterId"], found["ClusterStatus"]
         if status == "releasing":
             return Observed(id_, Phase.DELETING)
-        # One that has run has accounts and jobs, so it is never replaced for being unwell.
+        # A cluster that has run holds accounts and jobs, so an error never gets it replaced.
         if status == "exception" and not target.attributes.get("has_run"):
             message = "E-HPC could not set it up; its operation log in the console says why"
             return Observed(id_, Phase.FAILED, message=message, raw=found)
@@ -101,7 +99,7 @@ class Cluster(JobHolder[Alibaba]):
         attributes = {"name": found["ClusterName"], "has_run": True}
         observed = Observed(id_, Phase.READY, properties, attributes, raw=found)
         if manager := api.manager_of(cloud, found):
-            return tags.with_tags(observed, target, tags.tag_map(manager.get("Tags")))
+            return tags.with_tags(observed, target, tags_of(manager))
         why = "ECS does not list the manager node, which holds the cluster's tags."
         return replace(observed, unreadable={"tags": why})
 
@@ -151,7 +149,7 @@ class Cluster(JobHolder[Alibaba]):
             if why := observed.unreadable.get("tags"):
                 raise DeniedError(why, reason=Reason.NOT_FOUND)
             manager = replace(observed, id=dig(observed.raw, "Manager.ManagerNode.InstanceId"))
-            tags.retag(cloud, "ecs", "instance", target, manager)
+            retag(cloud, "ecs", "instance", target, manager)
         if changed & {*_SETTINGS, "script"}:
             _put_settings(cloud, observed.raw, target.properties)
         if "mounts" in changed:
@@ -174,34 +172,15 @@ class Cluster(JobHolder[Alibaba]):
                 AutoPay=True,
             )
             return False
-        # One that is still being made refuses for minutes, which the engine then sleeps through.
-        ignore = (*api.NO_CLUSTER, *[api.WRONG_STATUS] * (observed.phase is Phase.PENDING))
+        ignore = list(api.NO_CLUSTER)
+        if observed.phase is Phase.PENDING:
+            # A cluster that is being created refuses for minutes. Let the engine wait and retry.
+            ignore.append(api.WRONG_STATUS)
         return bool(api.call(cloud, "DeleteCluster", ClusterId=observed.id, ignore=ignore))
 
     def displaces_jobs(self, before: Json, after: Json) -> bool:
         leaving = mounts.to_detach(before.get("mounts", {}), after.get("mounts", {}))
         return bool(set(leaving) - set(SYSTEM_PATHS))
-
-    def active_jobs(self, cloud: Alibaba, target: Target, observed: Observed) -> int:
-        return len(api.unfinished_jobs(cloud, observed.id)) if observed.phase is Phase.READY else 0
-
-    def blind_spot(self, cloud: Alibaba, target: Target, observed: Observed) -> str | None:
-        return api.blind_spot(cloud, observed.raw)
-
-    def is_draining(self, observed: Observed) -> bool:
-        return True
-
-    def drain(self, cloud: Alibaba, target: Target, observed: Observed) -> None:
-        """E-HPC has no switch that stops submissions."""
-
-    def end_jobs(self, cloud: Alibaba, target: Target, observed: Observed) -> None:
-        api.stop_jobs(cloud, observed.id, api.unfinished_jobs(cloud, observed.id))
-
-    def list_jobs(self, cloud: Alibaba, target: Target) -> list[ActiveJob]:
-        return api.needs_of_jobs(cloud, str(target.id))
-
-    def cancel_jobs(self, cloud: Alibaba, target: Target, jobs: Sequence[ActiveJob]) -> None:
-        api.stop_some(cloud, str(target.id), jobs)
 
 
 def _credentials(cloud: Alibaba, named: Json) -> Json:

@@ -8,10 +8,10 @@ from hpcplane.engine.footprint import Charges, FootprintEstimator, Size, nodes
 from hpcplane.model.backends.alibaba.ehpc import configurations_of, settings_of
 from hpcplane.model.base import Json
 from hpcplane.model.footprint import Footprint
-from hpcplane.providers.alibaba.charges import CHARGES
 from hpcplane.providers.alibaba.cloud import Alibaba
 from hpcplane.providers.alibaba.ehpc.catalogue import instance_types
 from hpcplane.providers.alibaba.ehpc.stored import EhpcChoices
+from hpcplane.providers.alibaba.provider import CHARGES
 
 
 def _manager(properties: Json) -> str | None:

@@ -31,6 +31,8 @@ _PHASES: dict[str, JobPhase] = {
     **dict.fromkeys(("failed", "timeout", "node_fail", "out_of_memory", "preempted"), "FAILED"),
     **dict.fromkeys(("boot_fail", "deadline"), "FAILED"),
 }
+# An array ends as the first of these that any index has.
+_ENDINGS: tuple[JobPhase, ...] = ("FAILED", "CANCELLED", "SUCCEEDED")
 _INDEX = '"${SLURM_ARRAY_TASK_ID:-${PBS_ARRAY_INDEX:-${SGE_TASK_ID:-$LSB_JOBINDEX}}}"'
 
 
@@ -124,13 +126,7 @@ class EhpcJobs(JobRunner[Alibaba]):
         elif counts["PENDING"] or counts["RUNNING"]:
             phase = "RUNNING"
         else:
-            phase = (
-                "FAILED"
-                if counts["FAILED"]
-                else "CANCELLED"
-                if counts["CANCELLED"]
-                else "SUCCEEDED"
-            )
+            phase = next(each for each in _ENDINGS if counts[each])
         reason = ""
         if phase == "FAILED":
             state = next(row["State"] for row in rows if _phase(row) == "FAILED")

@@ -1,12 +1,12 @@
-"""The key pair of a cluster whose spec names no credentials, which E-HPC insists on."""
+"""E-HPC requires credentials, so a cluster whose spec names none gets this key pair."""
 
 from hpcplane.engine.faults import DeniedError
 from hpcplane.engine.kind import Created, Observed, Owner, Target
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason
-from hpcplane.providers.alibaba import tags
-from hpcplane.providers.alibaba.cloud import Alibaba
-from hpcplane.providers.alibaba.kind import TaggedKind
+from hpcplane.providers.alibaba.cloud import Alibaba, tags_of
+from hpcplane.providers.alibaba.kind import TaggedKind, creation_tags
+from hpcplane.providers.aws import tags
 
 
 def key_pair_name(owner: Owner) -> str:
@@ -31,10 +31,10 @@ class KeyPair(TaggedKind):
             "CreateKeyPair",
             ignore=["KeyPair.AlreadyExist"],
             KeyPairName=name,
-            Tag=tags.tag_list(tags.creation_tags(target)),
+            Tag=creation_tags(target),
         )
         there = None if made else self.get(cloud, name)
-        if there and tags.tag_map(there.get("Tags")).get(tags.UID) != target.owner.uid:
+        if there and tags_of(there).get(tags.UID) != target.owner.uid:
             message = f"Someone else has a key pair {name}. Delete it, or name it in key_pair."
             raise DeniedError(message, reason=Reason.NAME_TAKEN)
         return Created(name)

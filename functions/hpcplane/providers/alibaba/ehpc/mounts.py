@@ -16,7 +16,8 @@ OWN_FOLDER = "/ehpc"
 
 
 def options_of(mount: Mount) -> str:
-    return (mount.options or DEFAULT_OPTIONS) + ",ro" * mount.read_only
+    options = mount.options or DEFAULT_OPTIONS
+    return f"{options},ro" if mount.read_only else options
 
 
 def for_create(mounts: Json) -> list[Json]:
@@ -50,7 +51,7 @@ def attached(cloud: Alibaba, cluster_id: str) -> Json:
 
 
 def observe(cloud: Alibaba, target: Target, cluster_id: str) -> Json:
-    """Mounts at paths that we never used are other people's."""
+    """Leaves out mounts at paths that we never used, since others own those."""
     given = [properties.get("mounts", {}) for properties in (target.properties, *target.earlier)]
     ours = {p: m for p, m in attached(cloud, cluster_id).items() if any(p in g for g in given)}
     for path in ours.keys() & given[0].keys() & set(SYSTEM_PATHS):

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from hpcplane.engine.faults import DeniedError, NotYetError
-from hpcplane.engine.kind import Created, JobHolder, Observed, Target
+from hpcplane.engine.kind import Created, Observed, Target
 from hpcplane.model.base import Json
-from hpcplane.model.offers import ActiveJob
 from hpcplane.model.status import Effect
 from hpcplane.providers.alibaba.cloud import Alibaba
 from hpcplane.providers.alibaba.ehpc import api, templates
+from hpcplane.providers.alibaba.ehpc.job_holder import EhpcJobHolder
 
 _FIELDS = {
     "name": "QueueName",
@@ -58,7 +58,7 @@ def read_queue(found: Json) -> Json:
     }
 
 
-class Queue(JobHolder[Alibaba]):
+class Queue(EhpcJobHolder):
     name = "alibaba_ehpc_queue"
     limits = frozenset({"min_nodes", "max_nodes"})
     replace_on = frozenset({"cluster", "name"})
@@ -66,7 +66,6 @@ class Queue(JobHolder[Alibaba]):
     # It matters only when the queue is made.
     write_only = frozenset({"initial_nodes"})
     is_part = True
-    takes_submissions = True
     delete_effects = (Effect.REPLACES_NODES,)
 
     def observe(self, cloud: Alibaba, target: Target) -> Observed | None:
@@ -133,7 +132,7 @@ class Queue(JobHolder[Alibaba]):
         return super().effects(before, after) | ({Effect.REPLACES_NODES} if sheds else set())
 
     def surplus_nodes(self, cloud: Alibaba, target: Target, observed: Observed) -> list[str]:
-        """The newest, but for those that someone has protected. With scale-in, E-HPC sees to it."""
+        """The newest nodes, except protected ones. None with scale-in: E-HPC removes them."""
         present = observed.properties
         cluster = api.get_cluster(cloud, present["cluster"]) or {}
         if present["scale_in"] and cluster.get("EnableScaleIn"):
@@ -146,36 +145,10 @@ class Queue(JobHolder[Alibaba]):
         some = list(ids[:_NODES_AT_ONCE])
         api.call(cloud, "DeleteNodes", ClusterId=observed.properties["cluster"], InstanceIds=some)
 
-    def active_jobs(self, cloud: Alibaba, target: Target, observed: Observed) -> int:
-        return len(_jobs(cloud, observed))
-
-    def blind_spot(self, cloud: Alibaba, target: Target, observed: Observed) -> str | None:
-        cluster = api.get_cluster(cloud, observed.properties["cluster"])
-        return api.blind_spot(cloud, cluster, observed.properties["name"])
-
-    def is_draining(self, observed: Observed) -> bool:
-        return True
-
-    def drain(self, cloud: Alibaba, target: Target, observed: Observed) -> None:
-        """E-HPC has no switch that stops submissions."""
-
-    def end_jobs(self, cloud: Alibaba, target: Target, observed: Observed) -> None:
-        api.stop_jobs(cloud, observed.properties["cluster"], _jobs(cloud, observed))
-
-    def list_jobs(self, cloud: Alibaba, target: Target) -> list[ActiveJob]:
-        return api.needs_of_jobs(cloud, target.properties["cluster"], target.properties["name"])
-
-    def cancel_jobs(self, cloud: Alibaba, target: Target, jobs: Sequence[ActiveJob]) -> None:
-        api.stop_some(cloud, target.properties["cluster"], jobs)
-
 
 def _nodes(cloud: Alibaba, observed: Observed) -> list[Json]:
     cluster_id, name = observed.properties["cluster"], observed.properties["name"]
     return list(api.pages(cloud, "ListNodes", "Nodes", ClusterId=cluster_id, QueueNames=[name]))
-
-
-def _jobs(cloud: Alibaba, observed: Observed) -> list[str]:
-    return api.unfinished_jobs(cloud, observed.properties["cluster"], observed.properties["name"])
 
 
 def _put(cloud: Alibaba, observed: Observed, changes: Json, **more: object) -> None:

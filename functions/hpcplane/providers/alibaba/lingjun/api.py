@@ -8,8 +8,8 @@ from hpcplane.engine.kind import Target
 from hpcplane.model.backends.alibaba.lingjun.rules import secret_named
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason
-from hpcplane.providers.alibaba import tags
 from hpcplane.providers.alibaba.cloud import Alibaba
+from hpcplane.providers.aws import tags
 
 NETWORK, CONTROLLER, EXPERIMENTS = "eflo", "eflo-controller", "eflo-cnp"
 # The network API's code for "not found", inside an HTTP 200.

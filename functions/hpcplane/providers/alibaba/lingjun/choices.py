@@ -16,21 +16,23 @@ from hpcplane.model.errors import Error, Errors, Reason, RefusedError, invalid
 from hpcplane.model.key_order import with_sorted_keys
 from hpcplane.model.spec import Spec
 from hpcplane.model.vendors.lingjun import Vpd
-from hpcplane.providers.alibaba import credentials, tags
-from hpcplane.providers.alibaba.cloud import Alibaba, dig
+from hpcplane.providers.alibaba import credentials
+from hpcplane.providers.alibaba.cloud import Alibaba, dig, tags_of
 from hpcplane.providers.alibaba.lingjun import api, queue_choices
 from hpcplane.providers.alibaba.lingjun.pipeline_choices import choose_resource, choose_workloads
 from hpcplane.providers.alibaba.lingjun.queue_choices import Account
 from hpcplane.providers.alibaba.lingjun.stored import LingjunChoices, SubnetChoices
 from hpcplane.providers.alibaba.lingjun.vpd import subnet_settings
+from hpcplane.providers.alibaba.names import check_owner
 from hpcplane.providers.alibaba.network.choices import choose_network, not_found
+from hpcplane.providers.aws import tags
 
 _FIXED = ("cluster_type", "existing_cluster_id", "hpn_zone", "ip_version", "components")
 
 
 def choose(cloud: Alibaba, owner: Owner, spec: Spec, before: Design | None) -> Json:
     spec = with_sorted_keys(spec)
-    tags.check_owner(owner)
+    check_owner(owner)
     if before:
         Errors(_check_fixed(before, spec)).raise_any()
     earlier = before.chosen(LingjunChoices) if before else LingjunChoices()
@@ -123,7 +125,7 @@ def _hpn_zone(account: Account, spec: Spec) -> str | None:
 
 
 def check_allowed(cloud: Alibaba, cluster_id: str, path: str) -> None:
-    actual = tags.tag_map(api.cluster_tags(cloud, cluster_id))
+    actual = tags_of({"Tags": api.cluster_tags(cloud, cluster_id)})
     if tags.UID in actual:
         message = f"{cluster_id} belongs to a cluster of hpcplane's already. Change it there."
     elif actual.get(tags.ALLOW) != "true":

@@ -1,7 +1,7 @@
 """The Lingjun cluster. It is made empty, and the queues bring the machines.
 
-A VPD with links can be made only by the call that makes its cluster. The cluster's kind then
-answers for that VPD too, and counts as there until both are gone.
+A VPD with links can be made only by the call that makes its cluster. This kind then also
+manages that VPD, and reports the cluster as existing until both are gone.
 """
 
 from collections.abc import Iterator
@@ -12,9 +12,8 @@ from hpcplane.engine.kind import Created, Observed, Phase, Target
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason
 from hpcplane.model.status import Effect
-from hpcplane.providers.alibaba import tags
 from hpcplane.providers.alibaba.cloud import Alibaba, dig
-from hpcplane.providers.alibaba.kind import TaggedKind
+from hpcplane.providers.alibaba.kind import TaggedKind, creation_tags
 from hpcplane.providers.alibaba.lingjun import api
 from hpcplane.providers.alibaba.lingjun.node_group import delete_group
 from hpcplane.providers.alibaba.lingjun.vpd import api_type, delete_vpd
@@ -30,8 +29,8 @@ class Cluster(TaggedKind):
     name = "lingjun_cluster"
     product, resource_type, id_field = api.CONTROLLER, "Cluster", "ClusterId"
     replace_on = frozenset({"vpc_id", "vpd_id"})
-    # Given once. Each node is told its vSwitch, security group and subnets when it joins, so a
-    # new one of those is no reason to take the machines out of their cluster.
+    # Sent only with the create. Nodes get their own network settings when they join, so a change
+    # does not replace the cluster.
     write_only = frozenset({"settings", "network", "new_vpd"})
     repeatable_create = False
     # With `delete`, this keeps a cluster that holds machines from ever being replaced.
@@ -41,7 +40,7 @@ class Cluster(TaggedKind):
     timeout_seconds = 7200
 
     def describe(self, cloud: Alibaba, **filters: Any) -> Iterator[Json]:
-        return api.clusters(cloud, tags.tag_map(filters["Tag"]))
+        return api.clusters(cloud, {tag["Key"]: tag["Value"] for tag in filters["Tag"]})
 
     def get(self, cloud: Alibaba, id_: str | None) -> Json | None:
         found = api.cluster(cloud, id_)
@@ -94,14 +93,14 @@ class Cluster(TaggedKind):
             HpnZone=settings["hpn_zone"],
             Networks=networks,
             Components=[_component(cloud, each) for each in settings["components"]],
-            Tag=tags.tag_list(tags.creation_tags(target)),
+            Tag=creation_tags(target),
         )
         return Created(made["ClusterId"])
 
     def change(
         self, cloud: Alibaba, target: Target, observed: Observed, changed: frozenset[str]
     ) -> None:
-        """Lingjun has no update. What is left to differ matters only to a create."""
+        """Lingjun cannot update a cluster, and the write-only properties need no update."""
 
     def delete(self, cloud: Alibaba, target: Target, observed: Observed) -> bool:
         if observed.raw is None:

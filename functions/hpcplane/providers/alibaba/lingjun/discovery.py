@@ -9,7 +9,6 @@ from hpcplane.model.errors import Reason, RefusedError, invalid
 from hpcplane.model.explain import validate
 from hpcplane.model.requests import ImportSource
 from hpcplane.model.spec import Spec
-from hpcplane.providers.alibaba import tags
 from hpcplane.providers.alibaba.cloud import Alibaba, dig
 from hpcplane.providers.alibaba.lingjun import api
 from hpcplane.providers.alibaba.lingjun.blueprint import CLUSTER
@@ -18,7 +17,7 @@ from hpcplane.providers.alibaba.lingjun.cluster import CLUSTER_TYPES
 from hpcplane.providers.alibaba.lingjun.node_group import MARKER, address_of, read_settings
 from hpcplane.providers.alibaba.lingjun.stored import LingjunChoices, QueueChoices, SubnetChoices
 from hpcplane.providers.alibaba.lingjun.vpd import subnet_settings
-from hpcplane.providers.alibaba.names import spec_key
+from hpcplane.providers.alibaba.names import check_owner, spec_key
 from hpcplane.providers.alibaba.network.choices import NetworkChoices, choose_network
 
 _IDS = "source.ids"
@@ -26,7 +25,7 @@ _IDS = "source.ids"
 
 def discover(cloud: Alibaba, owner: Owner, source: ImportSource) -> Discovery | None:
     """A whole cluster becomes ours. With `<cluster id>:<queue name>`, only those groups do."""
-    tags.check_owner(owner)
+    check_owner(owner)
     ids = source.ids
     cluster_id = ids[0].partition(":")[0]
     if cluster_id.startswith("ehpc-") or (cluster := api.cluster(cloud, cluster_id)) is None:

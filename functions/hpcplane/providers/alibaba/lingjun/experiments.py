@@ -1,8 +1,6 @@
 """The cluster as a resource for experiments, which are the only work that Lingjun's API shows."""
 
-import json
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from itertools import count
 
 from hpcplane.engine.faults import DeniedError
@@ -10,6 +8,7 @@ from hpcplane.engine.kind import Created, Kind, Observed, Target
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason
 from hpcplane.providers.alibaba.cloud import Alibaba, dig
+from hpcplane.providers.alibaba.credentials import parse_key
 from hpcplane.providers.alibaba.lingjun import api
 
 _NOT_REGISTERED = "A1002"
@@ -31,7 +30,7 @@ def registration(cloud: Alibaba, cluster_id: str) -> Json | None:
 
 
 def running_on(cloud: Alibaba, cluster_id: str, nodes: Collection[str]) -> list[int]:
-    """The cluster's running experiments, but for those known to keep to other nodes."""
+    """The cluster's running experiments, except those known to use only other nodes."""
     registered = registration(cloud, cluster_id) if nodes else None
     running = list(_running(cloud, registered["id"])) if registered else []
     others = api.nodes(cloud, cluster_id) if running else []
@@ -61,7 +60,7 @@ def _running(cloud: Alibaba, resource_id: int) -> Iterator[Json]:
 
 
 class ExperimentResource(Kind[Alibaba]):
-    """One to a cluster. Lingjun cannot delete it, so the blueprint always retains it."""
+    """One per cluster. Lingjun cannot delete it, so the blueprint always retains it."""
 
     name = "lingjun_experiment_resource"
     replace_on = frozenset({"cluster_id"})
@@ -121,17 +120,11 @@ def _give_access(cloud: Alibaba, wanted: Json) -> None:
 
 
 def _access(cloud: Alibaba, wanted: Json) -> Json:
-    text = cloud.secret(wanted["access_key_secret"])
-    with suppress(ValueError, KeyError, TypeError):  # The parser's error would hold the text.
-        key = json.loads(text)
-        return {
-            "AccessId": str(key["AccessKeyId"]),
-            "AccessKey": str(key["AccessKeySecret"]),
-            "WorkspaceId": wanted["workspace_id"],
-            "Endpoint": wanted["endpoint"],
-        }
-    raise DeniedError(
-        f"{wanted['access_key_secret']} holds no access key. "
-        "Store a JSON object with AccessKeyId and AccessKeySecret.",
-        reason=Reason.INVALID_REQUEST,
-    )
+    name = wanted["access_key_secret"]
+    key = parse_key(cloud.secret(name), name, Reason.INVALID_REQUEST)
+    return {
+        "AccessId": key.id,
+        "AccessKey": key.secret,
+        "WorkspaceId": wanted["workspace_id"],
+        "Endpoint": wanted["endpoint"],
+    }

@@ -8,10 +8,10 @@ from hpcplane.engine.design import Design, MachineGroup
 from hpcplane.engine.footprint import Charges, FootprintEstimator, Size, nodes
 from hpcplane.model.backends.alibaba.lingjun.rules import block_of_queue
 from hpcplane.model.base import Json
-from hpcplane.providers.alibaba.charges import CHARGES
 from hpcplane.providers.alibaba.cloud import Alibaba
 from hpcplane.providers.alibaba.lingjun import api
 from hpcplane.providers.alibaba.lingjun.stored import LingjunChoices
+from hpcplane.providers.alibaba.provider import CHARGES
 
 
 def _gpus(machine_type: Json) -> int | None:

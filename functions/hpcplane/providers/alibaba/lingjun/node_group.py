@@ -12,12 +12,12 @@ from hpcplane.engine.kind import Created, JobHolder, Observed, Owner, Phase, Tag
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason
 from hpcplane.model.status import Effect
-from hpcplane.providers.alibaba import tags
-from hpcplane.providers.alibaba.cloud import Alibaba, dig
+from hpcplane.providers.alibaba.cloud import Alibaba, dig, tags_of
 from hpcplane.providers.alibaba.lingjun import api, experiments
 from hpcplane.providers.alibaba.lingjun.joining import extension
+from hpcplane.providers.aws import tags
 
-# A group has no tags, and its description cannot change, so that says whose it is.
+# A group has no tags. Its description, which cannot change, names its owner.
 MARKER = re.compile(r"hpcplane-(?P<uid>[0-9a-f]{12})-[0-9]+-(?P<queue>[a-z0-9-]+)")
 _UPDATED_AS = {
     "name": "NewNodeGroupName",
@@ -85,7 +85,7 @@ class NodeGroup(JobHolder[Alibaba]):
         return [
             Tagged(group["GroupId"], marked["uid"], address_of(marked["queue"]))
             for cluster in api.clusters(cloud, {tags.DEPLOYMENT: owners[0].deployment})
-            if tags.tag_map(cluster.get("Tags")).get(tags.UID) in uids
+            if tags_of(cluster).get(tags.UID) in uids
             for group in api.node_groups(cloud, ClusterId=cluster["ClusterId"])
             if (marked := MARKER.fullmatch(group.get("Description") or ""))
             and marked["uid"] in uids
@@ -146,7 +146,7 @@ class NodeGroup(JobHolder[Alibaba]):
         # A removal also takes the machines that joined by hand, which no record lists.
         if after is not None and not old - new:
             return set()
-        wiped = {Effect.ENDS_SESSIONS, Effect.IRREVERSIBLE}  # As each machine that leaves is.
+        wiped = {Effect.ENDS_SESSIONS, Effect.IRREVERSIBLE}  # Leaving wipes a machine.
         return wiped | ({Effect.REPLACES_NODES} if after is None or new - old else set())
 
     def displaces_jobs(self, before: Json, after: Json) -> bool:
@@ -158,7 +158,7 @@ class NodeGroup(JobHolder[Alibaba]):
     def blind_spot(self, cloud: Alibaba, target: Target, observed: Observed) -> str | None:
         if not (leaving := sorted(_leaving(target, observed))):
             return None
-        named = ", ".join(leaving[:5]) + ", ..." * (len(leaving) > 5)
+        named = ", ".join([*leaving[:5], "..."] if len(leaving) > 5 else leaving)
         return f"Lingjun does not show work started over SSH, Slurm or Kubernetes on {named}"
 
     def is_draining(self, observed: Observed) -> bool:

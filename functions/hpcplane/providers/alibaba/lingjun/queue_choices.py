@@ -12,10 +12,10 @@ from hpcplane.model.errors import Error, Reason, RefusedError, invalid
 from hpcplane.model.hints import suggestion
 from hpcplane.model.spec import Queue
 from hpcplane.model.vendors.lingjun import VpdSubnet
-from hpcplane.providers.alibaba import tags
 from hpcplane.providers.alibaba.cloud import Alibaba
 from hpcplane.providers.alibaba.lingjun import api
 from hpcplane.providers.alibaba.lingjun.stored import LingjunChoices, QueueChoices
+from hpcplane.providers.aws import tags
 
 
 class Account:

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator
 
 from hpcplane.model.base import Json
 from hpcplane.model.search import Found, Search
-from hpcplane.providers.alibaba import tags
-from hpcplane.providers.alibaba.cloud import Alibaba
+from hpcplane.providers.alibaba.cloud import Alibaba, tags_of
 from hpcplane.providers.alibaba.lingjun import api
 from hpcplane.providers.alibaba.lingjun.plan_template import read_stages, templates
 from hpcplane.providers.alibaba.lingjun.vpd import subnet_settings
@@ -29,7 +28,7 @@ def _clusters(cloud: Alibaba) -> Iterator[Found]:
                 "type": cluster.get("ClusterType"),
                 "hpn_zone": cluster.get("HpnZone"),
                 "queues": {group["GroupName"]: _queue(group) for group in own},
-                "tags": tags.tag_map(cluster.get("Tags")),
+                "tags": tags_of(cluster),
             },
         )
 
@@ -52,7 +51,7 @@ def _networks(cloud: Alibaba) -> Iterator[Found]:
             status=vpd["Status"],
             zones=sorted({s["ZoneId"] for s in subnets if s["VpdId"] == vpd["VpdId"]}),
             network=vpd["VpdId"],
-            details={"cidr": vpd["Cidr"], "tags": tags.tag_map(vpd.get("Tags"))},
+            details={"cidr": vpd["Cidr"], "tags": tags_of(vpd)},
         )
 
 
@@ -64,7 +63,7 @@ def _subnets(cloud: Alibaba) -> Iterator[Found]:
             status=subnet["Status"],
             zones=[subnet["ZoneId"]],
             network=subnet["VpdId"],
-            details={**subnet_settings(subnet), "tags": tags.tag_map(subnet.get("Tags"))},
+            details={**subnet_settings(subnet), "tags": tags_of(subnet)},
         )
 
 

@@ -6,9 +6,8 @@ from typing import Any
 from hpcplane.engine.faults import DeniedError, NotYetError
 from hpcplane.engine.kind import Created, Observed, Phase, Target
 from hpcplane.model.base import Json
-from hpcplane.providers.alibaba import tags
 from hpcplane.providers.alibaba.cloud import Alibaba
-from hpcplane.providers.alibaba.kind import TaggedKind
+from hpcplane.providers.alibaba.kind import TaggedKind, creation_tags
 from hpcplane.providers.alibaba.lingjun import api
 from hpcplane.providers.blockers import blocked
 
@@ -35,7 +34,7 @@ def delete_subnet(cloud: Alibaba, found: Json) -> bool:
 
 
 def delete_vpd(cloud: Alibaba, id_: str, made_with: Collection[Json] = ()) -> bool:
-    """The next step. Of its subnets, only those that it was `made_with` go with it."""
+    """Take the next step of the delete. Only the subnets in `made_with` may be deleted too."""
     subnets = list(api.listed(cloud, "ListSubnets", VpdId=id_))
     if not subnets:
         return bool(cloud.call(api.NETWORK, "DeleteVpd", ignore=[api.ABSENT], VpdId=id_))
@@ -65,7 +64,7 @@ class _NetworkPart(TaggedKind):
         return api.listed(cloud, self.describe_action, **filters)
 
     def phase(self, item: Json) -> Phase:
-        # One that machines are in is waited for, and never replaced from under them.
+        # While machines use it, wait: FAILED would get it replaced.
         if item["Status"] == "Not Available" and not _holds_machines(item):
             return Phase.FAILED
         return _PHASES.get(item["Status"], Phase.PENDING)
@@ -95,7 +94,7 @@ class Vpd(_NetworkPart):
             "CreateVpd",
             VpdName=target.properties["name"],
             Cidr=target.properties["cidr"],
-            Tag=tags.tag_list(tags.creation_tags(target)),
+            Tag=creation_tags(target),
         )
         return Created(made["Content"]["VpdId"])
 
@@ -132,7 +131,7 @@ class VpdSubnet(_NetworkPart):
             Cidr=wanted["cidr"],
             Type=api_type(wanted["type"]),
             SubnetName=wanted["name"],
-            Tag=tags.tag_list(tags.creation_tags(target)),
+            Tag=creation_tags(target),
         )
         return Created(made["Content"]["SubnetId"])
 

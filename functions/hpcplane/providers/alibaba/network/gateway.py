@@ -1,4 +1,4 @@
-"""The way out: a NAT gateway, its public address, and the entry that sends the VPC through it."""
+"""Internet access: a NAT gateway, its public address, and the SNAT entry for the VPC."""
 
 from typing import Any
 
@@ -7,16 +7,16 @@ from hpcplane.model.base import Json
 from hpcplane.providers.alibaba.cloud import Alibaba, dig
 from hpcplane.providers.alibaba.kind import TaggedKind, display_name
 from hpcplane.providers.alibaba.network import users
-from hpcplane.providers.alibaba.network.vpc import call
+from hpcplane.providers.alibaba.network.vpc import NOT_YET, call
 from hpcplane.providers.blockers import naming_blockers
 
-# Traffic is paid for, not bandwidth, and this is the most that such an address may have.
+# The address is billed by traffic, so it gets the highest bandwidth allowed.
 _MEGABITS = "200"
 
 
 class NatGateway(TaggedKind):
     name = "alibaba_nat_gateway"
-    product, resource_type = "vpc", "NATGATEWAY"
+    product, resource_type, retry_on = "vpc", "NATGATEWAY", NOT_YET
     describe_action, items_path = "DescribeNatGateways", "NatGateways.NatGateway"
     id_field = "NatGatewayId"
     replace_on = frozenset({"vpc", "vswitch"})
@@ -32,17 +32,16 @@ class NatGateway(TaggedKind):
         )
 
     def create(self, cloud: Alibaba, target: Target) -> Created:
-        made = call(
+        return self.make(
             cloud,
+            target,
             "CreateNatGateway",
             Name=display_name(target),
             VpcId=target.properties["vpc"],
             VSwitchId=target.properties["vswitch"],
             NatType="Enhanced",
             InternetChargeType="PayByLcu",
-            **self.creation_fields(target),
         )
-        return Created(made["NatGatewayId"])
 
     def delete(self, cloud: Alibaba, target: Target, observed: Observed) -> bool:
         gone = ["InvalidNatGatewayId.NotFound"]
@@ -52,7 +51,7 @@ class NatGateway(TaggedKind):
 
 class Address(TaggedKind):
     name = "alibaba_address"
-    product, resource_type = "vpc", "EIP"
+    product, resource_type, retry_on = "vpc", "EIP", NOT_YET
     describe_action, items_path = "DescribeEipAddresses", "EipAddresses.EipAddress"
     id_field = "AllocationId"
     typical_seconds = 5
@@ -63,15 +62,14 @@ class Address(TaggedKind):
         return Observed(item["AllocationId"], self.phase(item), properties, attributes, raw=item)
 
     def create(self, cloud: Alibaba, target: Target) -> Created:
-        made = call(
+        return self.make(
             cloud,
+            target,
             "AllocateEipAddress",
             Name=display_name(target),
             Bandwidth=_MEGABITS,
             InternetChargeType="PayByTraffic",
-            **self.creation_fields(target),
         )
-        return Created(made["AllocationId"])
 
     def change(
         self, cloud: Alibaba, target: Target, observed: Observed, changed: frozenset[str]

@@ -8,13 +8,13 @@ from hpcplane.engine.blueprint import Ref, Resource, Stage
 from hpcplane.engine.design import Design
 from hpcplane.engine.kind import Kind
 from hpcplane.model.base import Json
-from hpcplane.providers.alibaba import tags
 from hpcplane.providers.alibaba.cloud import Alibaba
 from hpcplane.providers.alibaba.kind import TaggedKind
 from hpcplane.providers.alibaba.network.choices import AlibabaChoices
 from hpcplane.providers.alibaba.network.gateway import Address, NatGateway, SnatEntry
 from hpcplane.providers.alibaba.network.security_group import SecurityGroup
 from hpcplane.providers.alibaba.network.vpc import Vpc, VSwitch
+from hpcplane.providers.aws import tags
 
 
 @dataclass

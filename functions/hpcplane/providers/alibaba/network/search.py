@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from hpcplane.model.base import Json
 from hpcplane.model.search import Found, Search
-from hpcplane.providers.alibaba import tags
-from hpcplane.providers.alibaba.cloud import Alibaba
+from hpcplane.providers.alibaba.cloud import Alibaba, tags_of
 from hpcplane.providers.alibaba.network.vpc import Vpc, VSwitch
 
 
@@ -31,5 +30,5 @@ def _found(item: Json, noun: str, zones: list[str], more: Json) -> Found:
         status=item["Status"],
         zones=zones,
         network=item["VpcId"],
-        details={"cidr": item["CidrBlock"], "tags": tags.tag_map(item.get("Tags")), **more},
+        details={"cidr": item["CidrBlock"], "tags": tags_of(item), **more},
     )

@@ -30,6 +30,7 @@ class SecurityGroup(TaggedKind):
     product, resource_type = "ecs", "securitygroup"
     describe_action, items_path = "DescribeSecurityGroups", "SecurityGroups.SecurityGroup"
     id_field = "SecurityGroupId"
+    retry_on = ("InvalidVpcId.NotFound", "IncorrectVpcStatus")
     replace_on = frozenset({"vpc"})
     sets = frozenset({"ingress"})
 
@@ -52,16 +53,14 @@ class SecurityGroup(TaggedKind):
         return Observed(item["SecurityGroupId"], properties=properties, raw=rules)
 
     def create(self, cloud: Alibaba, target: Target) -> Created:
-        made = cloud.call(
-            "ecs",
+        return self.make(
+            cloud,
+            target,
             "CreateSecurityGroup",
-            retry_on=["InvalidVpcId.NotFound", "IncorrectVpcStatus"],
             SecurityGroupName=display_name(target),
             SecurityGroupType="normal",
             VpcId=target.properties["vpc"],
-            **self.creation_fields(target),
         )
-        return Created(made["SecurityGroupId"])
 
     def change(
         self, cloud: Alibaba, target: Target, observed: Observed, changed: frozenset[str]

@@ -1,4 +1,4 @@
-"""What holds on to a part of a network, and so keeps it from being deleted."""
+"""Finding what still uses a part of a network, and so blocks its deletion."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
@@ -6,7 +6,7 @@ from typing import Any
 
 from hpcplane.model.base import Json
 from hpcplane.providers.alibaba.cloud import Alibaba, dig
-from hpcplane.providers.alibaba.mount_search import mount_targets_with
+from hpcplane.providers.alibaba.storage.file_system import mount_targets_with
 from hpcplane.providers.blockers import Blocker, naming_blockers
 
 _LEAVING = ("Deleting", "Detaching", "Releasing", "Unassociating")

@@ -8,8 +8,8 @@ from hpcplane.providers.alibaba.cloud import Alibaba
 from hpcplane.providers.alibaba.kind import TaggedKind, display_name
 from hpcplane.providers.alibaba.network import users
 
-# Something is in mid-change, or is still held by a user that is on its way out.
-_NOT_YET = (
+# The object is being changed, or is still used by one that is being deleted.
+NOT_YET = (
     "DependencyViolation",
     "IncorrectStatus",
     "IncorrectVpcStatus",
@@ -22,12 +22,12 @@ _NOT_YET = (
 
 
 def call(cloud: Alibaba, action: str, **fields: Any) -> Json:
-    return cloud.call("vpc", action, retry_on=_NOT_YET, **fields)
+    return cloud.call("vpc", action, retry_on=NOT_YET, **fields)
 
 
 class Vpc(TaggedKind):
     name = "alibaba_vpc"
-    product, resource_type = "vpc", "VPC"
+    product, resource_type, retry_on = "vpc", "VPC", NOT_YET
     describe_action, items_path, id_field = "DescribeVpcs", "Vpcs.Vpc", "VpcId"
     replace_on = frozenset({"cidr"})
     typical_seconds = 5
@@ -36,14 +36,13 @@ class Vpc(TaggedKind):
         return Observed(item["VpcId"], self.phase(item), {"cidr": item["CidrBlock"]})
 
     def create(self, cloud: Alibaba, target: Target) -> Created:
-        made = call(
+        return self.make(
             cloud,
+            target,
             "CreateVpc",
             VpcName=display_name(target),
             CidrBlock=target.properties["cidr"],
-            **self.creation_fields(target),
         )
-        return Created(made["VpcId"])
 
     def delete(self, cloud: Alibaba, target: Target, observed: Observed) -> bool:
         gone = ["InvalidResource.NotFound", "InvalidVpcId.NotFound"]
@@ -53,7 +52,7 @@ class Vpc(TaggedKind):
 
 class VSwitch(TaggedKind):
     name = "alibaba_vswitch"
-    product, resource_type = "vpc", "VSWITCH"
+    product, resource_type, retry_on = "vpc", "VSWITCH", NOT_YET
     describe_action, items_path, id_field = "DescribeVSwitches", "VSwitches.VSwitch", "VSwitchId"
     replace_on = frozenset({"vpc", "zone", "cidr"})
     one_at_a_time = True
@@ -65,20 +64,18 @@ class VSwitch(TaggedKind):
 
     def create(self, cloud: Alibaba, target: Target) -> Created:
         wanted = target.properties
-        made = call(
+        return self.make(
             cloud,
+            target,
             "CreateVSwitch",
             VSwitchName=f"{display_name(target)}-{wanted['zone']}",
             VpcId=wanted["vpc"],
             ZoneId=wanted["zone"],
             CidrBlock=wanted["cidr"],
-            **self.creation_fields(target),
         )
-        return Created(made["VSwitchId"])
 
     def delete(self, cloud: Alibaba, target: Target, observed: Observed) -> bool:
         gone = ["InvalidVSwitchId.NotFound", "InvalidVswitchID.NotFound"]
-        with users.naming(
-            observed.id, users.of_vswitch(cloud, observed.id, observed.properties["vpc"])
-        ):
+        search = users.of_vswitch(cloud, observed.id, observed.properties["vpc"])
+        with users.naming(observed.id, search):
             return bool(call(cloud, "DeleteVSwitch", VSwitchId=observed.id, ignore=gone))

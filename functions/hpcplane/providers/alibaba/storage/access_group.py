@@ -1,12 +1,11 @@
-"""Who may mount: an access group with its rules. It is not ready until it has them."""
+"""An access group, whose rules say who may mount. It is not ready until it has them."""
 
 from collections.abc import Sequence
 
 from hpcplane.engine.kind import Created, Kind, Observed, Owner, Target
 from hpcplane.model.base import Json
 from hpcplane.providers.alibaba.cloud import Alibaba
-from hpcplane.providers.alibaba.mount_search import mount_targets_with
-from hpcplane.providers.alibaba.storage.file_system import call
+from hpcplane.providers.alibaba.storage.file_system import call, mount_targets_with
 from hpcplane.providers.blockers import naming_blockers
 
 NAME_PREFIX = "hpcplane-"

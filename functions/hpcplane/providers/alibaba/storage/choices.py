@@ -5,12 +5,12 @@ from hpcplane.model.base import Stored
 from hpcplane.model.errors import Reason, RefusedError, invalid
 from hpcplane.model.spec import Spec, Storage
 from hpcplane.model.vendors.ehpc import Nas
-from hpcplane.providers.alibaba import tags
-from hpcplane.providers.alibaba.cloud import Alibaba, dig
+from hpcplane.providers.alibaba.cloud import Alibaba, dig, tags_of
 from hpcplane.providers.alibaba.network.choices import not_found
 from hpcplane.providers.alibaba.storage import access_group
 from hpcplane.providers.alibaba.storage.file_system import FileSystem
 from hpcplane.providers.alibaba.storage.mount_target import mount_targets
+from hpcplane.providers.aws import tags
 
 _MOST_MOUNT_TARGETS = 2
 
@@ -59,7 +59,7 @@ def choose_storage(
 def check_usable(cloud: Alibaba, owner: Owner, id_: str, path: str) -> None:
     if (found := FileSystem().get(cloud, id_)) is None:
         raise RefusedError(not_found(cloud, f"file system {id_}", path))
-    actual = tags.tag_map(found.get("Tags"))
+    actual = tags_of(found)
     if actual.get(tags.DEPLOYMENT) != owner.deployment and actual.get(tags.ALLOW) != "true":
         message = f"This deployment did not make {id_}. Ask its owner to tag it {tags.ALLOW}=true."
         raise RefusedError.because(Reason.NOT_ALLOWED, message, path)

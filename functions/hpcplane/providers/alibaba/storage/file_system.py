@@ -1,13 +1,13 @@
 """General-purpose NAS file systems."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from hpcplane.engine.kind import Created, Observed, Phase, Target
 from hpcplane.model.base import Json
-from hpcplane.providers.alibaba.cloud import Alibaba
+from hpcplane.providers.alibaba.cloud import Alibaba, dig
 from hpcplane.providers.alibaba.kind import TaggedKind, display_name
-from hpcplane.providers.alibaba.mount_search import mount_targets_with
-from hpcplane.providers.blockers import naming_blockers
+from hpcplane.providers.blockers import Blocker, naming_blockers
 
 ABSENT = ("InvalidFileSystem.NotFound", "Resource.NotFound", "Forbidden.NasNotFound")
 _NOT_YET = (
@@ -30,7 +30,7 @@ class FileSystem(TaggedKind):
     product, resource_type = "nas", "filesystem"
     describe_action, items_path = "DescribeFileSystems", "FileSystems.FileSystem"
     id_field = "FileSystemId"
-    absent = ABSENT
+    absent, retry_on = ABSENT, _NOT_YET
     replace_on = frozenset({"storage_type", "zone"})
     holds_data = True
     typical_seconds = 10
@@ -47,8 +47,9 @@ class FileSystem(TaggedKind):
         return Observed(item["FileSystemId"], phase, properties, message=message)
 
     def create(self, cloud: Alibaba, target: Target) -> Created:
-        made = call(
+        return self.make(
             cloud,
+            target,
             "CreateFileSystem",
             FileSystemType="standard",
             ProtocolType="NFS",
@@ -56,11 +57,19 @@ class FileSystem(TaggedKind):
             ZoneId=target.properties["zone"],
             EncryptType=_NAS_MANAGED_KEY,
             Description=display_name(target),
-            **self.creation_fields(target),
         )
-        return Created(made["FileSystemId"])
 
     def delete(self, cloud: Alibaba, target: Target, observed: Observed) -> bool:
         search = mount_targets_with(cloud, "FileSystemId", observed.id)
         with naming_blockers(observed.id, ["MountTargetNotEmpty"], search):
             return bool(call(cloud, "DeleteFileSystem", FileSystemId=observed.id, ignore=ABSENT))
+
+
+def mount_targets_with(cloud: Alibaba, field: str, value: str) -> Iterator[Blocker]:
+    """Those that block a delete. `field` is `FileSystemId`, or a field of a mount target."""
+    which = {field: value} if field == "FileSystemId" else {}
+    for system in FileSystem().describe(cloud, **which):
+        for item in dig(system, "MountTargets.MountTarget") or ():
+            if which or item.get(field) == value:
+                name = f"the mount target {item['MountTargetDomain']}"
+                yield Blocker(name, item["Status"] == "Deleting")

@@ -20,7 +20,7 @@ from hpcplane.providers.google.default_partition import (
     default_properties,
     first_queue_of,
 )
-from hpcplane.providers.google.firewall import Firewall
+from hpcplane.providers.google.firewall import LOGIN_NODES, Firewall
 from hpcplane.providers.google.network import Network, Router, Subnet
 from hpcplane.providers.google.partition import Partition, address_of
 from hpcplane.providers.google.service_access import ServicePeering, ServiceRange
@@ -101,7 +101,8 @@ def _login_ports(design: Design) -> Iterator[Resource]:
         if old_defaults.is_new(design.choices, old_defaults.login_port(protocol, port)):
             # A new count or type changes their addresses, so the plan must show this rule too.
             which = footprint.nodes(login.count, "login", [chosen.machine_type])
-            stage, rule = Stage.CLUSTER, rule | {"cluster": Ref(CLUSTER), "destinations": which}
+            rule |= {"cluster": Ref(CLUSTER), "destinations": LOGIN_NODES, "login_nodes": which}
+            stage = Stage.CLUSTER
         address = f"login.firewalls.{protocol}-{port}"
         yield Resource(address, Firewall.name, stage, rule, goes_ahead=True)
 

@@ -15,24 +15,25 @@ from hpcplane.providers.google.kind import Started
 from hpcplane.providers.google.layout import Layout
 from hpcplane.providers.google.network import ComputeKind, write
 
+LOGIN_NODES = "the login nodes"
+
 
 class Firewall(ComputeKind):
-    """`allowed` has entries like `tcp:22` and `icmp`. With `cluster`, `destinations` has words for
-    its login nodes, and is observed as that for as long as the rule has just their addresses."""
+    """`allowed` has entries like `tcp:22` and `icmp`. With `cluster`, `destinations` is observed
+    as `LOGIN_NODES` while the rule has exactly the addresses of that cluster's login nodes."""
 
     name = "google.firewall"
     collection = "global/firewalls"
     replace_on = frozenset({"network"})
     sets = frozenset({"sources", "allowed"})
-    write_only = frozenset({"cluster"})
+    write_only = frozenset({"cluster", "login_nodes"})
 
     def observe(self, cloud: Google, target: Target) -> Observed | None:
-        observed, wanted = super().observe(cloud, target), target.properties
-        if observed and observed.raw and "cluster" in wanted:
-            actual = observed.properties["destinations"]
-            if actual == _login_ranges(cloud, wanted["cluster"]):
-                right = {"destinations": wanted["destinations"]}
-                return replace(observed, properties=observed.properties | right)
+        observed, cluster = super().observe(cloud, target), target.properties.get("cluster")
+        if not (observed and observed.raw and cluster):
+            return observed
+        if observed.properties["destinations"] == _login_ranges(cloud, cluster):
+            observed.properties["destinations"] = LOGIN_NODES
         return observed
 
     def body(self, properties: Json) -> Json:

@@ -80,9 +80,9 @@ class GoogleKind(Kind[Google]):
             return None
         if not operation.error:
             return replace(observed, attributes={**observed.attributes, "operation": None})
-        if verb == "delete":  # The engine or `delete` reports it, and then the operation is spent.
+        if verb == "delete":  # The engine or `delete` reports the error once.
             spent = {**observed.attributes, "operation": None}
-            observed = replace(observed, message=operation.error, attributes=spent)
+            return replace(observed, message=operation.error, attributes=spent)
         # A failed update may leave the new settings on show. Hiding the labels keeps the engine
         # from taking that for success: it calls `update`, which reports the failure.
         return replace(observed, properties={**observed.properties, "labels": {}})

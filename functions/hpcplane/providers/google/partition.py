@@ -7,15 +7,21 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from hpcplane.engine.faults import DeniedError, NotYetError
-from hpcplane.engine.kind import JobHolder, Observed, Owner, Ownership, Phase, Tagged, Target
+from hpcplane.engine.kind import Observed, Owner, Ownership, Phase, Tagged, Target
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason
 from hpcplane.model.status import Effect
 from hpcplane.providers.google import labels, limits
-from hpcplane.providers.google.cloud import ALREADY_EXISTS, CLUSTERS, Google
-from hpcplane.providers.google.cluster import all_clusters, at_rest, read_cluster, send_edits
+from hpcplane.providers.google.cloud import ALREADY_EXISTS, Google
+from hpcplane.providers.google.cluster import (
+    ClusterKind,
+    all_clusters,
+    at_rest,
+    read_cluster,
+    send_edits,
+)
 from hpcplane.providers.google.jobs import busy_nodes
-from hpcplane.providers.google.kind import GoogleKind, Started
+from hpcplane.providers.google.kind import Started
 from hpcplane.providers.google.layout import Layout, counts, of_instances
 from hpcplane.providers.google.machine_choices import shared_out
 from hpcplane.providers.google.startup import loses_folder
@@ -33,20 +39,16 @@ def owner_of(layout: Layout, partition: str) -> str | None:
     )
 
 
-class Partition(GoogleKind, JobHolder[Google]):
+class Partition(ClusterKind):
     name = "google.partition"
     limits = frozenset({"static_nodes", "dynamic_nodes"})
-    service = CLUSTERS
     replace_on = frozenset({"cluster", "name", "machines"})
     # It matters only when the partition is added.
     write_only = frozenset({"was_default"})
-    # The partition from which it is to take over as the default.
+    # Names the previous default, so that each move is a new value. Observed as: is it the default?
     set_once = frozenset({"default_after"})
-    exclusive = True
-    one_at_a_time = True
-    takes_submissions = True
     is_part = True
-    # Google does not say whether these reach running nodes, so the plan says the worse.
+    # Google does not say whether these reach running nodes, so the plan assumes the worst.
     update_effects: ClassVar = dict.fromkeys(("startup_script", "mounts"), (Effect.REPLACES_NODES,))
     delete_effects = (Effect.REPLACES_NODES,)
     typical_seconds = 120
@@ -87,12 +89,14 @@ class Partition(GoogleKind, JobHolder[Google]):
             ),
             "labels": odd_one("labels", [labels.managed(target, each) for each in given_labels]),
             "default": layout.default_partition == name,
+            "default_after": layout.default_partition == name,
         }
-        if properties["default"] and "default_after" in target.properties:
-            properties["default_after"] = target.properties["default_after"]
         if found.get("reconciling"):
             return Observed(id_, Phase.PENDING, properties, message="reconciling")
         return Observed(id_, properties=properties)
+
+    def same(self, name: str, expected: Any, actual: Any) -> bool:
+        return name == "default_after" and actual is True
 
     def made_for(self, target: Target, found: Json) -> bool:
         layout, wanted = Layout(found), target.properties
@@ -126,7 +130,7 @@ class Partition(GoogleKind, JobHolder[Google]):
         return send_edits(google, target, layout)
 
     def ownership(self, target: Target, found: Json) -> Ownership | None:
-        return None  # Its cluster answers for it.
+        return None  # Ownership is checked on its cluster.
 
     def must_stay(self, cloud: Google, target: Target, observed: Observed) -> str | None:
         if (
@@ -179,19 +183,6 @@ class Partition(GoogleKind, JobHolder[Google]):
         if not observed.properties:
             return {}
         return limits.in_use(cloud, Layout(observed.raw), observed.properties, target.properties)
-
-    def is_draining(self, observed: Observed) -> bool:
-        return True
-
-    def drain(self, cloud: Google, target: Target, observed: Observed) -> None:
-        """The service has no switch that closes a partition."""
-
-    def end_jobs(self, cloud: Google, target: Target, observed: Observed) -> None:
-        """Jobs end when their nodes go, so this is the change that was waiting for them."""
-        if target.is_removal:
-            self.delete(cloud, target, observed)
-        else:
-            self.update(cloud, target, observed, frozenset())
 
 
 def _is_last(observed: Observed) -> bool:

@@ -6,6 +6,7 @@ Both run in one process, on one cloud. It needs the repository's history.
 """
 
 import logging
+import re
 import subprocess
 import sys
 import tempfile
@@ -15,6 +16,9 @@ from importlib import import_module
 from pathlib import Path
 
 import tests.conftest  # noqa: F401 - dummy credentials
+from hpcplane.sandbox.cloud.google import clusters
+from hpcplane.sandbox.cloud.google.api import paged, require, route
+from hpcplane.sandbox.cloud.google.cluster_rules import slurm_of
 from hpcplane.store import views
 from hpcplane.store.store import Store
 from tests.support.plane import Plane
@@ -23,6 +27,30 @@ from tests.trust.life import CLUSTER
 FIRST_RELEASE = "2af388c154a66f01d1d080bd8b61d1d2803da5b8"
 # The cloud is the same for both.
 _SHARED = ("hpcplane.sandbox", "tests.support.vendor_wire")
+
+
+@route("compute", "ListInstances", "GET", "compute/v1/projects/<project>/zones/<zone>/instances")
+def list_instances(region, params):
+    """Release 0.1.0 counts Google's nodes with this call. Later code does not use it."""
+    terms = filter(None, params["query"].get("filter", "").split(" AND "))
+    matches = [re.fullmatch(r'\(labels\.([\w-]+) = "([\w-]*)"\)', term) for term in terms]
+    require(all(matches), "The strict cloud emulates only filters on labels.")
+    wanted = {(match[1], match[2]) for match in matches if match}
+    found = []
+    for cluster in region.all(clusters.CLUSTER):
+        slurm, (_, project, *_, id_) = slurm_of(cluster.data), cluster.id.split("/")
+        here = (project, slurm["loginNodes"]["zone"]) == (params["project"], params["zone"])
+        for node_set in slurm["nodeSets"] if here else ():
+            labels = node_set.get("computeInstance", {}).get("labels", {})  # [sdk] On each VM.
+            busy = cluster.notes["busy_nodes"].get(node_set["id"], 0)
+            # [docs] "Node lifecycle": lowering a count deletes nodes.
+            count = min(busy, int(node_set.get("maxDynamicNodeCount", 0)))
+            count += int(node_set.get("staticNodeCount", 0))
+            found += [
+                {"name": f"{id_}-{node_set['id']}-{n}", "status": "RUNNING", "labels": labels}
+                for n in range(count if wanted <= set(labels.items()) else 0)
+            ]
+    return paged(region, found, params["query"], at_least=20)
 
 
 class Release:

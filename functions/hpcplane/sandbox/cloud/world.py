@@ -4,7 +4,7 @@ import heapq
 import itertools
 import random
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -84,7 +84,7 @@ class Region:
         self.name = name
         self.resources: dict[str, dict[str, Resource]] = {}
         self.notes: Json = {}
-        self._tokens: dict[tuple[str, str], tuple[Json, Any]] = {}
+        self._tokens: dict[tuple[Hashable, str], tuple[Json, Any]] = {}
         self._pages: dict[str, list[Any]] = {}
 
     @property
@@ -106,6 +106,16 @@ class Region:
 
     def after(self, seconds: float, change: Callable[[], object]) -> None:
         self.world.at(self.world.now + self.world.scaled(seconds), change)
+
+    def settle(self, resource: Resource, seconds: float, **changes: Any) -> None:
+        """Change its fields later, unless something else has changed them by then."""
+        before = {name: resource.data.get(name) for name in changes}
+
+        def change() -> None:
+            if all(resource.data.get(name) == value for name, value in before.items()):
+                resource.data.update(changes)
+
+        self.after(seconds, change)
 
     def add(self, resource: Resource, *, lagging: bool = False) -> Resource:
         """Store a resource; a `lagging` one is hidden from calls at first."""
@@ -161,7 +171,12 @@ class Region:
             raise error
 
     def once(
-        self, scope: str, token: str | None, params: Json, mismatch: str, make: Callable[[], Any]
+        self,
+        scope: Hashable,
+        token: str | None,
+        params: Json,
+        mismatch: str,
+        make: Callable[[], Any],
     ) -> Any:
         """Run `make` once for a client token. A replay gets the same value, deleted or not."""
         if token is None:

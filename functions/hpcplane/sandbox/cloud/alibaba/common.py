@@ -1,10 +1,12 @@
 """What Alibaba's APIs share: ids, paging, client tokens and tags."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from hpcplane.sandbox.cloud.alibaba.wire import action
 from hpcplane.sandbox.cloud.calls import ApiError, Json, omit
+from hpcplane.sandbox.cloud.registry import Handler
 from hpcplane.sandbox.cloud.world import Region, Resource
 
 _MOST_TAGS = 20
@@ -26,23 +28,25 @@ def existing(region: Region, kind: str, key: str | None, code: str, status: int 
     raise ApiError(code, f"The specified resource {key} does not exist.", status)
 
 
-def settle(region: Region, resource: Resource, seconds: float, **changes: Any) -> None:
-    """Change its fields later, unless something else has changed those meanwhile."""
-    before = {name: resource.data.get(name) for name in changes}
+def idempotent(create: Handler) -> Handler:
+    """A request that repeats a ClientToken gets the first answer, and creates nothing."""
 
-    def change() -> None:
-        if all(resource.data.get(name) == value for name, value in before.items()):
-            resource.data.update(changes)
+    def once(region: Region, fields: Json) -> Json:
+        token = fields.get("ClientToken")
+        if token is not None and (len(token) > 64 or not token.isascii()):  # [sdk]
+            raise ApiError("InvalidClientToken.ValueNotSupported", "The ClientToken is not valid.")
+        params, make = omit(fields, "ClientToken"), partial(create, region, fields)
+        return dict(region.once(create, token, params, "IdempotentParameterMismatch", make))
 
-    region.after(seconds, change)
+    return once
 
 
-def once(region: Region, name: str, fields: Json, make: Callable[[], Json]) -> Json:
-    token = fields.get("ClientToken")
-    if token is not None and (len(token) > 64 or not token.isascii()):  # [sdk]
-        raise ApiError("InvalidClientToken.ValueNotSupported", "The ClientToken is not valid.")
-    params = omit(fields, "ClientToken")
-    return dict(region.once(name, token, params, "IdempotentParameterMismatch", make))
+def start_delete(
+    region: Region, resource: Resource, seconds: float, status: str = "Deleting"
+) -> Json:
+    resource.data["Status"] = status
+    region.after(seconds, lambda: region.remove(resource))
+    return {}
 
 
 def numbered_page(
@@ -55,6 +59,13 @@ def numbered_page(
     size = min(size, region.world.faults.page_size or size)
     counts = {"PageNumber": number, "PageSize": size, "TotalCount": len(items)}
     return items[(number - 1) * size : number * size], counts
+
+
+def listing(region: Region, items: list[Json], fields: Json, path: str, most: int = 50) -> Json:
+    """An answer with one numbered page at `path`, such as `Nodes` or `Vpcs.Vpc`."""
+    page, counts = numbered_page(region, items, fields, most=most)
+    outer, _, inner = path.partition(".")
+    return {outer: {inner: page} if inner else page, **counts}
 
 
 def matching(region: Region, kind: str, fields: Json, *names: str) -> list[Resource]:

@@ -95,8 +95,7 @@ def create_key_pair(region: Region, fields: Json) -> Json:
 @action("ecs", "DescribeKeyPairs", required=["RegionId"])
 def describe_key_pairs(region: Region, fields: Json) -> Json:
     found = common.matching(region, KEY_PAIR, fields, "KeyPairName")
-    page, counts = common.numbered_page(region, list(map(_described, found)), fields)
-    return {"KeyPairs": {"KeyPair": page}, **counts}
+    return common.listing(region, list(map(_described, found)), fields, "KeyPairs.KeyPair")
 
 
 @action("ecs", "DeleteKeyPairs", required=["RegionId", "KeyPairNames"])
@@ -123,8 +122,7 @@ def _instances(region: Region, fields: Json) -> list[Resource]:
 @action("ecs", "DescribeInstances", required=["RegionId"])
 def describe_instances(region: Region, fields: Json) -> Json:
     found = list(map(_described, _instances(region, fields)))
-    page, counts = common.numbered_page(region, found, fields, most=100)
-    return {"Instances": {"Instance": page}, **counts}
+    return common.listing(region, found, fields, "Instances.Instance", most=100)
 
 
 @action("ecs", "DescribeNetworkInterfaces", required=["RegionId"])

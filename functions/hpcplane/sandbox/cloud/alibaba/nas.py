@@ -41,25 +41,23 @@ def describe_zones(region: Region, fields: Json) -> Json:
 
 
 @action("nas", "CreateFileSystem", required=["ProtocolType", "StorageType"])
+@common.idempotent
 def create_file_system(region: Region, fields: Json) -> Json:
-    def make() -> Json:
-        if fields["StorageType"] not in ("Performance", "Capacity", "Premium"):
-            raise ApiError("InvalidStorageType.ValueNotSupported", "The StorageType is not valid.")
-        if not re.fullmatch(r"[A-Za-z][\w:-]{1,127}", fields.get("Description", "none")):
-            raise ApiError("InvalidParameter.Description", "The Description is not valid.")
-        key = common.new_id(region, "")[-10:]
-        data = {"FileSystemId": key, "FileSystemType": "standard", "Status": "Pending"}
-        data |= {"ZoneId": common.zones_of(region)[0]}
-        data |= pick(fields, "FileSystemType", "ProtocolType", "StorageType", "ZoneId")
-        data |= pick(fields, "EncryptType", "Description")
-        tags = common.checked_tags(fields.get("Tag", ()))
-        if not all(tags.values()):  # [sdk]
-            raise ApiError("InvalidTagValue.Malformed", "A tag's value cannot be empty.")
-        file_system = region.add(Resource(FILE_SYSTEM, key, data, tags))
-        common.settle(region, file_system, _SECONDS, Status="Running")
-        return {"FileSystemId": key}
-
-    return common.once(region, "CreateFileSystem", fields, make)
+    if fields["StorageType"] not in ("Performance", "Capacity", "Premium"):
+        raise ApiError("InvalidStorageType.ValueNotSupported", "The StorageType is not valid.")
+    if not re.fullmatch(r"[A-Za-z][\w:-]{1,127}", fields.get("Description", "none")):
+        raise ApiError("InvalidParameter.Description", "The Description is not valid.")
+    key = common.new_id(region, "")[-10:]
+    data = {"FileSystemId": key, "FileSystemType": "standard", "Status": "Pending"}
+    data |= {"ZoneId": common.zones_of(region)[0]}
+    data |= pick(fields, "FileSystemType", "ProtocolType", "StorageType", "ZoneId")
+    data |= pick(fields, "EncryptType", "Description")
+    tags = common.checked_tags(fields.get("Tag", ()))
+    if not all(tags.values()):  # [sdk]
+        raise ApiError("InvalidTagValue.Malformed", "A tag's value cannot be empty.")
+    file_system = region.add(Resource(FILE_SYSTEM, key, data, tags))
+    region.settle(file_system, _SECONDS, Status="Running")
+    return {"FileSystemId": key}
 
 
 @action("nas", "DescribeFileSystems")
@@ -83,9 +81,7 @@ def delete_file_system(region: Region, fields: Json) -> Json:
     file_system = _running(region, fields)
     if _targets_of(region, file_system):
         raise ApiError("OperationDenied.MountTargetNotEmpty", "It still has mount targets.", 403)
-    file_system.data["Status"] = "Deleting"
-    region.after(_SECONDS, lambda: region.remove(file_system))
-    return {}
+    return common.start_delete(region, file_system, _SECONDS)
 
 
 def _targets_of(region: Region, file_system: Resource) -> list[Resource]:
@@ -127,15 +123,14 @@ def create_mount_target(region: Region, fields: Json) -> Json:
     data |= {"VswId": vswitch.id, **pick(fields, "VpcId", "NetworkType")}
     notes = {"file_system": file_system.id, "uses": [vswitch.id]}
     target = region.add(Resource(MOUNT_TARGET, domain, data, {}, notes))
-    common.settle(region, target, 2 * _SECONDS, Status="Active")
+    region.settle(target, 2 * _SECONDS, Status="Active")
     return {"MountTargetDomain": domain}
 
 
 @action("nas", "DescribeMountTargets", required=["FileSystemId"])
 def describe_mount_targets(region: Region, fields: Json) -> Json:
     found = [target.data for target in _targets_of(region, _file_system(region, fields))]
-    page, counts = common.numbered_page(region, found, fields, most=100)
-    return {"MountTargets": {"MountTarget": page}, **counts}
+    return common.listing(region, found, fields, "MountTargets.MountTarget", most=100)
 
 
 def _steady_target(region: Region, fields: Json) -> Resource:
@@ -158,9 +153,7 @@ def modify_mount_target(region: Region, fields: Json) -> Json:
 @action("nas", "DeleteMountTarget", required=["FileSystemId", "MountTargetDomain"])
 def delete_mount_target(region: Region, fields: Json) -> Json:
     target = _steady_target(region, fields)
-    target.data["Status"] = "Deleting"
-    region.after(_SECONDS, lambda: region.remove(target))
-    return {}
+    return common.start_delete(region, target, _SECONDS)
 
 
 @action("nas", "CreateAccessGroup", required=["AccessGroupName", "AccessGroupType"])
@@ -181,8 +174,9 @@ def create_access_group(region: Region, fields: Json) -> Json:
 def describe_access_groups(region: Region, fields: Json) -> Json:
     name = fields.get("AccessGroupName")
     found = [_group(region, name)] if name else region.all(ACCESS_GROUP)
-    page, counts = common.numbered_page(region, [group.data for group in found], fields, most=100)
-    return {"AccessGroups": {"AccessGroup": page}, **counts}
+    return common.listing(
+        region, [group.data for group in found], fields, "AccessGroups.AccessGroup", most=100
+    )
 
 
 @action("nas", "DeleteAccessGroup", required=["AccessGroupName"])
@@ -222,8 +216,7 @@ def create_access_rule(region: Region, fields: Json) -> Json:
 @action("nas", "DescribeAccessRules", required=["AccessGroupName"])
 def describe_access_rules(region: Region, fields: Json) -> Json:
     found = [{"AccessRuleId": key, **rule} for key, rule in _rules(region, fields).items()]
-    page, counts = common.numbered_page(region, found, fields, most=100)
-    return {"AccessRules": {"AccessRule": page}, **counts}
+    return common.listing(region, found, fields, "AccessRules.AccessRule", most=100)
 
 
 @action("nas", "ModifyAccessRule", required=["AccessGroupName", "AccessRuleId", "SourceCidrIp"])

@@ -23,19 +23,17 @@ def _gateway(region: Region, key: str) -> Resource:
 
 
 @action("vpc", "CreateNatGateway", required=["RegionId", "VpcId", "VSwitchId", "NatType"])
+@common.idempotent
 def create_nat_gateway(region: Region, fields: Json) -> Json:
-    def make() -> Json:
-        vswitch = vpc.vswitch_in(region, fields["VpcId"], fields["VSwitchId"])
-        key = common.new_id(region, "ngw")
-        made = {"NatGatewayId": key, "SnatTableIds": {"SnatTableId": [f"stb{key[3:]}"]}}
-        data = {**made, **pick(fields, "VpcId", "Name", "NatType"), "Status": "Creating"}
-        data["NatGatewayPrivateInfo"] = {"VswitchId": vswitch.id}
-        tags = common.checked_tags(fields.get("Tag", ()))
-        gateway = region.add(Resource(GATEWAY, key, data, tags, {"uses": [vswitch.id]}))
-        common.settle(region, gateway, _GATEWAY_SECONDS, Status="Available")
-        return made
-
-    return common.once(region, "CreateNatGateway", fields, make)
+    vswitch = vpc.vswitch_in(region, fields["VpcId"], fields["VSwitchId"])
+    key = common.new_id(region, "ngw")
+    made = {"NatGatewayId": key, "SnatTableIds": {"SnatTableId": [f"stb{key[3:]}"]}}
+    data = {**made, **pick(fields, "VpcId", "Name", "NatType"), "Status": "Creating"}
+    data["NatGatewayPrivateInfo"] = {"VswitchId": vswitch.id}
+    tags = common.checked_tags(fields.get("Tag", ()))
+    gateway = region.add(Resource(GATEWAY, key, data, tags, {"uses": [vswitch.id]}))
+    region.settle(gateway, _GATEWAY_SECONDS, Status="Available")
+    return made
 
 
 @action("vpc", "DescribeNatGateways", required=["RegionId"])
@@ -54,9 +52,7 @@ def delete_nat_gateway(region: Region, fields: Json) -> Json:
         address.data.update(InstanceId="", InstanceType="", Status="Available")
     for entry in region.all(ENTRY, NatGatewayId=gateway.id):
         region.remove(entry)
-    gateway.data["Status"] = "Deleting"
-    region.after(_GATEWAY_SECONDS / 2, lambda: region.remove(gateway))
-    return {}
+    return common.start_delete(region, gateway, _GATEWAY_SECONDS / 2)
 
 
 def _address(region: Region, fields: Json, status: str) -> Resource:
@@ -73,15 +69,13 @@ def new_public_address(region: Region) -> str:
 
 
 @action("vpc", "AllocateEipAddress", required=["RegionId"])
+@common.idempotent
 def allocate_address(region: Region, fields: Json) -> Json:
-    def make() -> Json:
-        key, number = common.new_id(region, "eip"), new_public_address(region)
-        data = {"AllocationId": key, "IpAddress": number, "Status": "Available", "InstanceId": ""}
-        data |= pick(fields, "Name", "Bandwidth", "InternetChargeType")
-        region.add(Resource(ADDRESS, key, data, common.checked_tags(fields.get("Tag", ()))))
-        return {"AllocationId": key, "EipAddress": number}
-
-    return common.once(region, "AllocateEipAddress", fields, make)
+    key, number = common.new_id(region, "eip"), new_public_address(region)
+    data = {"AllocationId": key, "IpAddress": number, "Status": "Available", "InstanceId": ""}
+    data |= pick(fields, "Name", "Bandwidth", "InternetChargeType")
+    region.add(Resource(ADDRESS, key, data, common.checked_tags(fields.get("Tag", ()))))
+    return {"AllocationId": key, "EipAddress": number}
 
 
 @action("vpc", "DescribeEipAddresses", required=["RegionId"])
@@ -97,7 +91,7 @@ def associate_address(region: Region, fields: Json) -> Json:
     address = _address(region, fields, "Available")
     _gateway(region, fields["InstanceId"])
     address.data.update(pick(fields, "InstanceId", "InstanceType"), Status="Associating")
-    common.settle(region, address, _SECONDS, Status="InUse")
+    region.settle(address, _SECONDS, Status="InUse")
     return {}
 
 
@@ -107,7 +101,7 @@ def unassociate_address(region: Region, fields: Json) -> Json:
     if region.all(ENTRY, SnatIp=address.data["IpAddress"]):
         raise ApiError("InvalidIpStatus.HasBeenUsedBySnatTable", "An SNAT entry uses it.")
     address.data["Status"] = "Unassociating"
-    common.settle(region, address, _SECONDS, Status="Available", InstanceId="", InstanceType="")
+    region.settle(address, _SECONDS, Status="Available", InstanceId="", InstanceType="")
     return {}
 
 
@@ -123,35 +117,32 @@ def _table(region: Region, fields: Json) -> Resource:
 
 
 @action("vpc", "CreateSnatEntry", required=["RegionId", "SnatTableId", "SnatIp", "SourceCIDR"])
+@common.idempotent
 def create_snat_entry(region: Region, fields: Json) -> Json:
-    def make() -> Json:
-        gateway = _gateway(region, _table(region, fields).id)
-        bound = {"InstanceId": gateway.id, "IpAddress": fields["SnatIp"], "Status": "InUse"}
-        if not region.all(ADDRESS, **bound):
-            raise ApiError("EIP_NOT_IN_GATEWAY", "The address is not bound to the gateway.")
-        if region.all(ENTRY, **pick(fields, "SnatTableId", "SourceCIDR")):
-            raise ApiError("Forbidden.SourceCIDR.Duplicated", "The range has an entry already.")
-        key = common.new_id(region, "snat")
-        data = pick(fields, "SnatTableId", "SnatIp", "SourceCIDR", "SnatEntryName")
-        data |= {"SnatEntryId": key, "NatGatewayId": gateway.id, "Status": "Pending"}
-        entry = region.add(Resource(ENTRY, key, data, {}))
-        common.settle(region, entry, _SECONDS, Status="Available")
-        return {"SnatEntryId": key}
-
-    return common.once(region, "CreateSnatEntry", fields, make)
+    gateway = _gateway(region, _table(region, fields).id)
+    bound = {"InstanceId": gateway.id, "IpAddress": fields["SnatIp"], "Status": "InUse"}
+    if not region.all(ADDRESS, **bound):
+        raise ApiError("EIP_NOT_IN_GATEWAY", "The address is not bound to the gateway.")
+    if region.all(ENTRY, **pick(fields, "SnatTableId", "SourceCIDR")):
+        raise ApiError("Forbidden.SourceCIDR.Duplicated", "The range has an entry already.")
+    key = common.new_id(region, "snat")
+    data = pick(fields, "SnatTableId", "SnatIp", "SourceCIDR", "SnatEntryName")
+    data |= {"SnatEntryId": key, "NatGatewayId": gateway.id, "Status": "Pending"}
+    entry = region.add(Resource(ENTRY, key, data, {}))
+    region.settle(entry, _SECONDS, Status="Available")
+    return {"SnatEntryId": key}
 
 
 @action("vpc", "DescribeSnatTableEntries", required=["RegionId", "SnatTableId"])
 def describe_snat_entries(region: Region, fields: Json) -> Json:
     _table(region, fields)
     found = common.matching(region, ENTRY, fields, "SnatTableId", "SnatEntryId", "SnatEntryName")
-    page, counts = common.numbered_page(region, [entry.data for entry in found], fields)
-    return {"SnatTableEntries": {"SnatTableEntry": page}, **counts}
+    return common.listing(
+        region, [entry.data for entry in found], fields, "SnatTableEntries.SnatTableEntry"
+    )
 
 
 @action("vpc", "DeleteSnatEntry", required=["RegionId", "SnatTableId", "SnatEntryId"])
 def delete_snat_entry(region: Region, fields: Json) -> Json:
     entry = common.existing(region, ENTRY, fields["SnatEntryId"], "InvalidSnatEntryId.NotFound")
-    entry.data["Status"] = "Deleting"
-    region.after(_SECONDS, lambda: region.remove(entry))
-    return {}
+    return common.start_delete(region, entry, _SECONDS)

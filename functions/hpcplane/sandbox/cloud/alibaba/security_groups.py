@@ -29,17 +29,15 @@ def allow(region: Region, group: Resource, permission: Json) -> None:
 
 
 @action("ecs", "CreateSecurityGroup", required=["RegionId", "VpcId"])
+@common.idempotent
 def create_security_group(region: Region, fields: Json) -> Json:
-    def make() -> Json:
-        network = vpc.available(region, vpc.VPC, fields["VpcId"])
-        key = common.new_id(region, "sg")
-        data = pick(fields, "VpcId", "SecurityGroupName", "SecurityGroupType", "Description")
-        tags = common.checked_tags(fields.get("Tag", ()))
-        notes = {"uses": [network.id], "rules": []}
-        region.add(Resource(GROUP, key, {"SecurityGroupId": key, **data}, tags, notes))
-        return {"SecurityGroupId": key}
-
-    return common.once(region, "CreateSecurityGroup", fields, make)
+    network = vpc.available(region, vpc.VPC, fields["VpcId"])
+    key = common.new_id(region, "sg")
+    data = pick(fields, "VpcId", "SecurityGroupName", "SecurityGroupType", "Description")
+    tags = common.checked_tags(fields.get("Tag", ()))
+    notes = {"uses": [network.id], "rules": []}
+    region.add(Resource(GROUP, key, {"SecurityGroupId": key, **data}, tags, notes))
+    return {"SecurityGroupId": key}
 
 
 @action("ecs", "DescribeSecurityGroups", required=["RegionId"])

@@ -32,11 +32,9 @@ def vswitch_in(region: Region, vpc_id: str | None, key: str | None) -> Resource:
 
 
 def described(region: Region, found: list[Resource], fields: Json, path: str) -> Json:
-    page, counts = common.numbered_page(region, found, fields)
-    outer, inner = path.split(".")
-    names = ("TagKey", "TagValue") if inner == "NatGateway" else ()  # [sdk]
-    items = [{**each.data, "Tags": {"Tag": common.listed_tags(each, *names)}} for each in page]
-    return {outer: {inner: items}, **counts}
+    names = ("TagKey", "TagValue") if path.endswith(".NatGateway") else ()  # [sdk]
+    items = [{**each.data, "Tags": {"Tag": common.listed_tags(each, *names)}} for each in found]
+    return common.listing(region, items, fields, path)
 
 
 def _range(text: str, largest: int, smallest: int) -> IPv4Network:
@@ -56,20 +54,18 @@ def describe_zones(region: Region, fields: Json) -> Json:
 
 
 @action("vpc", "CreateVpc", required=["RegionId"])
+@common.idempotent
 def create_vpc(region: Region, fields: Json) -> Json:
-    def make() -> Json:
-        cidr = _range(fields.get("CidrBlock", "172.16.0.0/12"), 8, 28)
-        tags = common.checked_tags(fields.get("Tag", ()))
-        if len(region.all(VPC)) >= _MOST_VPCS:
-            raise ApiError("QuotaExceeded.Vpc", "The VPC quota is exceeded.")
-        key = common.new_id(region, "vpc")
-        data = {"VpcId": key, "CidrBlock": str(cidr), "Status": "Pending"}
-        data |= pick(fields, "RegionId", "VpcName", "Description")
-        vpc = region.add(Resource(VPC, key, data, tags))
-        common.settle(region, vpc, _SECONDS, Status="Available")
-        return {"VpcId": key}
-
-    return common.once(region, "CreateVpc", fields, make)
+    cidr = _range(fields.get("CidrBlock", "172.16.0.0/12"), 8, 28)
+    tags = common.checked_tags(fields.get("Tag", ()))
+    if len(region.all(VPC)) >= _MOST_VPCS:
+        raise ApiError("QuotaExceeded.Vpc", "The VPC quota is exceeded.")
+    key = common.new_id(region, "vpc")
+    data = {"VpcId": key, "CidrBlock": str(cidr), "Status": "Pending"}
+    data |= pick(fields, "RegionId", "VpcName", "Description")
+    vpc = region.add(Resource(VPC, key, data, tags))
+    region.settle(vpc, _SECONDS, Status="Available")
+    return {"VpcId": key}
 
 
 @action("vpc", "DescribeVpcs", required=["RegionId"])
@@ -83,33 +79,29 @@ def delete_vpc(region: Region, fields: Json) -> Json:
     common.existing(region, VPC, fields["VpcId"], "InvalidResource.NotFound")  # [tf]
     vpc = available(region, VPC, fields["VpcId"])
     common.refuse_if_used(region, vpc)
-    vpc.data["Status"] = "Deleting"
-    region.after(_SECONDS, lambda: region.remove(vpc))
-    return {}
+    return common.start_delete(region, vpc, _SECONDS)
 
 
 @action("vpc", "CreateVSwitch", required=["VpcId", "ZoneId", "CidrBlock"])
+@common.idempotent
 def create_vswitch(region: Region, fields: Json) -> Json:
-    def make() -> Json:
-        vpc = available(region, VPC, fields["VpcId"])
-        cidr = _range(fields["CidrBlock"], 16, 29)
-        if fields["ZoneId"] not in common.zones_of(region):
-            raise ApiError("InvalidZoneId.NotFound", "The specified zone does not exist.", 404)
-        if not cidr.subnet_of(IPv4Network(vpc.data["CidrBlock"])):
-            raise ApiError("InvalidCidrBlock.NotInVpc", "The CidrBlock is not in the VPC.")
-        siblings = _steady_vswitches(region, vpc.id)
-        if any(cidr.overlaps(IPv4Network(other.data["CidrBlock"])) for other in siblings):
-            raise ApiError("InvalidCidrBlock.Overlapped", "The CidrBlock overlaps another.")
-        key = common.new_id(region, "vsw")
-        data = pick(fields, "VpcId", "ZoneId", "CidrBlock", "VSwitchName", "Description")
-        data |= {"VSwitchId": key, "Status": "Pending"}
-        data["AvailableIpAddressCount"] = cidr.num_addresses - 4
-        tags = common.checked_tags(fields.get("Tag", ()))
-        vswitch = region.add(Resource(VSWITCH, key, data, tags, {"uses": [vpc.id]}))
-        common.settle(region, vswitch, _SECONDS, Status="Available")
-        return {"VSwitchId": key}
-
-    return common.once(region, "CreateVSwitch", fields, make)
+    vpc = available(region, VPC, fields["VpcId"])
+    cidr = _range(fields["CidrBlock"], 16, 29)
+    if fields["ZoneId"] not in common.zones_of(region):
+        raise ApiError("InvalidZoneId.NotFound", "The specified zone does not exist.", 404)
+    if not cidr.subnet_of(IPv4Network(vpc.data["CidrBlock"])):
+        raise ApiError("InvalidCidrBlock.NotInVpc", "The CidrBlock is not in the VPC.")
+    siblings = _steady_vswitches(region, vpc.id)
+    if any(cidr.overlaps(IPv4Network(other.data["CidrBlock"])) for other in siblings):
+        raise ApiError("InvalidCidrBlock.Overlapped", "The CidrBlock overlaps another.")
+    key = common.new_id(region, "vsw")
+    data = pick(fields, "VpcId", "ZoneId", "CidrBlock", "VSwitchName", "Description")
+    data |= {"VSwitchId": key, "Status": "Pending"}
+    data["AvailableIpAddressCount"] = cidr.num_addresses - 4
+    tags = common.checked_tags(fields.get("Tag", ()))
+    vswitch = region.add(Resource(VSWITCH, key, data, tags, {"uses": [vpc.id]}))
+    region.settle(vswitch, _SECONDS, Status="Available")
+    return {"VSwitchId": key}
 
 
 def _steady_vswitches(region: Region, vpc_id: str) -> list[Resource]:
@@ -130,6 +122,5 @@ def delete_vswitch(region: Region, fields: Json) -> Json:
     vswitch = available(region, VSWITCH, fields["VSwitchId"])
     _steady_vswitches(region, vswitch.data["VpcId"])
     common.refuse_if_used(region, vswitch)
-    vswitch.data["Status"] = "Pending"  # [tf] There is no state for deleting.
-    region.after(_SECONDS, lambda: region.remove(vswitch))
-    return {}
+    # [tf] There is no state for deleting.
+    return common.start_delete(region, vswitch, _SECONDS, "Pending")

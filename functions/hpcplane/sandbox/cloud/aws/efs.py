@@ -40,12 +40,7 @@ def _create(
 ) -> Resource:
     data |= {f"{_KINDS[kind]}Id": key, "OwnerId": region.account, "LifeCycleState": "creating"}
     resource = region.add(Resource(kind, key, data, tags.with_pairs({}, params, "BadRequest")))
-
-    def finish() -> None:
-        if data["LifeCycleState"] == "creating":
-            data["LifeCycleState"] = "available"
-
-    region.after(seconds, finish)
+    region.settle(resource, seconds, LifeCycleState="available")
     return resource
 
 

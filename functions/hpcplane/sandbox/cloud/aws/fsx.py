@@ -52,12 +52,7 @@ def _once(region: Region, scope: str, params: Json, make: Callable[[], Resource]
 def _add(region: Region, kind: str, key: str, params: Json, data: Json, seconds: float) -> Resource:
     data |= {"Lifecycle": "CREATING", "CreationTime": region.timestamp}
     resource = region.add(Resource(kind, key, data, tags.with_pairs({}, params, "BadRequest")))
-
-    def finish() -> None:
-        if data["Lifecycle"] == "CREATING":
-            data["Lifecycle"] = "AVAILABLE"
-
-    region.after(seconds, finish)
+    region.settle(resource, seconds, Lifecycle="AVAILABLE")
     return resource
 
 

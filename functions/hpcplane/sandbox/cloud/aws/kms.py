@@ -1,6 +1,7 @@
 """KMS keys as far as others depend on them: no cryptography. Rules are from [model]."""
 
 import json
+from functools import partial
 
 from hpcplane.sandbox.cloud import tags
 from hpcplane.sandbox.cloud.calls import ApiError, Json, pick
@@ -109,14 +110,8 @@ def _set_state(region: Region, params: Json, state: str) -> Json:
     return {}
 
 
-@operation("kms", "EnableKey")
-def enable_key(region: Region, params: Json) -> Json:
-    return _set_state(region, params, "Enabled")
-
-
-@operation("kms", "DisableKey")
-def disable_key(region: Region, params: Json) -> Json:
-    return _set_state(region, params, "Disabled")
+operation("kms", "EnableKey")(partial(_set_state, state="Enabled"))
+operation("kms", "DisableKey")(partial(_set_state, state="Disabled"))
 
 
 @operation("kms", "ScheduleKeyDeletion")

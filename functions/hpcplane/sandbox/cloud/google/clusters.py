@@ -79,22 +79,20 @@ def _now(region: Region) -> str:
 
 
 @route(_SERVICE, "CreateCluster", "POST", _ALL)
+@operations.idempotent
 def create(region: Region, params: Json) -> Json:
-    def make() -> Json:
-        id_ = params["query"].get("clusterId", "")
-        require(re.fullmatch(r"[a-z][a-z0-9]{0,9}", id_), "The cluster id is not valid.")  # [api]
-        name = f"{_parent(params)}/clusters/{id_}"
-        if region.get(CLUSTER, name):
-            raise error("ALREADY_EXISTS", f"Resource '{name}' already exists")
-        data = _given(params) | {"name": name, "createTime": _now(region)}
-        cluster_rules.check(region, data, {})
-        uses = _join_network(region, data)
-        cluster = region.add(Resource(CLUSTER, name, data, {}, {"uses": uses, "busy_nodes": {}}))
-        _store(cluster, data)
-        # [unconfirmed] A cluster whose create failed stays, to be deleted.
-        return _reconcile(region, cluster, _CREATE_SECONDS, lambda: _provision(region, cluster, {}))
-
-    return operations.once(region, params, "create cluster", make)
+    id_ = params["query"].get("clusterId", "")
+    require(re.fullmatch(r"[a-z][a-z0-9]{0,9}", id_), "The cluster id is not valid.")  # [api]
+    name = f"{_parent(params)}/clusters/{id_}"
+    if region.get(CLUSTER, name):
+        raise error("ALREADY_EXISTS", f"Resource '{name}' already exists")
+    data = _given(params) | {"name": name, "createTime": _now(region)}
+    cluster_rules.check(region, data, {})
+    uses = _join_network(region, data)
+    cluster = region.add(Resource(CLUSTER, name, data, {}, {"uses": uses, "busy_nodes": {}}))
+    _store(cluster, data)
+    # [unconfirmed] A cluster whose create failed stays, to be deleted.
+    return _reconcile(region, cluster, _CREATE_SECONDS, lambda: _provision(region, cluster, {}))
 
 
 def _join_network(region: Region, data: Json) -> list[str]:
@@ -187,27 +185,25 @@ def list_clusters(region: Region, params: Json) -> Json:
 
 
 @route(_SERVICE, "UpdateCluster", "PATCH", f"{_ALL}/<name>")
+@operations.idempotent
 def update(region: Region, params: Json) -> Json:
-    def make() -> Json:
-        cluster = _cluster(region, params)
-        _require_at_rest(cluster)
-        before = cluster.data
-        data = _masked(before, _given(params), params["query"].get("updateMask", ""))
-        cluster_rules.check(region, data, before)
-        instances = slurm_of(before)["loginNodes"].get("instances", [])  # [sdk] Output only.
-        slurm_of(data)["loginNodes"]["instances"] = instances
-        _store(cluster, data)  # [sdk] While it reconciles, it shows the intended state.
+    cluster = _cluster(region, params)
+    _require_at_rest(cluster)
+    before = cluster.data
+    data = _masked(before, _given(params), params["query"].get("updateMask", ""))
+    cluster_rules.check(region, data, before)
+    instances = slurm_of(before)["loginNodes"].get("instances", [])  # [sdk] Output only.
+    slurm_of(data)["loginNodes"]["instances"] = instances
+    _store(cluster, data)  # [sdk] While it reconciles, it shows the intended state.
 
-        def finish() -> None:
-            try:
-                _provision(region, cluster, before)
-            except ApiError:
-                _store(cluster, before)  # [unconfirmed]
-                raise
+    def finish() -> None:
+        try:
+            _provision(region, cluster, before)
+        except ApiError:
+            _store(cluster, before)  # [unconfirmed]
+            raise
 
-        return _reconcile(region, cluster, _UPDATE_SECONDS, finish)
-
-    return operations.once(region, params, "update cluster", make)
+    return _reconcile(region, cluster, _UPDATE_SECONDS, finish)
 
 
 def _masked(before: Json, given: Json, mask: str) -> Json:
@@ -224,18 +220,16 @@ def _masked(before: Json, given: Json, mask: str) -> Json:
 
 
 @route(_SERVICE, "DeleteCluster", "DELETE", f"{_ALL}/<name>")
+@operations.idempotent
 def delete(region: Region, params: Json) -> Json:
-    def make() -> Json:
-        cluster = _cluster(region, params)
-        _require_at_rest(cluster)
+    cluster = _cluster(region, params)
+    _require_at_rest(cluster)
 
-        def finish() -> None:
-            _settle_new_storage(region, cluster, cluster.data, {})
-            region.remove(cluster)
+    def finish() -> None:
+        _settle_new_storage(region, cluster, cluster.data, {})
+        region.remove(cluster)
 
-        return _reconcile(region, cluster, _DELETE_SECONDS, finish)
-
-    return operations.once(region, params, "delete cluster", make)
+    return _reconcile(region, cluster, _DELETE_SECONDS, finish)
 
 
 def set_busy_nodes(region: Region, cluster_name: str, partition: str, count: int) -> None:
@@ -283,27 +277,3 @@ def get_instance(region: Region, params: Json) -> Json:
             interface = {"networkIP": cluster.notes["addresses"][name]}
             return {"name": params["name"], "status": "RUNNING", "networkInterfaces": [interface]}
     raise not_found(name)
-
-
-@route("compute", "ListInstances", "GET", "compute/v1/projects/<project>/zones/<zone>/instances")
-def list_instances(region: Region, params: Json) -> Json:
-    """Release 0.1.0 counts nodes by this, so the check of an upgrade needs it."""
-    terms = filter(None, params["query"].get("filter", "").split(" AND "))
-    matches = [re.fullmatch(r'\(labels\.([\w-]+) = "([\w-]*)"\)', term) for term in terms]
-    require(all(matches), "The strict cloud emulates only filters on labels.")
-    wanted = {(match[1], match[2]) for match in matches if match}
-    found = []
-    for cluster in region.all(CLUSTER):
-        slurm, (_, project, *_, id_) = slurm_of(cluster.data), cluster.id.split("/")
-        here = (project, slurm["loginNodes"]["zone"]) == (params["project"], params["zone"])
-        for node_set in slurm["nodeSets"] if here else ():
-            labels = node_set.get("computeInstance", {}).get("labels", {})  # [sdk] On each VM.
-            busy = cluster.notes["busy_nodes"].get(node_set["id"], 0)
-            # [docs] "Node lifecycle": lowering a count deletes nodes.
-            count = min(busy, int(node_set.get("maxDynamicNodeCount", 0)))
-            count += int(node_set.get("staticNodeCount", 0))
-            found += [
-                {"name": f"{id_}-{node_set['id']}-{n}", "status": "RUNNING", "labels": labels}
-                for n in range(count if wanted <= set(labels.items()) else 0)
-            ]
-    return paged(region, found, params["query"], at_least=20)

@@ -10,7 +10,7 @@ from hpcplane.sandbox.cloud.calls import Json
 from hpcplane.sandbox.cloud.google import catalog, operations
 from hpcplane.sandbox.cloud.google.api import NAME, error, not_found, paged, require, route
 from hpcplane.sandbox.cloud.google.identity import project_number
-from hpcplane.sandbox.cloud.google.operations import COMPUTE_URL
+from hpcplane.sandbox.cloud.google.operations import COMPUTE_URL, idempotent
 from hpcplane.sandbox.cloud.world import Region, Resource
 
 NETWORK, SUBNET, FIREWALL = "google_network", "google_subnet", "google_firewall"
@@ -141,25 +141,20 @@ def _busy_until_done(region: Region, resource: Resource, finish: Callable[[], ob
 
 
 def _insert(collection: _Collection, region: Region, params: Json) -> Json:
-    def make() -> Json:
-        body = params["body"]
-        collection.check_fields(body)
-        require(
-            re.fullmatch(NAME, body.get("name", "")), "Invalid value for field 'resource.name'."
-        )
-        name = f"{collection.parent(params)}/{body['name']}"
-        if region.get(collection.type, name):
-            raise error("ALREADY_EXISTS", f"The resource '{name}' already exists")
-        data = {**body, "selfLink": COMPUTE_URL + name}
-        uses = []
-        if "network" in collection.fields.split():
-            uses.append(ready(region, NETWORK, body.get("network", "")).id)
-            data["network"] = COMPUTE_URL + uses[0]
-        collection.check(region, data)
-        made = region.add(Resource(collection.type, name, data, {}, {"uses": uses}))
-        return _busy_until_done(region, made, lambda: None)
-
-    return operations.once(region, params, f"insert {collection.type}", make)
+    body = params["body"]
+    collection.check_fields(body)
+    require(re.fullmatch(NAME, body.get("name", "")), "Invalid value for field 'resource.name'.")
+    name = f"{collection.parent(params)}/{body['name']}"
+    if region.get(collection.type, name):
+        raise error("ALREADY_EXISTS", f"The resource '{name}' already exists")
+    data = {**body, "selfLink": COMPUTE_URL + name}
+    uses = []
+    if "network" in collection.fields.split():
+        uses.append(ready(region, NETWORK, body.get("network", "")).id)
+        data["network"] = COMPUTE_URL + uses[0]
+    collection.check(region, data)
+    made = region.add(Resource(collection.type, name, data, {}, {"uses": uses}))
+    return _busy_until_done(region, made, lambda: None)
 
 
 def _get(collection: _Collection, region: Region, params: Json) -> Json:
@@ -178,14 +173,11 @@ def _described(region: Region, resource: Resource) -> Json:
 
 
 def _patch(collection: _Collection, region: Region, params: Json) -> Json:
-    def make() -> Json:
-        found, body = ready(region, collection.type, collection.name(params)), params["body"]
-        collection.check_fields(body)
-        require(not body.keys() & {"name", "network"}, "The field cannot be changed.")
-        collection.check(region, found.data | body)
-        return _busy_until_done(region, found, lambda: found.data.update(body))
-
-    return operations.once(region, params, f"patch {collection.type}", make)
+    found, body = ready(region, collection.type, collection.name(params)), params["body"]
+    collection.check_fields(body)
+    require(not body.keys() & {"name", "network"}, "The field cannot be changed.")
+    collection.check(region, found.data | body)
+    return _busy_until_done(region, found, lambda: found.data.update(body))
 
 
 def _users(region: Region, resource: Resource) -> Iterator[str]:
@@ -198,14 +190,11 @@ def _users(region: Region, resource: Resource) -> Iterator[str]:
 
 
 def _delete(collection: _Collection, region: Region, params: Json) -> Json:
-    def make() -> Json:
-        found = ready(region, collection.type, collection.name(params))
-        if user := next(_users(region, found), None):  # [tf]
-            message = f"The resource '{found.id}' is already being used by '{user}'"
-            raise error("INVALID_ARGUMENT", message, "resourceInUseByAnotherResource")
-        return _busy_until_done(region, found, lambda: region.remove(found))
-
-    return operations.once(region, params, f"delete {collection.type}", make)
+    found = ready(region, collection.type, collection.name(params))
+    if user := next(_users(region, found), None):  # [tf]
+        message = f"The resource '{found.id}' is already being used by '{user}'"
+        raise error("INVALID_ARGUMENT", message, "resourceInUseByAnotherResource")
+    return _busy_until_done(region, found, lambda: region.remove(found))
 
 
 _COLLECTIONS = {
@@ -239,12 +228,12 @@ _COLLECTIONS = {
 
 for _noun, _each in _COLLECTIONS.items():
     _all, _one = f"{_ROOT}/{_each.path}", f"{_ROOT}/{_each.path}/<name>"
-    route("compute", f"Insert{_noun}", "POST", _all)(partial(_insert, _each))
+    route("compute", f"Insert{_noun}", "POST", _all)(idempotent(partial(_insert, _each)))
     route("compute", f"List{_noun}", "GET", _all)(partial(_list, _each))
     route("compute", f"Get{_noun}", "GET", _one)(partial(_get, _each))
-    route("compute", f"Delete{_noun}", "DELETE", _one)(partial(_delete, _each))
+    route("compute", f"Delete{_noun}", "DELETE", _one)(idempotent(partial(_delete, _each)))
     if _each.patchable:
-        route("compute", f"Patch{_noun}", "PATCH", _one)(partial(_patch, _each))
+        route("compute", f"Patch{_noun}", "PATCH", _one)(idempotent(partial(_patch, _each)))
 
 
 @route("compute", "GetOperation", "GET", f"{_ROOT}/global/operations/<name>")
@@ -261,24 +250,20 @@ def get_operation(region: Region, params: Json) -> Json:
     "POST",
     f"{_ROOT}/regions/<region>/subnetworks/<name>/setPrivateIpGoogleAccess",
 )
+@idempotent
 def set_private_google_access(region: Region, params: Json) -> Json:
-    def make() -> Json:
-        subnet = ready(region, SUBNET, _COLLECTIONS["Subnetwork"].name(params))
-        setting = {"privateIpGoogleAccess": params["body"].get("privateIpGoogleAccess", False)}
-        return _busy_until_done(region, subnet, lambda: subnet.data.update(setting))
-
-    return operations.once(region, params, "private access", make)
+    subnet = ready(region, SUBNET, _COLLECTIONS["Subnetwork"].name(params))
+    setting = {"privateIpGoogleAccess": params["body"].get("privateIpGoogleAccess", False)}
+    return _busy_until_done(region, subnet, lambda: subnet.data.update(setting))
 
 
 @route("compute", "RemovePeering", "POST", f"{_ROOT}/global/networks/<name>/removePeering")
+@idempotent
 def remove_peering(region: Region, params: Json) -> Json:
-    def make() -> Json:
-        network = ready(region, NETWORK, _COLLECTIONS["Network"].name(params))
-        present = params["body"].get("name") == SERVICE_PEERING and has_service_peering(network)
-        require(present, "There is no peering with that name.")
-        return _busy_until_done(region, network, lambda: network.data.pop("peerings"))
-
-    return operations.once(region, params, "remove peering", make)
+    network = ready(region, NETWORK, _COLLECTIONS["Network"].name(params))
+    present = params["body"].get("name") == SERVICE_PEERING and has_service_peering(network)
+    require(present, "There is no peering with that name.")
+    return _busy_until_done(region, network, lambda: network.data.pop("peerings"))
 
 
 @route(

@@ -16,6 +16,7 @@ from hpcplane.sandbox.cloud.google.api import (
     require,
     route,
 )
+from hpcplane.sandbox.cloud.google.operations import idempotent
 from hpcplane.sandbox.cloud.world import Region, Resource
 
 FILESTORE, LUSTRE = "google_filestore", "google_lustre"
@@ -107,22 +108,19 @@ def _operate(
 
 
 def _create(service: _Service, region: Region, params: Json) -> Json:
-    def make() -> Json:
-        catalog.check_location(params["location"])
-        id_ = params["query"].get("instanceId", "")
-        require(re.fullmatch(NAME, id_), "The instance id is not valid.")
-        name = f"{_parent(params)}/instances/{id_}"
-        if region.get(service.type, name):
-            raise error("ALREADY_EXISTS", f"Resource '{name}' already exists")
-        data: Json = checked(service.module, "Instance", params["body"]) | {"name": name}
-        check_labels(data.get("labels", {}))
-        network = service.check(region, data, None)
-        tags = dict(data.get("labels", {}))
-        made = region.add(Resource(service.type, name, data, tags, {"uses": [network.id]}))
-        finish = partial(data.update, state=service.ready)
-        return _operate(region, made, "CREATING", service.create_seconds, finish)
-
-    return operations.once(region, params, f"create {service.type}", make)
+    catalog.check_location(params["location"])
+    id_ = params["query"].get("instanceId", "")
+    require(re.fullmatch(NAME, id_), "The instance id is not valid.")
+    name = f"{_parent(params)}/instances/{id_}"
+    if region.get(service.type, name):
+        raise error("ALREADY_EXISTS", f"Resource '{name}' already exists")
+    data: Json = checked(service.module, "Instance", params["body"]) | {"name": name}
+    check_labels(data.get("labels", {}))
+    network = service.check(region, data, None)
+    tags = dict(data.get("labels", {}))
+    made = region.add(Resource(service.type, name, data, tags, {"uses": [network.id]}))
+    finish = partial(data.update, state=service.ready)
+    return _operate(region, made, "CREATING", service.create_seconds, finish)
 
 
 def _get(service: _Service, region: Region, params: Json) -> Json:
@@ -136,34 +134,26 @@ def _list(service: _Service, region: Region, params: Json) -> Json:
 
 
 def _update(service: _Service, region: Region, params: Json) -> Json:
-    def make() -> Json:
-        instance = _instance(service, region, params)
-        mask = params["query"].get("updateMask", "").split(",")
-        allowed = {"description", "labels", service.size_field}  # [api]
-        require(set(mask) <= allowed, f"The update mask may hold only {sorted(allowed)}.")
-        given = pick(checked(service.module, "Instance", params["body"]), *mask)
-        data: Json = omit(instance.data, *mask) | given | {"state": service.ready}
-        check_labels(data.get("labels", {}))
-        service.check(region, data, instance.data)
+    instance = _instance(service, region, params)
+    mask = params["query"].get("updateMask", "").split(",")
+    allowed = {"description", "labels", service.size_field}  # [api]
+    require(set(mask) <= allowed, f"The update mask may hold only {sorted(allowed)}.")
+    given = pick(checked(service.module, "Instance", params["body"]), *mask)
+    data: Json = omit(instance.data, *mask) | given | {"state": service.ready}
+    check_labels(data.get("labels", {}))
+    service.check(region, data, instance.data)
 
-        def finish() -> None:
-            instance.data, instance.tags = data, dict(data.get("labels", {}))
+    def finish() -> None:
+        instance.data, instance.tags = data, dict(data.get("labels", {}))
 
-        return _operate(region, instance, service.updating, _UPDATE_SECONDS, finish)
-
-    return operations.once(region, params, f"update {service.type}", make)
+    return _operate(region, instance, service.updating, _UPDATE_SECONDS, finish)
 
 
 def _delete(service: _Service, region: Region, params: Json) -> Json:
-    def make() -> Json:
-        instance = _instance(service, region, params)
-        if instance.data.get("deletionProtectionEnabled"):  # [api]
-            raise error("FAILED_PRECONDITION", "The instance is protected against deletion.")
-        return _operate(
-            region, instance, "DELETING", _DELETE_SECONDS, lambda: region.remove(instance)
-        )
-
-    return operations.once(region, params, f"delete {service.type}", make)
+    instance = _instance(service, region, params)
+    if instance.data.get("deletionProtectionEnabled"):  # [api]
+        raise error("FAILED_PRECONDITION", "The instance is protected against deletion.")
+    return _operate(region, instance, "DELETING", _DELETE_SECONDS, lambda: region.remove(instance))
 
 
 _SERVICES = {
@@ -178,8 +168,8 @@ _SERVICES = {
 _ALL = "v1/projects/<project>/locations/<location>/instances"
 
 for _host, _each in _SERVICES.items():
-    route(_host, "CreateInstance", "POST", _ALL)(partial(_create, _each))
+    route(_host, "CreateInstance", "POST", _ALL)(idempotent(partial(_create, _each)))
     route(_host, "ListInstances", "GET", _ALL)(partial(_list, _each))
     route(_host, "GetInstance", "GET", f"{_ALL}/<name>")(partial(_get, _each))
-    route(_host, "UpdateInstance", "PATCH", f"{_ALL}/<name>")(partial(_update, _each))
-    route(_host, "DeleteInstance", "DELETE", f"{_ALL}/<name>")(partial(_delete, _each))
+    route(_host, "UpdateInstance", "PATCH", f"{_ALL}/<name>")(idempotent(partial(_update, _each)))
+    route(_host, "DeleteInstance", "DELETE", f"{_ALL}/<name>")(idempotent(partial(_delete, _each)))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from hpcplane.sandbox.cloud.calls import ApiError, Json
 from hpcplane.sandbox.cloud.google.api import not_found, require, route
+from hpcplane.sandbox.cloud.registry import Handler
 from hpcplane.sandbox.cloud.world import Region, Resource
 
 COMPUTE_URL = "https://www.googleapis.com/compute/v1/"
@@ -44,17 +45,20 @@ def start(
     return data
 
 
-def once(region: Region, params: Json, scope: str, make: Callable[[], Json]) -> Json:
-    """[api] A request id is a UUID, and a repeat gives the first operation whatever it asks."""
-    token = params["query"].get("requestId")
-    if token is not None:
-        try:
-            valid = uuid.UUID(token).int != 0 and "-" in token
-        except ValueError:
-            valid = False
-        require(valid, "The request id must be a valid UUID.")
-    operation: Json = region.once(f"google:{scope}", token, {}, "", make)
-    return operation
+def idempotent(handler: Handler) -> Handler:
+    """[api] A request id is a UUID. A repeat gets the first operation, whatever it asks for."""
+
+    def once(region: Region, params: Json) -> Json:
+        token = params["query"].get("requestId")
+        if token is not None:
+            try:
+                valid = uuid.UUID(token).int != 0 and "-" in token
+            except ValueError:
+                valid = False
+            require(valid, "The request id must be a valid UUID.")
+        return dict(region.once(handler, token, {}, "", lambda: handler(region, params)))
+
+    return once
 
 
 @route("hypercomputecluster", "GetOperation", "GET", "v1/<path:parent>/operations/<name>")

@@ -53,7 +53,7 @@ def install(region: Region, cluster: Resource, given: Json) -> str:
     data = {"AddonId": key, **pick(given, "Name", "Version"), "Status": "Installing"}
     data |= {"ResourcesSpec": resources, "ServicesSpec": services}
     addon = region.add(Resource(ADDON, key, data, {}, {"cluster": cluster.id}))
-    common.settle(region, addon, _INSTALL_SECONDS, Status="Running")
+    region.settle(addon, _INSTALL_SECONDS, Status="Running")
     return key
 
 
@@ -83,8 +83,7 @@ def get_addon(region: Region, fields: Json) -> Json:
 def list_addons(region: Region, fields: Json) -> Json:
     found = base.parts(region, ADDON, base.cluster_of(region, fields))
     listed = [pick(addon.data, "AddonId", "Name", "Version", "Status") for addon in found]
-    page, counts = common.numbered_page(region, listed, fields)
-    return {"Addons": page, **counts}
+    return common.listing(region, listed, fields, "Addons")
 
 
 @action("ehpc", "UnInstallAddon", required=["ClusterId", "AddonId"])
@@ -129,7 +128,7 @@ def install_software(region: Region, cluster: Resource, packages: Sequence[Json]
     for package in packages:
         data, notes = {**package, "Status": "Installing"}, {"cluster": cluster.id}
         made = region.add(Resource(SOFTWARE, _software_key(cluster, package), data, {}, notes))
-        common.settle(region, made, _INSTALL_SECONDS, Status="Installed")
+        region.settle(made, _INSTALL_SECONDS, Status="Installed")
 
 
 @action("ehpc", "InstallSoftwares", required=["ClusterId", "AdditionalPackages"])

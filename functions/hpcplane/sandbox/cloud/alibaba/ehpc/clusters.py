@@ -104,7 +104,7 @@ def create_cluster(region: Region, fields: Json) -> Json:
     # The manager mounts its storage as it boots.
     reachable = all(_reachable(region, cluster, each) for each in notes["mounts"].values())
     outcome = "running" if reachable else "exception"
-    common.settle(region, cluster, _CREATE_SECONDS, ClusterStatus=outcome)
+    region.settle(cluster, _CREATE_SECONDS, ClusterStatus=outcome)
     return {"ClusterId": key, "TaskId": region.new_uuid(), "Success": True}
 
 

@@ -21,8 +21,9 @@ def create_cluster(region: Region, fields: Json) -> Json:
 
 @action("ehpc-2018", "ListClusters")
 def list_clusters(region: Region, fields: Json) -> Json:
-    page, counts = common.numbered_page(region, [c.data for c in region.all(CLUSTER)], fields)
-    return {"Clusters": {"ClusterInfoSimple": page}, **counts}
+    return common.listing(
+        region, [c.data for c in region.all(CLUSTER)], fields, "Clusters.ClusterInfoSimple"
+    )
 
 
 @action("ehpc-2018", "DescribeCluster", required=["ClusterId"])
@@ -50,5 +51,4 @@ def create_job_template(region: Region, fields: Json) -> Json:
 @action("ehpc-2018", "ListJobTemplates")
 def list_job_templates(region: Region, fields: Json) -> Json:
     found = [template.data for template in common.matching(region, TEMPLATE, fields, "Name")]
-    page, counts = common.numbered_page(region, found, fields)
-    return {"Templates": {"JobTemplates": page}, **counts}
+    return common.listing(region, found, fields, "Templates.JobTemplates")

@@ -43,13 +43,17 @@ def _check(region: Region, cluster: Resource, queue: Json) -> None:
         need(rdma or queue["InterConnect"] == "vpc", f"{template['InstanceType']} has no eRDMA.")
 
 
+def _least_nodes(queue: Json) -> int:
+    return int(queue["MinCount"]) if queue["EnableScaleOut"] else 0
+
+
 def add_queue(region: Region, cluster: Resource, given: Json) -> None:
     data = _DEFAULTS | given
     _check(region, cluster, data)
     key = f"{cluster.id}:{data['QueueName']}"
     need(not region.get(QUEUE, key), f"The queue {data['QueueName']} exists already.")
     queue = region.add(Resource(QUEUE, key, data, {}, {"cluster": cluster.id}))
-    grow(region, queue, max(data["InitialCount"], data["MinCount"] * data["EnableScaleOut"]))
+    grow(region, queue, max(data["InitialCount"], _least_nodes(data)))
 
 
 def queue_named(region: Region, cluster: Resource, name: str) -> Resource:
@@ -100,7 +104,7 @@ def update_queue(region: Region, fields: Json) -> Json:
     data = _DEFAULTS | fields["Queue"]
     _check(region, cluster, data)
     queue.data = data | pick(queue.data, "InitialCount")  # [tf] It cannot change.
-    grow(region, queue, data["MinCount"] * data["EnableScaleOut"])
+    grow(region, queue, _least_nodes(data))
     return {"Success": True}
 
 
@@ -127,8 +131,7 @@ def list_nodes(region: Region, fields: Json) -> Json:
         if queue.data["QueueName"] in fields.get("QueueNames", [queue.data["QueueName"]])
         for node in nodes_of(region, queue)
     ]
-    page, counts = common.numbered_page(region, found, fields, most=100)
-    return {"Nodes": page, **counts}
+    return common.listing(region, found, fields, "Nodes", most=100)
 
 
 @action("ehpc", "DeleteNodes", required=["ClusterId", "InstanceIds"])
@@ -145,7 +148,7 @@ def _release(region: Region, node: Resource) -> None:
     def gone() -> None:
         region.remove(node)
         if queue := region.get(QUEUE, node.notes.get("queue", "")):
-            grow(region, queue, queue.data["MinCount"] * queue.data["EnableScaleOut"])
+            grow(region, queue, _least_nodes(queue.data))
 
     node.data["Status"] = "Stopping"
     region.after(_RELEASE_SECONDS, gone)

@@ -69,7 +69,7 @@ def start_task(
     data = {"ClusterId": cluster.id, "TaskState": "waiting_to_run"}
     task = region.add(Resource(TASK, id_, data, {}, implicit=True))
     cluster.data |= {"OperatingState": state, "TaskId": id_}
-    common.settle(region, task, 2, TaskState="running")
+    region.settle(task, 2, TaskState="running")
 
     def end() -> None:
         failure = finish()

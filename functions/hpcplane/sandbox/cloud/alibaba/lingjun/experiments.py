@@ -126,7 +126,7 @@ def create_plan(region: Region, fields: Json) -> Json:
     notes = {"nodes": fields.get("ExternalParams", {}).get("nodes", [])}
     plan = region.add(Resource(PLAN, str(_number(region)), data, {}, notes))
     if region.world.job_seconds is not None:
-        common.settle(region, plan, region.world.job_seconds, Status="SUCCEEDED")
+        region.settle(plan, region.world.job_seconds, Status="SUCCEEDED")
     return {"Data": int(plan.id)}
 
 
@@ -154,5 +154,5 @@ def list_experiments(region: Region, fields: Json) -> Json:
 def stop_experiment(region: Region, fields: Json) -> Json:
     plan = common.existing(region, PLAN, str(fields["ExperimentId"]), "NotFound")
     if plan.data["Status"] == "RUNNING":
-        common.settle(region, plan, 5, Status="STOPPED")
+        region.settle(plan, 5, Status="STOPPED")
     return {"Data": True}

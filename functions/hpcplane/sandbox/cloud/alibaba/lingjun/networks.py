@@ -41,7 +41,7 @@ def _add(region: Region, kind: str, noun: str, data: Json, tags: dict[str, str])
 def make_vpd(region: Region, fields: Json) -> Resource:
     data = {"VpdName": fields["VpdName"], "Cidr": str(_range(fields["Cidr"]))}
     vpd = _add(region, VPD, "Vpd", data, _tags(fields))
-    common.settle(region, vpd, _SECONDS, Status="Available")
+    region.settle(vpd, _SECONDS, Status="Available")
     return vpd
 
 
@@ -57,7 +57,7 @@ def make_subnet(region: Region, vpd: Resource, fields: Json) -> Resource:
         raise ApiError(_INVALID, f"The Region has no zone {fields['ZoneId']}.")
     data = {**omit(fields, "Tag"), "VpdId": vpd.id}
     subnet = _add(region, SUBNET, "Subnet", data, _tags(fields))
-    common.settle(region, subnet, _SECONDS, Status="Waiting4AssignPort")  # [tf]
+    region.settle(subnet, _SECONDS, Status="Waiting4AssignPort")  # [tf]
     return subnet
 
 
@@ -95,12 +95,6 @@ def _page(region: Region, kind: str, fields: Json, *filters: str) -> Json:
     return {"Data": [_described(region, each) for each in page], "Total": counts["TotalCount"]}
 
 
-def _begin_deleting(region: Region, resource: Resource) -> Json:
-    resource.data["Status"] = "Deleting"
-    region.after(_SECONDS, lambda: region.remove(resource))
-    return {}
-
-
 @action("eflo", "CreateVpd", required=("RegionId", "VpdName", "Cidr"))
 def create_vpd(region: Region, fields: Json) -> Json:
     vpd = make_vpd(region, fields)
@@ -131,7 +125,7 @@ def delete_vpd(region: Region, fields: Json) -> Json:
         raise ApiError(_IN_USE, "The VPD has subnets.")
     if region.all("lingjun_cluster", Networks={"VpdId": vpd.id}):  # [unconfirmed]
         raise ApiError(_IN_USE, "A cluster uses the VPD.")
-    return _begin_deleting(region, vpd)
+    return common.start_delete(region, vpd, _SECONDS)
 
 
 @action("eflo", "CreateSubnet", required=("RegionId", "VpdId", "ZoneId", "Cidr", "SubnetName"))
@@ -174,4 +168,4 @@ def delete_subnet(region: Region, fields: Json) -> Json:
     subnet = _named_in_full(region, fields)
     if _bonds_in(region, subnet):  # [unconfirmed]
         raise ApiError(_IN_USE, "The subnet has network interfaces.")
-    return _begin_deleting(region, subnet)
+    return common.start_delete(region, subnet, _SECONDS)

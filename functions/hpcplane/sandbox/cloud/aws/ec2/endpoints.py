@@ -108,12 +108,7 @@ def _make(region: Region, params: Json) -> Resource:
     endpoint = common.create(region, "vpc_endpoint", params, data)
     endpoint.notes["prefix_list"] = _PREFIX_LISTS.get(short)
     _plug_in(region, endpoint, subnets)
-
-    def finish() -> None:
-        if endpoint.data["State"] == "pending":
-            endpoint.data["State"] = "available"
-
-    region.after(_SECONDS[kind], finish)
+    region.settle(endpoint, _SECONDS[kind], State="available")
     return endpoint
 
 

@@ -1,6 +1,7 @@
 """Security groups and their rules."""
 
 import re
+from functools import partial
 
 from hpcplane.sandbox.cloud.aws.ec2 import common
 from hpcplane.sandbox.cloud.aws.ec2.common import find, invalid, shown
@@ -213,21 +214,7 @@ def _revoke(region: Region, params: Json, egress: bool) -> Json:
     return {"Return": True}
 
 
-@operation("ec2", "AuthorizeSecurityGroupIngress")
-def authorize_ingress(region: Region, params: Json) -> Json:
-    return _authorize(region, params, egress=False)
-
-
-@operation("ec2", "AuthorizeSecurityGroupEgress")
-def authorize_egress(region: Region, params: Json) -> Json:
-    return _authorize(region, params, egress=True)
-
-
-@operation("ec2", "RevokeSecurityGroupIngress")
-def revoke_ingress(region: Region, params: Json) -> Json:
-    return _revoke(region, params, egress=False)
-
-
-@operation("ec2", "RevokeSecurityGroupEgress")
-def revoke_egress(region: Region, params: Json) -> Json:
-    return _revoke(region, params, egress=True)
+operation("ec2", "AuthorizeSecurityGroupIngress")(partial(_authorize, egress=False))
+operation("ec2", "AuthorizeSecurityGroupEgress")(partial(_authorize, egress=True))
+operation("ec2", "RevokeSecurityGroupIngress")(partial(_revoke, egress=False))
+operation("ec2", "RevokeSecurityGroupEgress")(partial(_revoke, egress=True))

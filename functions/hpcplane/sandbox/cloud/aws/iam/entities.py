@@ -4,7 +4,7 @@ import re
 
 from hpcplane.sandbox.cloud import tags
 from hpcplane.sandbox.cloud.calls import ApiError, Json, omit
-from hpcplane.sandbox.cloud.registry import Handler, operation
+from hpcplane.sandbox.cloud.registry import operation
 from hpcplane.sandbox.cloud.world import Region, Resource
 
 # kind: (the prefix of its fields, the longest name [model])
@@ -87,13 +87,15 @@ def delete(iam: Region, resource: Resource, obstacles: object) -> Json:
     return {}
 
 
-def _reading_and_tagging(kind: str) -> dict[str, Handler]:
-    """The operations that roles and instance profiles have in common."""
+def _serve_common_operations(kind: str) -> None:
+    """Register the operations that roles and instance profiles have in common."""
     name = _KINDS[kind][0]
 
+    @operation("iam", f"Get{name}")
     def get(iam: Region, params: Json) -> Json:
         return {name: shown(find(iam, kind, params))}
 
+    @operation("iam", f"List{name}s")
     def list_all(iam: Region, params: Json) -> Json:
         under = [
             e for e in iam.all(kind) if e.data["Path"].startswith(params.get("PathPrefix", ""))
@@ -101,26 +103,20 @@ def _reading_and_tagging(kind: str) -> dict[str, Handler]:
         rows = [shown(each, in_list=True) for each in under if iam.sees(each)]
         return paged(iam, rows, params, f"{name}s")
 
+    @operation("iam", f"Tag{name}")
     def tag(iam: Region, params: Json) -> Json:
         tags.add(find(iam, kind, params), params, "ValidationError")
         return {}
 
+    @operation("iam", f"Untag{name}")
     def untag(iam: Region, params: Json) -> Json:
         tags.remove(find(iam, kind, params), params["TagKeys"])
         return {}
 
+    @operation("iam", f"List{name}Tags")
     def list_tags(iam: Region, params: Json) -> Json:
         return paged(iam, tags.to_pairs(find(iam, kind, params).tags), params, "Tags")
 
-    return {
-        f"Get{name}": get,
-        f"List{name}s": list_all,
-        f"Tag{name}": tag,
-        f"Untag{name}": untag,
-        f"List{name}Tags": list_tags,
-    }
 
-
-for _kind in ("role", "instance_profile"):
-    for _name, _handler in _reading_and_tagging(_kind).items():
-        operation("iam", _name)(_handler)
+_serve_common_operations("role")
+_serve_common_operations("instance_profile")

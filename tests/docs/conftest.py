@@ -60,8 +60,8 @@ class Terminal:
         parts = plane.store, lambda body, group: plane.send(body)
         return Client(parts=parts, ask=plane.query, sleep=self.sleep, clock=plane.clock)
 
-    def cloud_clients(self, _, region):
-        return lambda service: self.plane.aws(service, region)
+    def cloud(self, _, region):
+        return SimpleNamespace(aws=lambda service: self.plane.aws(service, region))
 
 
 @pytest.fixture
@@ -75,7 +75,7 @@ def terminal(capsys, monkeypatch, tmp_path):
         monkeypatch.setattr(local, name, getattr(terminal, name))
     monkeypatch.setattr("hpcplane.cli.main.build_parser", lambda *_: parser())
     monkeypatch.setattr(Context, "client", terminal.client)
-    monkeypatch.setattr("hpcplane.cli.inject_drift.cloud_clients", terminal.cloud_clients)
+    monkeypatch.setattr("hpcplane.client.stack.Stack.in_sandbox_cloud", terminal.cloud)
     time = SimpleNamespace(sleep=terminal.sleep, monotonic=lambda: terminal.plane.now)
     monkeypatch.setattr("hpcplane.cli.commands.run.time", time)
     return terminal

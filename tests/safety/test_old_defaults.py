@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 import pytest
 
-from hpcplane.deploy.old_defaults import old_defaults
+from hpcplane.deploy.doctor import old_defaults
 from hpcplane.engine.faults import DeniedError
 from hpcplane.model.errors import Reason
 from hpcplane.providers.aws.batch.compute_environment import ComputeEnvironment
@@ -56,7 +56,7 @@ def warnings(plane):
     """Those of a plan, which doctor must give too."""
     planned = dry_run(plane, "apply_cluster", spec=plane.cluster("lab").spec)["warnings"]
     checks = old_defaults(lambda: list_old_defaults(plane.store))
-    assert planned == [f"{harm} {remedy}" for _, state, harm, remedy in checks if state != "ok"]
+    assert planned == [f"{each.found} {each.remedy}" for each in checks if each.state != "ok"]
     return planned
 
 

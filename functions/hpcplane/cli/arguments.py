@@ -31,7 +31,7 @@ class Parser(argparse.ArgumentParser):
         )
 
     def parse_command_line(self, arguments: Sequence[str]) -> argparse.Namespace:
-        """For a command with the default `words`, those are all that follows `--`.
+        """Puts all that follows `--` in `words`, for commands that have that option.
 
         argparse alone loses them when options come between, and drops a second `--`.
         """
@@ -130,7 +130,7 @@ def add_cluster(parser: Parser) -> None:
     parser.add_argument("cluster", metavar="CLUSTER", help="the cluster's name")
 
 
-def add_no_wait(parser: Parser) -> None:
+def add_no_wait(parser: argparse._ActionsContainer) -> None:
     parser.add_argument(
         "--no-wait", dest="wait", action="store_false", help="return once it has been taken in"
     )
@@ -161,7 +161,7 @@ def _stack_name(text: str) -> str:
 _CHANGE = "Every change to a cluster is a request in a file. Send it with `hpcplane submit FILE`."
 
 
-# For these words, the command that is spelt most alike would mislead.
+# Advice for words where the closest spelling would be the wrong command.
 FOR_GUESSES = {
     **dict.fromkeys(("delete", "destroy", "delete-cluster", "rm"), _CHANGE),
     **dict.fromkeys(("apply", "create", "create-cluster", "update", "add-queue"), _CHANGE),

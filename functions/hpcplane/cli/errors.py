@@ -1,4 +1,4 @@
-"""Whatever a command raises, put as the contract's error and an exit code."""
+"""Turns an exception from a command into an error object and an exit code."""
 
 import sys
 
@@ -7,6 +7,7 @@ from hpcplane.cli.context import Exit
 from hpcplane.cli.views import show
 from hpcplane.cli.views.output import Output
 from hpcplane.client.errors import NO_STACK, UNREACHABLE, OperationError, StackError
+from hpcplane.deploy.errors import DeployError
 from hpcplane.model.errors import Error, Reason, RefusedError
 from hpcplane.store.store import NewerFormatError
 
@@ -36,6 +37,8 @@ def _from_elsewhere(failure: BaseException) -> tuple[str, str]:
     sandbox = sys.modules.get("hpcplane.sandbox.local")
     if sandbox and isinstance(failure, sandbox.SandboxError):
         return SANDBOX_FAILED, str(failure)
+    if isinstance(failure, DeployError):
+        return failure.reason, str(failure)
     if isinstance(failure, UsageError):
         return USAGE, str(failure)
     if isinstance(failure, KeyboardInterrupt):

@@ -4,6 +4,7 @@ import json
 import os
 import uuid
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -59,7 +60,7 @@ class Stack:
         from botocore.config import Config
         from botocore.session import Session
 
-        # The user's profile and proxy have no say here, even if they are broken.
+        # Ignore the user's AWS profile and proxy, which may be broken.
         unset = (None, None, None, None)
         absent = (None, None, os.devnull, None)
         bare = Session({"profile": unset, "config_file": absent, "credentials_file": absent})
@@ -72,6 +73,12 @@ class Stack:
             sandbox.stack,
             lambda service: session.client(service, endpoint_url=endpoint, config=config),
         )
+
+    @classmethod
+    def in_sandbox_cloud(cls, sandbox: "Sandbox", region: str) -> "Stack":
+        """Its clients reach the emulated cloud that holds the clusters."""
+        cloud = replace(sandbox, control_endpoint=sandbox.cloud_endpoint, region=region)
+        return cls.in_sandbox(cloud)
 
     @cached_property
     def outputs(self) -> dict[str, str]:
@@ -103,7 +110,7 @@ class Stack:
         return Store(DynamoTable(self.aws("dynamodb"), self.output("TableName")))
 
     def old_defaults(self) -> list[tuple[str, str, str]] | None:
-        """Those that its clusters keep. None if it is not deployed."""
+        """The old defaults that its clusters keep. None if it is not deployed."""
         try:
             store = self.store()
         except StackError:

@@ -1,10 +1,10 @@
 """Whether an account is ready for clusters: credentials, quotas and service-linked roles.
 
-Every check only reads, and one that cannot be made says so and leaves the others to run.
+Checks only read. A check that cannot run reports `unknown`, and the others still run.
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -14,12 +14,14 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from hpcplane.deploy.bucket import code_of
 from hpcplane.deploy.leftovers import Clients
-from hpcplane.deploy.old_defaults import Reader, old_defaults
 from hpcplane.deploy.stacks import CloudFormationStack
 
 _WARN_SHARE = 0.8
 # A new account may run 10 functions at once. One cluster's steps alone can take that many.
 _ENOUGH_CONCURRENCY = 50
+
+# Gives (cluster, harm, remedy) for each old default in use, or None if nothing is deployed.
+Reader = Callable[[], Sequence[tuple[str, str, str]] | None]
 
 
 @dataclass(frozen=True)
@@ -116,12 +118,12 @@ def examine(
         return checks
     probes: dict[str, Callable[[], list[Check]]] = {
         "Stack": lambda: list(_stack(control, cloud, stack_name)),
-        "Old defaults": lambda: [Check(*each) for each in old_defaults(read_clusters)],
+        "Old defaults": partial(old_defaults, read_clusters),
         "Lambda concurrency": partial(_concurrency, control),
         **{quota.name: partial(_quota, cloud, quota) for quota in QUOTAS},
         **{role: partial(_linked_role, cloud, role) for role in LINKED_ROLES},
     }
-    # boto3 cannot make clients side by side, though it can use them so.
+    # Creating a boto3 client is not thread-safe, so create them before the threads start.
     for service in ("batch", "ec2", "iam", "pcs", "service-quotas"):
         cloud(service)
     for service in ("cloudformation", "dynamodb", "lambda", "sns"):
@@ -174,8 +176,16 @@ def _stack(control: Clients, cloud: Clients, name: str) -> Iterator[Check]:
         yield Check("Google credentials", "failed", "no workload identity provider", remedy)
 
 
+def old_defaults(read: Reader) -> list[Check]:
+    """Warns of each cluster that keeps a harmful default of an earlier release."""
+    if (found := read()) is None:
+        return []
+    warnings = [Check(f"Cluster {name}", "warning", harm, remedy) for name, harm, remedy in found]
+    return warnings or [Check("Old defaults", "ok", "no cluster keeps one")]
+
+
 def listeners(aws: Clients, outputs: Mapping[str, str]) -> list[Check]:
-    """Whether anyone would hear an alarm."""
+    """Whether anyone is subscribed to the stack's alarms."""
     return _tried("Alarms", partial(_subscriptions, aws, outputs))
 
 

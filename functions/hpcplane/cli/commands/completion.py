@@ -1,6 +1,5 @@
 """`hpcplane completion`: a script by which a shell completes commands, options and files."""
 
-import sys
 
 from hpcplane.cli.arguments import Commands, parsers_under
 from hpcplane.cli.context import Context, Exit
@@ -30,6 +29,5 @@ def completion(context: Context) -> Exit:
                 vars(action)["complete"] = shtab.FILE
     script = shtab.complete(root, shell)
     context.out.document({"shell": shell, "script": script})
-    if not context.out.as_json:
-        sys.stdout.write(f"{script}\n")
+    context.out.file(f"{script}\n")
     return Exit.OK

@@ -1,6 +1,5 @@
 """`hpcplane connect`: how to get into a cluster, or point a workflow tool at it."""
 
-import sys
 
 from hpcplane.cli.arguments import Commands, add_cluster
 from hpcplane.cli.context import Context, Exit
@@ -26,10 +25,7 @@ def connect(context: Context) -> Exit:
         options.cluster, options.format, queue=options.queue, share=options.share
     )
     out.document(connection)
-    if connection.text and not out.as_json:
-        # As bytes, so that a redirected file is UTF-8 whatever the locale.
-        sys.stdout.buffer.write(connection.text.encode())
-        sys.stdout.flush()
+    out.file(connection.text or "")
     for purpose, command in connection.commands.items():
         out.line((f"# {purpose}", "dim"))
         out.line(_aimed(context, command))

@@ -1,6 +1,5 @@
 """`hpcplane convert`: another tool's file as requests."""
 
-import sys
 from typing import TYPE_CHECKING
 
 from hpcplane.cli.arguments import Commands, UsageError
@@ -57,10 +56,8 @@ def convert(context: Context) -> Exit:
         vpc_id=options.vpc_id,
     )
     out.document({"requests": result.requests, "warnings": result.warnings})
+    out.file(as_yaml(result.requests))
     if not out.as_json:
-        # As bytes, so that a redirected file is UTF-8 whatever the locale.
-        sys.stdout.buffer.write(as_yaml(result.requests).encode())
-        sys.stdout.flush()
         _show(out, result.warnings)
     return Exit.INVALID if any(each.kind == "invalid" for each in result.warnings) else Exit.OK
 

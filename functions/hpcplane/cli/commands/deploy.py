@@ -6,9 +6,7 @@ import os
 import re
 import sys
 from argparse import ArgumentTypeError
-from collections.abc import Callable
-from dataclasses import asdict, replace
-from functools import wraps
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -61,20 +59,6 @@ def register(commands: Commands) -> None:
     )
 
 
-def _explained(command: Callable[[Context], Exit]) -> Callable[[Context], Exit]:
-    @wraps(command)
-    def run(context: Context) -> Exit:
-        from hpcplane.client.errors import StackError
-
-        try:
-            return command(context)
-        except DeployError as error:
-            raise StackError(error.reason, str(error)) from error
-
-    return run
-
-
-@_explained
 def deploy(context: Context) -> Exit:
     from hpcplane.cli.views.deploy import Conversation
     from hpcplane.client.errors import NO_STACK
@@ -129,7 +113,6 @@ def deploy(context: Context) -> Exit:
     return Exit.OK
 
 
-@_explained
 def bundle(context: Context) -> Exit:
     from hpcplane.cli.views.deploy import described
     from hpcplane.deploy.bundle import build, target_of
@@ -160,7 +143,7 @@ def doctor(context: Context) -> Exit:
     out, shared = context.out, vars(context.options)
     stack = cloud = Stack.find(shared.get("stack"), shared.get("region"))
     if not (shared.get("stack") or os.environ.get("HPCPLANE_STACK")) and (box := local.running()):
-        cloud = Stack.in_sandbox(replace(box, control_endpoint=box.cloud_endpoint))
+        cloud = Stack.in_sandbox_cloud(box, box.region)
     with out.busy("Checking..."):
         checks = examine(stack.aws, cloud.aws, _bare_name(stack), stack.old_defaults)
     healthy = all(check.state != "failed" for check in checks)

@@ -1,6 +1,5 @@
 """`hpcplane export`: a cluster as the request that would make it."""
 
-import sys
 
 from hpcplane.cli.arguments import Commands, add_cluster
 from hpcplane.cli.context import Context, Exit
@@ -16,8 +15,5 @@ def export(context: Context) -> Exit:
 
     request = context.client().export(context.options.cluster)
     context.out.document(request)
-    if not context.out.as_json:
-        # As bytes, so that a redirected file is UTF-8 whatever the locale.
-        sys.stdout.buffer.write(as_yaml([request]).encode())
-        sys.stdout.flush()
+    context.out.file(as_yaml([request]))
     return Exit.OK

@@ -81,9 +81,7 @@ def _add_submit_options(parser: Parser) -> None:
     parser.add_argument("--key", help="an idempotency key, so that running this again is harmless")
     waiting = parser.add_mutually_exclusive_group()
     waiting.add_argument("--follow", action="store_true", help="wait for the job to end")
-    waiting.add_argument(
-        "--no-wait", dest="wait", action="store_false", help="return once it has been taken in"
-    )
+    add_no_wait(waiting)
     fields = parser.add_argument_group("the job")
     fields.add_argument("--command", metavar="TEXT", help="for a shell, in place of -- PROGRAM")
     for name, (metavar, summary) in _FIELDS.items():

@@ -1,4 +1,4 @@
-"""`hpcplane local`: a sandbox that stays."""
+"""`hpcplane local`: a sandbox that keeps running between commands."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from hpcplane.cli.context import Context, Exit
 from hpcplane.cli.views import show
 
 if TYPE_CHECKING:
+    from hpcplane.model.status import Cluster
     from hpcplane.sandbox.local import Sandbox
 
 _SHOWN = ("control_endpoint", "cloud_endpoint", "region", "queue_url", "event_bus")
@@ -104,19 +105,49 @@ def faults(context: Context) -> Exit:
 
 
 def meddle(context: Context) -> Exit:
-    from hpcplane.cli.inject_drift import break_queue
+    from hpcplane.client.errors import not_found
     from hpcplane.client.stack import Stack
+    from hpcplane.sandbox.local import ACCOUNT
 
     out, options = context.out, context.options
     if "stack" in options:
         raise UsageError("`local meddle` changes only the sandbox. Leave out --stack.")
     sandbox = _running()
     cluster = context.client(Stack.in_sandbox(sandbox)).get(options.cluster)
-    done = break_queue(sandbox, cluster, options.queue)
-    out.document(done)
-    out.line(f"Queue {done['queue']} was {done['change']} in the cloud, behind hpcplane's back.")
+    if cluster.spec["provider"] != "aws" or cluster.spec.get("account") not in (None, ACCOUNT):
+        raise UsageError("`local meddle` takes only clusters in the sandbox's own AWS account.")
+    queues = cluster.outputs.get("queues") or {}
+    name = min(queues, default=None) if options.queue is None else options.queue
+    if name is None:
+        raise not_found(f"Cluster {cluster.name} has no queue that is ready. Add one, or wait.")
+    if name not in queues:
+        raise not_found(
+            f"Cluster {cluster.name} has no queue {name}. It has: {', '.join(queues) or 'none'}."
+        )
+    change = _break_queue(sandbox, cluster, name)
+    out.document({"cluster": cluster.name, "queue": name, "change": change})
+    out.line(f"Queue {name} was {change} in the cloud, behind hpcplane's back.")
     show.next_steps(out, {f"hpcplane drift {cluster.name}": "find the change"})
     return Exit.OK
+
+
+def _break_queue(sandbox: Sandbox, cluster: Cluster, name: str) -> str:
+    """Stops a queue with the plain SDK, as a person at the console might. Returns how."""
+    from hpcplane.client.errors import not_found
+    from hpcplane.client.stack import Stack
+
+    aws = Stack.in_sandbox_cloud(sandbox, cluster.spec["region"]).aws
+    arn = cluster.outputs["queues"][name]["arn"]
+    if cluster.spec["scheduler"]["type"] == "batch":
+        aws("batch").update_job_queue(jobQueue=arn, state="DISABLED")
+        return "disabled"
+    # PCS cannot close a queue. The ARN ends in cluster/ID/queue/ID.
+    _, cluster_id, _, queue_id = arn.split("/")
+    try:
+        aws("pcs").delete_queue(clusterIdentifier=cluster_id, queueIdentifier=queue_id)
+    except aws("pcs").exceptions.ResourceNotFoundException:
+        raise not_found(f"Queue {name} is gone already. Repair the cluster first.") from None
+    return "deleted"
 
 
 def _running() -> Sandbox:

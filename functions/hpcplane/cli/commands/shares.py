@@ -70,7 +70,7 @@ def _show(out: Output, report: Shares) -> None:
     reserves = [*report.reserves, *([now] if now and now not in report.reserves else [])]
     out.table(
         ("ACTIVE SHARES", "RESERVE", ""),
-        ((str(r.active_shares), _percent(r.fraction), "now" * (r == now)) for r in reserves),
+        ((str(r.active_shares), _percent(r.fraction), "now" if r == now else "") for r in reserves),
     )
 
 

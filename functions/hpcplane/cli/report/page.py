@@ -57,7 +57,12 @@ def _header(fleet: Fleet) -> Element:
         ("with failures", sum(map(_failing, fleet.clusters)), "bad"),
     )
     tiles = (
-        tag("div", f"tile {tone * bool(number)}", tag("span", "", label), tag("b", "", str(number)))
+        tag(
+            "div",
+            f"tile {tone if number else ''}",
+            tag("span", "", label),
+            tag("b", "", str(number)),
+        )
         for label, number, tone in totals
     )
     stamp = f"As of {output.moment(fleet.read_time)} · times are UTC · hpcplane {__version__}"
@@ -137,7 +142,8 @@ def _cluster(history: ClusterHistory, *, opened: bool) -> Element:
         _resources(cluster),
     )
     words = [cluster.name, cluster.state, where, cluster.owner or "", *labels]
-    words += [cluster.drift.status if cluster.drift else "", "failed failures" * _failing(history)]
+    words.append(cluster.drift.status if cluster.drift else "")
+    words.append("failed failures" if _failing(history) else "")
     return tag(
         "details",
         "cluster",

@@ -18,7 +18,8 @@ def queue_table(spec: Spec) -> Element:
             tag("b", "", name),
             ", ".join(queue.instance_types) or tag("span", "quiet", "default"),
             size_of(queue),
-            queue.capacity.type.replace("_", " ") + ", RDMA" * (queue.interconnect == "rdma"),
+            queue.capacity.type.replace("_", " ")
+            + (", RDMA" if queue.interconnect == "rdma" else ""),
             _shares(name, queue),
         )
         for name, queue in spec.queues.items()
@@ -30,7 +31,7 @@ def size_of(queue: Queue) -> str:
     if named := block_of_queue(queue).nodes:
         return count(len(named), "node")
     if queue.max_nodes:
-        least = f"{queue.min_nodes} to " * (queue.min_nodes != queue.max_nodes)
+        least = f"{queue.min_nodes} to " if queue.min_nodes != queue.max_nodes else ""
         return least + count(queue.max_nodes, "node")
     least = count(queue.min_nodes, "node") if queue.min_nodes else ""
     if queue.max_vcpus:

@@ -1,4 +1,4 @@
-"""Laying out a table in a given width, with nothing cut off and names kept whole for copying."""
+"""Table layout for a given width. Nothing is cut off, and names stay whole for copying."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,7 +9,7 @@ _GAP = 2
 
 
 def table_lines(rows: Sequence[Sequence[Text]], width: int) -> Iterator[Text]:
-    """A cell too long for its column runs on, and the rest of its row goes on the next line."""
+    """A cell that is too long overflows its column, and the rest of the row starts a new line."""
     starts = _starts(rows, width)
     for row in rows:
         line = Text()
@@ -31,7 +31,7 @@ def table_lines(rows: Sequence[Sequence[Text]], width: int) -> Iterator[Text]:
 
 
 def _starts(rows: Sequence[Sequence[Text]], width: int) -> list[int]:
-    """Narrows the widest column to its next longest cell until all fit. Headers always fit."""
+    """Where each column starts. The widest shrinks until all fit, but never below its header."""
     lengths = [
         sorted({max(cell.cell_len, column[0].cell_len) for cell in column})
         for column in zip(*rows, strict=True)

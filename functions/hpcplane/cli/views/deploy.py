@@ -23,7 +23,7 @@ def described(bundle: Bundle) -> str:
 
 class Conversation(Dialogue):
     def __init__(self, out: Output, *, answer: bool | None) -> None:
-        """With no `answer`, each question goes to the terminal."""
+        """If `answer` is None, the user is asked each question."""
         self._out = out
         self._answer = answer
 

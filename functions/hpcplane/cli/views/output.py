@@ -1,4 +1,4 @@
-"""Everything that is printed. Text is never read as markup, and cannot steer the terminal."""
+"""All printing. Markup and control characters in the text have no effect on the terminal."""
 
 import json
 import sys
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 # Text, or text and its style.
 Part = str | tuple[str, str]
 
-# The first column names the row, so it stays on one line if that leaves the others some room.
+# The first column names the row, so it is not wrapped up to this width.
 _UNFOLDED_WIDTH = 44
 _VALUE_LENGTH = 200
 
@@ -37,7 +37,7 @@ def text(*parts: Part) -> "Text":
 
 
 def grid(headers: Sequence[str], rows: Iterable[Sequence[Part | None]]) -> "Table":
-    """A table that narrows by folding its widest columns, so that nothing is cut off."""
+    """A table that wraps its widest columns to fit, so that nothing is cut off."""
     from rich.table import Table
 
     table = Table(box=None, pad_edge=False, header_style="dim", show_header=any(headers))
@@ -51,7 +51,7 @@ def grid(headers: Sequence[str], rows: Iterable[Sequence[Part | None]]) -> "Tabl
 
 
 class Output:
-    """Results go to standard output, as text or as one JSON document. Notes go to the other."""
+    """Results go to standard output, as text or JSON. Notes go to standard error."""
 
     def __init__(self, *, as_json: bool) -> None:
         self.as_json = as_json
@@ -75,6 +75,12 @@ class Output:
     def line(self, *parts: Part) -> None:
         if not self.as_json:
             self.results.print(text(*parts), soft_wrap=True)
+
+    def file(self, content: str) -> None:
+        """Text to redirect into a file: unchanged, and UTF-8 whatever the locale."""
+        if not self.as_json:
+            sys.stdout.buffer.write(content.encode())
+            sys.stdout.flush()
 
     def table(self, headers: Sequence[str], rows: Iterable[Sequence[Part | None]]) -> None:
         if self.as_json:
@@ -108,13 +114,13 @@ def _console(stream: TextIO) -> "Console":
 
     if reconfigure := getattr(stream, "reconfigure", None):
         reconfigure(errors="backslashreplace")
-    # rich honours NO_COLOR. Piped output keeps to 80 columns whatever terminal is nearby.
+    # rich honours NO_COLOR. Piped output is always 80 columns wide.
     width = None if stream.isatty() else 80
     return Console(file=stream, width=width, markup=False, emoji=False, highlight=False)
 
 
 def visible(words: str) -> str:
-    """With control characters written as escapes."""
+    """The text, with control characters written as escapes."""
     if words.isprintable():
         return words
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in words)

@@ -20,7 +20,7 @@ _RESOURCE_SECONDS = 0.4
 
 @contextmanager
 def showing_progress(client: Client, out: Output, *, goes_on: bool) -> Iterator[None]:
-    """`goes_on` says that the stack outlives this command, and with it what was sent."""
+    """`goes_on` is true if operations keep running after this command exits."""
     with ExitStack() as stack:
         live = None
         if out.notes.is_interactive:
@@ -71,7 +71,7 @@ class _Progress:
             first_look = cluster not in self._read
             for resource in self._resources(one):
                 news = self._is_news((cluster, resource.address, resource.id), resource.state)
-                # What was ready from the start is not this request's progress.
+                # Skip resources that were ready before this request started.
                 if news and not (first_look and resource.state == ResourceState.READY):
                     name = f"{cluster}: {resource.address} {show.short_id(resource.id)}"
                     self._out.note(f"  {name.rstrip()} ", state(resource.state))
@@ -80,7 +80,7 @@ class _Progress:
         elapsed = f"{time.monotonic() - self._start:.0f} s"
         done = f"{total - len(going)} of {total} requests done, " if total > 1 else ""
         self._spinner.update(text=text((f"{done}{elapsed}", "dim")))
-        # What is taller than the screen cannot be redrawn.
+        # Limit the rows, because a view taller than the screen cannot be redrawn.
         listed = [(one, self._resources(one)) for one in going]
         tables = max(1, sum(bool(resources) for _, resources in listed))
         room = max(1, (self._out.notes.height - 3 - len(going)) // tables - 1)

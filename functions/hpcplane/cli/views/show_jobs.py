@@ -37,7 +37,7 @@ def job(out: Output, shown: JobStatus) -> None:
 
 
 def noting_changes(out: Output) -> Callable[[JobStatus], None]:
-    """A watcher that notes each change of a job's state. Its end is for the caller to show."""
+    """A watcher that prints each change of a job's state. The caller prints the final state."""
     said: dict[str, list[Part]] = {}
 
     def note(shown: JobStatus) -> None:

@@ -1,17 +1,75 @@
-"""Patches to ministack."""
+"""Patches that make ministack faster, or more like AWS."""
 
 import json
+import threading
 from collections.abc import Mapping
+from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any
 
-from ministack.core import iam_actions, iam_evaluator
-from ministack.services import eventbridge, iam
+from ministack.core import iam_actions, iam_evaluator, router
+from ministack.services import eventbridge, iam, lambda_svc, sqs, stepfunctions
 from ministack.services.cloudformation import changesets, provisioners
+
+TASKS_AT_ONCE = 8
+
+_access_key: ContextVar[str] = ContextVar("access_key", default="")
+
+
+def apply() -> None:
+    eventbridge._SCHEDULER_TICK_INTERVAL = 1  # With the default of 10 s, a minute can take 80 s.
+    authorise_rules_by_their_arns()
+    import_buses_and_policies()
+    parse_policies_once()
+    queue_tasks()
+    report_senders()
+
+
+def queue_tasks() -> None:
+    """Limit concurrent tasks. Throttled tasks would use up their retries, and block intake."""
+    slots, call = threading.Semaphore(TASKS_AT_ONCE), stepfunctions._call_lambda
+
+    def call_in_turn(function: str, event: object) -> object:
+        with slots:
+            return call(function, event)
+
+    stepfunctions._call_lambda = call_in_turn
+
+
+def report_senders() -> None:
+    """SQS reports who sent each message. ministack reports only the account."""
+    pin_caller, describe = iam_evaluator.pin_request_caller, sqs._build_send_sys_attrs
+    run_batch = lambda_svc._run_sqs_batch
+
+    def pin_key(headers: Any, query: Any = None) -> None:
+        _access_key.set(router.extract_access_key_id(headers, query or {}) or "")
+        pin_caller(headers, query)
+
+    def with_sender(*arguments: Any) -> Any:
+        caller = iam_evaluator.resolve_credential(_access_key.get())
+        known = isinstance(caller, iam_evaluator.ResolvedCredential)
+        return describe(*arguments) | ({"SenderId": _id_of(caller)} if known else {})
+
+    def run_with_senders(mapping: Any, function: Any, event: Any, batch: Any, *rest: Any) -> Any:
+        senders = {message["id"]: message["sys"]["SenderId"] for message in batch}
+        for record in event["Records"]:
+            record["attributes"]["SenderId"] = senders[record["messageId"]]
+        return run_batch(mapping, function, event, batch, *rest)
+
+    iam_evaluator.pin_request_caller = pin_key
+    sqs._build_send_sys_attrs = with_sender
+    lambda_svc._run_sqs_batch = run_with_senders
+
+
+def _id_of(caller: Any) -> str:
+    """[docs] A user's id, or a role's id and the session's name."""
+    principal, colon, session = str(caller.principal_id).partition(":")
+    role = iam._roles.get(principal)  # In a function's session, the id is the role's name.
+    return f"{role['RoleId'] if role else principal}{colon}{session}"
 
 
 def parse_policies_once() -> None:
-    """It parses each policy twice for every call."""
+    """Without this cache, ministack parses each policy twice for every call."""
     parse = iam_evaluator.parse_policy_document
     remembered = lru_cache(maxsize=256)(parse)
 
@@ -22,7 +80,7 @@ def parse_policies_once() -> None:
 
 
 def authorise_rules_by_their_arns() -> None:
-    """It checks PutTargets against the bus, and names the default bus in a rule's ARN."""
+    """ministack checks PutTargets against the bus, and puts the default bus in a rule's ARN."""
     arns_of_buses = iam_actions.eventbridge_resource_arns
 
     def arns(body: bytes, region: str, account: str) -> list[str]:

@@ -30,9 +30,8 @@ from hpcplane.sandbox.listener import PrivateListener
 from hpcplane.sandbox.local import CLOUD, REGION, STACK, STATE_FILE, Sandbox
 from hpcplane.sandbox.processes import POLL_SECONDS, Service
 
-# The functions that a first request meets, in order. Three steps run side by side.
+# The functions that the first request calls, in order. Three steps run in parallel.
 WARM_WORKERS = ("Intake", "Begin", "Step", "Step", "Step", "Finish")
-TASKS_AT_ONCE = 8
 
 
 class _Config(Config):
@@ -52,13 +51,13 @@ def cloud_endpoint() -> str:
 
 
 def deploy(endpoint: str, parameters: dict[str, str]) -> Sandbox:
-    """As `hpcplane deploy` does, but the functions' libraries come from the host."""
+    """Like `hpcplane deploy`, but the functions' libraries come from the host."""
     aws = cache(partial(boto3.client, endpoint_url=endpoint))
     installer = Installer(
         aws, CloudFormationStack(aws("cloudformation"), STACK), shipped_template()
     )
     code = own_code(target_of(installer.template))
-    # These are needed next, and the cloud is still starting.
+    # Load these while the cloud is still starting, to save time later.
     importlib.import_module("samtranslator.translator.transform")
     for service in ("s3", "sts", "dynamodb", "events", "iam"):
         aws(service)
@@ -89,24 +88,10 @@ def warm_functions() -> None:
         workers.append(lease[0])
     for worker in workers:
         lambda_runtime.release_worker(worker)
-    # One to a core and in order, so that the first to be needed do not wait for the last.
+    # Start one for each core at a time, so that the first workers are ready sooner.
     pool = ThreadPoolExecutor(max_workers=max(2, os.cpu_count() or 2))
     pool.map(lambda_runtime.ensure_spawned, workers)
     pool.shutdown(wait=False)
-
-
-def queue_tasks() -> None:
-    """Make state machines queue for functions. Throttled, they would use up their retries at the
-    sandbox's pace, and leave no room for intake."""
-    from ministack.services import stepfunctions
-
-    slots, call = threading.Semaphore(TASKS_AT_ONCE), stepfunctions._call_lambda
-
-    def call_in_turn(function: str, event: object) -> object:
-        with slots:
-            return call(function, event)
-
-    stepfunctions._call_lambda = call_in_turn
 
 
 def install(endpoint: str, parameters: dict[str, str]) -> None:
@@ -118,7 +103,7 @@ def install(endpoint: str, parameters: dict[str, str]) -> None:
         draft.replace(STATE_FILE)
     except Exception:
         traceback.print_exc()
-        os._exit(1)  # From a thread, nothing gentler ends the server.
+        os._exit(1)  # sys.exit would end only this thread.
 
 
 def main(arguments: list[str]) -> None:
@@ -126,21 +111,10 @@ def main(arguments: list[str]) -> None:
     port = listener.getsockname()[1]
     os.environ["GATEWAY_PORT"] = str(port)  # ministack reads it as it is imported.
     from ministack.app import app
-    from ministack.services import eventbridge
 
-    eventbridge._SCHEDULER_TICK_INTERVAL = 1  # At its own 10 s, a minute can last 80.
-    from hpcplane.sandbox.control_plane.patches import (
-        authorise_rules_by_their_arns,
-        import_buses_and_policies,
-        parse_policies_once,
-    )
-    from hpcplane.sandbox.control_plane.queue_senders import report_senders
+    from hpcplane.sandbox.control_plane import patches
 
-    authorise_rules_by_their_arns()
-    import_buses_and_policies()
-    parse_policies_once()
-    queue_tasks()
-    report_senders()
+    patches.apply()
     config = _Config(listener)
     config.keep_alive_timeout = 75
     config.loglevel = "WARNING"

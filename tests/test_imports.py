@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from benchmarks.measures.startup import handlers
+from tests.support.handlers import handlers
 
 _REPORT = """
 import json, sys

@@ -1,23 +1,10 @@
-"""How the cloud calls of add_queue and of a drift check depend on the number of queues."""
+"""The rows for clusters with many queues. tests/performance/queues.py measures them."""
 
-from benchmarks import clusters
-from benchmarks.metering import metered
 from benchmarks.rows import Row
+from tests.performance import clusters
+from tests.performance.queues import add_queue, drift_check
 
 ORDER = 30
-QUEUE = clusters.first_example()["queues"]["cpu"]
-
-
-def add_queue(plane):
-    with metered(plane) as usage:
-        plane.succeed("add_queue", "demo", name="added", queue=QUEUE)
-    return usage
-
-
-def drift_check(plane):
-    with metered(plane) as usage:
-        assert plane.drift("demo").findings == []
-    return usage
 
 
 def rows():

@@ -9,8 +9,9 @@ from pathlib import Path
 from statistics import median
 
 import hpcplane
-from benchmarks.clusters import EXAMPLE
 from benchmarks.rows import Row
+from tests.performance.clusters import EXAMPLE
+from tests.support.handlers import handlers
 
 ORDER = 70
 ROUNDS = 7
@@ -31,11 +32,6 @@ hpcplane.providers.load_provider("aws-batch")
 services = "dynamodb stepfunctions events ec2 efs fsx iam batch service-quotas".split()
 clients = [boto3.client(service) for service in services]
 """
-
-
-def handlers():
-    files = sorted((PACKAGE / "handlers").glob("*.py"))
-    return [file.stem for file in files if "\nhandler = " in file.read_text()]
 
 
 def seconds(command):

@@ -9,9 +9,9 @@ import threading
 import urllib.request
 from unittest import mock
 
-from benchmarks import clusters
 from hpcplane.sandbox import local
 from tests.end_to_end.site import Site
+from tests.performance import clusters
 
 PATIENCE_SECONDS = 300
 _choosing_home = threading.Lock()

@@ -2,8 +2,7 @@
 
 import pytest
 
-from benchmarks import clusters
-from benchmarks.measures import create, fleet, queues
+from tests.performance import clusters, create, fleet, queues
 from tests.support.plane import FUNCTION_TIMEOUT
 
 

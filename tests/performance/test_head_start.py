@@ -2,7 +2,7 @@
 
 import base64
 
-from benchmarks import clusters
+from tests.performance import clusters
 
 
 def held(plane, kind):

@@ -1,10 +1,10 @@
 import pytest
 
-from benchmarks import at_limits, clusters
-from benchmarks.measures import limits
 from hpcplane.model.limits import REQUEST_BYTES
 from hpcplane.store import dynamodb
 from hpcplane.store.table import Row
+from tests.performance import at_limits, clusters, limits
+from tests.performance.metering import stored_bytes
 
 
 @pytest.mark.slow
@@ -26,7 +26,7 @@ def test_a_pipeline_that_repeats_large_templates_fits_its_item():
 
 def test_a_body_whose_repeats_lie_far_apart_is_stored_small_and_read_back():
     row = Row(("a", "b"), 1, "r", at_limits.noise(200_000) * 4)
-    assert dynamodb.stored_bytes(row) < 200_000
+    assert stored_bytes(row) < 200_000
     assert dynamodb._row(dynamodb._item(row)) == row
 
 

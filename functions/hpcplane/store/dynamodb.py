@@ -136,12 +136,6 @@ def _unpacked(body: bytes) -> bytes:
     return lzma.decompress(body)
 
 
-def stored_bytes(row: Row) -> int:
-    """The size of the row's item, as DynamoDB counts it for its limit and its bill."""
-    values = {name: next(iter(value.values())) for name, value in _item(row).items()}
-    return sum(len(n) + len(v.encode() if isinstance(v, str) else v) for n, v in values.items())
-
-
 def _row(item: Json) -> Row:
     body = item["body"]
     return Row(

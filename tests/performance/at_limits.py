@@ -9,7 +9,7 @@ from functools import reduce
 
 from hpcplane.handlers.adapters import _fitted
 from hpcplane.model import limits
-from hpcplane.store.dynamodb import stored_bytes
+from tests.performance.metering import stored_bytes
 
 ITEM_BYTES = 400 * 1024
 TRANSACTION_BYTES = 4 * 1024 * 1024

@@ -6,7 +6,7 @@ from pathlib import Path
 from hpcplane.sandbox.cloud.faults import Faults
 from tests.support.plane import GRACE_SECONDS, Plane
 
-EXAMPLE = Path(__file__).parents[1] / "events" / "create-cluster.json"
+EXAMPLE = Path(__file__).parents[2] / "events" / "create-cluster.json"
 REGIONS = (
     *("us-east-1", "us-east-2", "us-west-1", "us-west-2", "ca-central-1", "sa-east-1"),
     *("eu-west-1", "eu-west-2", "eu-west-3", "eu-central-1", "eu-north-1", "eu-south-1"),

@@ -5,7 +5,7 @@ from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from hpcplane.store.dynamodb import stored_bytes
+from hpcplane.store.dynamodb import _item
 
 # Dollars a unit: list prices in us-east-1, on demand, with no free tier.
 PRICES = {
@@ -64,11 +64,17 @@ class Usage:
         return answer if operation == "GetItem" else iter(rows)
 
 
+def stored_bytes(row):
+    """The size of the row's item, as DynamoDB counts it for its limit and its bill."""
+    values = {name: next(iter(value.values())) for name, value in _item(row).items()}
+    return sum(len(n) + len(v.encode() if isinstance(v, str) else v) for n, v in values.items())
+
+
 def _write_units(made):
     """Double in a transaction. A listed item is written to the index too, twice if it moves."""
     factor = 1 if made.operation == "PutItem" else 2
     return sum(
-        math.ceil(stored_bytes(write.row) / 1024) * (factor + 2 * bool(write.row.listing))
+        math.ceil(stored_bytes(write.row) / 1024) * (factor + 2 if write.row.listing else factor)
         if write.row
         else factor
         for write in made.params

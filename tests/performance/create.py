@@ -1,4 +1,4 @@
-"""A create's simulated time against the limit that AWS imposes, and what a create costs."""
+"""A create's simulated time against the critical path on AWS, and what a create costs."""
 
 import random
 from contextlib import ExitStack

@@ -100,7 +100,7 @@ def parsers_under(parser: argparse.ArgumentParser) -> Iterator[argparse.Argument
 
 
 def add_shared_options(parser: Parser) -> None:
-    # With no default, a command's parser cannot undo an option given before the command.
+    # No defaults, or a command's parser would overwrite an option given before the command.
     shared = parser.add_argument_group("shared options", argument_default=argparse.SUPPRESS)
     shared.add_argument("--json", action="store_true", help="print one JSON document")
     shared.add_argument(

@@ -17,7 +17,7 @@ from hpcplane.store.views import list_old_defaults
 if TYPE_CHECKING:
     from hpcplane.sandbox.local import Sandbox
 
-# A table read takes milliseconds and a receive waits a second, so silence this long is a fault.
+# A table read takes milliseconds and a receive waits a second, so a longer wait is a fault.
 _PATIENCE = {"connect_timeout": 5, "read_timeout": 30}
 
 
@@ -122,7 +122,7 @@ class Stack:
             QueueUrl=self.output("QueueUrl"),
             MessageBody=body,
             MessageGroupId=group,
-            # Never the key: SQS would drop a different request under it, and hide the conflict.
+            # Not the idempotency key: SQS would drop a second request and hide the conflict.
             MessageDeduplicationId=uuid.uuid4().hex,
             MessageAttributes={
                 name: {"DataType": "String", "StringValue": value}

@@ -1,6 +1,5 @@
 """`hpcplane completion`: a script by which a shell completes commands, options and files."""
 
-
 from hpcplane.cli.arguments import Commands, parsers_under
 from hpcplane.cli.context import Context, Exit
 

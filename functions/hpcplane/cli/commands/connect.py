@@ -1,6 +1,5 @@
 """`hpcplane connect`: how to get into a cluster, or point a workflow tool at it."""
 
-
 from hpcplane.cli.arguments import Commands, add_cluster
 from hpcplane.cli.context import Context, Exit
 

@@ -1,6 +1,5 @@
 """`hpcplane export`: a cluster as the request that would make it."""
 
-
 from hpcplane.cli.arguments import Commands, add_cluster
 from hpcplane.cli.context import Context, Exit
 

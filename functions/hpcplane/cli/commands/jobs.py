@@ -13,7 +13,7 @@ from hpcplane.cli.views.output import state
 if TYPE_CHECKING:
     from hpcplane.client import Client
 
-# Each is the job field of that name. The models check the values.
+# Each option sets the job field of the same name. The models check the values.
 _FIELDS = {
     "queue": ("NAME", "default: the cluster's only queue"),
     "image": ("IMAGE", "the container image"),

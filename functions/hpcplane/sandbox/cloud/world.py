@@ -1,4 +1,4 @@
-"""The cloud's state: resources, and changes that fall due as the clock moves."""
+"""The cloud's state: resources, and changes that are scheduled for later."""
 
 import heapq
 import itertools
@@ -67,7 +67,7 @@ class World:
         heapq.heappush(self._due, (moment, next(self._order), change))
 
     def catch_up(self) -> None:
-        """Make each change that has fallen due, in order and as of its own moment."""
+        """Apply the changes that are due, in order, each at its scheduled time."""
         now = self.clock()
         while self._due and self._due[0][0] <= now:
             self.now, _, change = heapq.heappop(self._due)
@@ -139,7 +139,7 @@ class Region:
         return self.resources.get(kind, {})
 
     def all(self, kind: str, **fields: Any) -> list[Resource]:
-        """What exists, seen or not, whose described fields have these values."""
+        """The resources with these field values, including those not visible yet."""
         return [
             resource
             for resource in self.listed(kind).values()
@@ -156,7 +156,7 @@ class Region:
         return resource if resource and self.world.now >= resource.visible_at else None
 
     def sees(self, resource: Resource) -> bool:
-        """Whether this call finds it: not while new, and not on the second look soon after."""
+        """Eventual consistency: a new resource is hidden at first, and again on the second read."""
         if self.world.now < resource.visible_at:
             return False
         if self.world.now >= resource.steady_at:

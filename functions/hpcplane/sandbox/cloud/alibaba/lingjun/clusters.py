@@ -148,7 +148,7 @@ def _counted(region: Region, cluster: Resource) -> Json:
 @action(CONTROLLER, "DescribeCluster", required=("ClusterId",))
 def describe_cluster(region: Region, fields: Json) -> Json:
     cluster = region.get(CLUSTER, fields["ClusterId"])
-    # [tf] An absent cluster is a success that says nothing.
+    # [tf] For a missing cluster, the call succeeds with an empty answer.
     return _counted(region, cluster) if cluster and region.sees(cluster) else {}
 
 
@@ -179,7 +179,7 @@ def list_tag_resources(region: Region, fields: Json) -> Json:
 
 @action(CONTROLLER, "DeleteCluster", required=("ClusterId",))
 def delete_cluster(region: Region, fields: Json) -> Json:
-    """A VPD that was made with it stays, which is the worse of the two possibilities."""
+    """We assume the worse case: a VPD that was made with the cluster stays."""
     cluster = common.existing(region, CLUSTER, fields["ClusterId"], "RESOURCE_NOT_FOUND")
     if not describe_task(region, cluster.data)["TaskState"].startswith("execution_"):
         raise ApiError("InvalidClusterState", "The cluster has a running task.")

@@ -1,7 +1,5 @@
-"""What Batch makes of an environment's computeResources, at once and on a later look."""
+"""Batch's checks of computeResources: those in the call, and those that follow later."""
 
-import base64
-import email
 from collections.abc import Iterator
 
 from hpcplane.sandbox.cloud.aws import iam
@@ -103,11 +101,6 @@ def check_request(region: Region, compute: Json) -> None:
         check(group_ids(region, compute), "Security groups are required, here or in the template.")
 
 
-def _is_mime_multipart(user_data: str) -> bool:
-    message = email.message_from_bytes(base64.b64decode(user_data))
-    return message.is_multipart() and not message.defects
-
-
 def flaw(region: Region, environment: Json, asked_at: float) -> str | None:
     """Why the environment is INVALID. [docs] "Troubleshooting AWS Batch", and [issue] reports."""
     if iam.lookup(region.iam, "role", environment["serviceRole"]) is None:
@@ -121,7 +114,7 @@ def flaw(region: Region, environment: Json, asked_at: float) -> str | None:
     template = _template_data(region, compute)
     if template is None:
         return "The specified launch template, or its version, does not exist."
-    if template.get("UserData") and not _is_mime_multipart(template["UserData"]):
+    if not launch_templates.has_usable_user_data(template):
         return "Launch Template UserData is not MIME multipart"
     if template.get("NetworkInterfaces") and compute.get("securityGroupIds"):
         return "Network interfaces and an instance-level security groups may not both be specified"
@@ -135,13 +128,8 @@ def flaw(region: Region, environment: Json, asked_at: float) -> str | None:
     group = placement_group(region, compute)
     if group and not region.all("placement_group", GroupName=group):
         return f"The placement group '{group}' is unknown."
-    if (
-        group
-        and len(
-            {region.listed("subnet")[key].data["AvailabilityZone"] for key in compute["subnets"]}
-        )
-        > 1
-    ):
+    subnets = [region.listed("subnet")[key] for key in compute.get("subnets", [])]
+    if group and len({subnet.data["AvailabilityZone"] for subnet in subnets}) > 1:
         return f"The placement group '{group}' cannot span Availability Zones."
     return next(_launch_flaws(region, compute, template), None)
 

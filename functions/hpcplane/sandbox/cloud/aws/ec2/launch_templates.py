@@ -1,6 +1,7 @@
 """Launch templates and their immutable versions."""
 
 import base64
+import email
 import re
 
 from hpcplane.sandbox.cloud.aws.ec2 import common
@@ -29,6 +30,12 @@ def version_of(template: Resource, name: str) -> Json | None:
     aliases = {"$Latest": "LatestVersionNumber", "$Default": "DefaultVersionNumber"}
     versions: dict[str, Json] = template.notes["versions"]
     return versions.get(str(template.data[aliases[name]]) if name in aliases else name)
+
+
+def has_usable_user_data(data: Json) -> bool:
+    """Batch and PCS add their own parts, so any user data must be MIME multipart."""
+    message = email.message_from_bytes(base64.b64decode(data.get("UserData", "")))
+    return not data.get("UserData") or (message.is_multipart() and not message.defects)
 
 
 def _version(template: Resource, name: str) -> Json:

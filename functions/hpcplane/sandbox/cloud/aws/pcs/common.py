@@ -57,6 +57,13 @@ def find_part(region: Region, kind: str, cluster: Resource, key: str) -> Resourc
     raise _not_found(kind, key)
 
 
+def find(region: Region, kind: str, params: Json) -> tuple[Resource, Resource]:
+    """The cluster that a request names, and its queue or node group."""
+    cluster = find_cluster(region, params)
+    key = params["queueIdentifier" if kind == QUEUE else "computeNodeGroupIdentifier"]
+    return cluster, find_part(region, kind, cluster, key)
+
+
 def require_status(resource: Resource, *allowed: str) -> None:
     if (status := resource.data["status"]) not in allowed:
         raise conflict(resource, f"{resource.id} is {status}, not {' or '.join(allowed)}.")
@@ -88,7 +95,7 @@ def add(region: Region, kind: str, params: Json, data: Json) -> Resource:
 def pass_through(
     region: Region, resource: Resource, status: str, seconds: float, then: Callable[[], str | None]
 ) -> None:
-    """Hold `status` for a while. `then` does the work, and returns why it failed if it did."""
+    """Keep `status` for `seconds`, then call `then`, which returns the cause if it failed."""
 
     def finish() -> None:
         if resource.deleted:

@@ -1,12 +1,10 @@
 """Compute node groups. The rules are from [model] unless marked."""
 
-import base64
-import email
 import json
 from urllib.parse import unquote
 
 from hpcplane.sandbox.cloud.aws import iam
-from hpcplane.sandbox.cloud.aws.ec2 import catalog
+from hpcplane.sandbox.cloud.aws.ec2 import catalog, launch_templates
 from hpcplane.sandbox.cloud.aws.pcs import common, instances, settings
 from hpcplane.sandbox.cloud.aws.pcs.common import GROUP, QUEUE, check
 from hpcplane.sandbox.cloud.aws.pcs.shapes import pcs_operation
@@ -54,9 +52,8 @@ def _checked_template(region: Region, cluster: Resource, data: Json) -> Json:
     if template is None:
         raise common.invalid("The launch template, or its version, does not exist.")
     check(data.get("amiId") or template.get("ImageId"), "No AMI is given, here or in the template.")
-    if template.get("UserData"):  # [docs] "Working with Amazon EC2 user data"
-        message = email.message_from_bytes(base64.b64decode(template["UserData"]))
-        check(message.is_multipart() and not message.defects, "User data is not MIME multipart.")
+    # [docs] "Working with Amazon EC2 user data"
+    check(launch_templates.has_usable_user_data(template), "User data is not MIME multipart.")
     both = template.get("NetworkInterfaces") and template.get("SecurityGroupIds")
     check(not both, "Network interfaces and instance-level security groups are both given.")
     check(data["subnetIds"], "At least one subnet is required.")
@@ -120,14 +117,9 @@ def create_compute_node_group(region: Region, params: Json) -> Json:
     return {"computeNodeGroup": group.data}
 
 
-def _find(region: Region, params: Json) -> tuple[Resource, Resource]:
-    cluster = common.find_cluster(region, params)
-    return cluster, common.find_part(region, GROUP, cluster, params["computeNodeGroupIdentifier"])
-
-
 @pcs_operation("GetComputeNodeGroup")
 def get_compute_node_group(region: Region, params: Json) -> Json:
-    return {"computeNodeGroup": _find(region, params)[1].data}
+    return {"computeNodeGroup": common.find(region, GROUP, params)[1].data}
 
 
 @pcs_operation("ListComputeNodeGroups")
@@ -138,7 +130,7 @@ def list_compute_node_groups(region: Region, params: Json) -> Json:
 
 @pcs_operation("UpdateComputeNodeGroup")
 def update_compute_node_group(region: Region, params: Json) -> Json:
-    cluster, group = _find(region, params)
+    cluster, group = common.find(region, GROUP, params)
     common.require_status(cluster, "ACTIVE")
     common.require_status(group, "ACTIVE", "UPDATE_FAILED")
     data = group.data | omit(params, *_NOT_SHOWN, "clientToken")
@@ -152,7 +144,7 @@ def update_compute_node_group(region: Region, params: Json) -> Json:
 
 @pcs_operation("DeleteComputeNodeGroup")
 def delete_compute_node_group(region: Region, params: Json) -> Json:
-    cluster, group = _find(region, params)
+    cluster, group = common.find(region, GROUP, params)
     common.require_settled(cluster)
     common.require_settled(group)
     entry = {"computeNodeGroupId": group.id}

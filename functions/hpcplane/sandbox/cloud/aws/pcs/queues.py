@@ -46,14 +46,9 @@ def create_queue(region: Region, params: Json) -> Json:
     return {"queue": queue.data}
 
 
-def _find(region: Region, params: Json) -> tuple[Resource, Resource]:
-    cluster = common.find_cluster(region, params)
-    return cluster, common.find_part(region, QUEUE, cluster, params["queueIdentifier"])
-
-
 @pcs_operation("GetQueue")
 def get_queue(region: Region, params: Json) -> Json:
-    return {"queue": _find(region, params)[1].data}
+    return {"queue": common.find(region, QUEUE, params)[1].data}
 
 
 @pcs_operation("ListQueues")
@@ -66,7 +61,7 @@ def list_queues(region: Region, params: Json) -> Json:
 def update_queue(region: Region, params: Json) -> Json:
     """[docs] "Updating an AWS PCS queue": running jobs are not affected."""
 
-    cluster, queue = _find(region, params)
+    cluster, queue = common.find(region, QUEUE, params)
     common.require_status(queue, "ACTIVE", "UPDATE_FAILED")
     queue.data = _checked(region, cluster, params, queue.data)
     common.pass_through(region, queue, "UPDATING", CHANGE_SECONDS, lambda: None)
@@ -75,7 +70,7 @@ def update_queue(region: Region, params: Json) -> Json:
 
 @pcs_operation("DeleteQueue")
 def delete_queue(region: Region, params: Json) -> Json:
-    cluster, queue = _find(region, params)
+    cluster, queue = common.find(region, QUEUE, params)
     common.require_settled(cluster)
     common.require_settled(queue)
 

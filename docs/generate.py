@@ -1,4 +1,4 @@
-"""Rewrites the generated ends of requests.md and back-ends.md. Run: python docs/generate.py"""
+"""Rewrites the generated parts of docs/reference/. Run: python docs/generate.py"""
 
 import json
 from pathlib import Path
@@ -15,8 +15,8 @@ from hpcplane.model.schema import json_schema
 from hpcplane.model.spec import Spec
 from hpcplane.providers import load_provider
 
-PAGE = Path(__file__).with_name("requests.md")
-BACK_ENDS_PAGE = PAGE.with_name("back-ends.md")
+PAGE = Path(__file__).parent / "reference" / "requests.md"
+BACK_ENDS_PAGE = PAGE.parent / "back-ends" / "README.md"
 MARKER = "<!-- The rest is written by `python docs/generate.py`. -->"
 
 LIMITS = {

@@ -1682,7 +1682,7 @@ Resources:
               - !Sub arn:${AWS::Partition}:sqs:${AWS::Region}:*:${AWS::StackName}-requests.fifo
               - !Sub arn:${AWS::Partition}:states:${AWS::Region}:*:*:${AWS::StackName}-*
 
-  # ---- Notifications, alarms and the dashboard. docs/operations.md has a runbook for each alarm.
+  # ---- Notifications, alarms and the dashboard. docs/how-to/runbooks.md covers each alarm.
 
   Topic:
     Type: AWS::SNS::Topic

@@ -51,6 +51,7 @@ def test_plan_builds_each_file_on_those_before_it_and_makes_nothing(hpcplane, pl
 
 
 def test_the_manuals_python_example_runs(plane):
-    (code,) = re.findall(r"```python\n(.*?)```", Path("docs/cli.md").read_text(), re.DOTALL)
+    page = Path("docs/how-to/integrate.md").read_text()
+    (code,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     exec(code, {})
     assert set(plane.cluster("genomics").outputs["queues"]) == {"cpu", "small"}

@@ -27,7 +27,7 @@ def test_each_help_fits_80_columns_and_has_examples_that_parse(parser, monkeypat
 
 
 def test_the_manual_names_every_command():
-    manual = Path("docs/cli.md").read_text()
+    manual = Path("docs/reference/cli.md").read_text()
     commands = [p.prog.partition(" ")[2] for p in parsers(build_parser()) if p.get_default("run")]
     assert [command for command in commands if f"`{command}" not in manual] == []
 

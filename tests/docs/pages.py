@@ -1,4 +1,4 @@
-"""The README and the pages of docs/, read as Markdown."""
+"""The manual and the other Markdown pages of the checkout."""
 
 import re
 import shlex
@@ -11,7 +11,16 @@ from markdown_it import MarkdownIt
 from hpcplane.cli.main import build_parser
 
 ROOT = Path(__file__).parents[2]
-PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
+PAGES = [
+    "README.md",
+    "CHANGELOG.md",
+    "CONTRIBUTING.md",
+    *sorted(
+        str(page.relative_to(ROOT))
+        for folder in ("benchmarks", "docs")
+        for page in (ROOT / folder).rglob("*.md")
+    ),
+]
 _PROGRAMS = (["hpcplane"], ["scripts/hpcplane"])
 
 parser = cache(build_parser)

@@ -18,6 +18,7 @@ NOT_RUN = {
     "hpcplane deploy": "It needs a stack. See tests/end_to_end/test_deploy.py.",
     "hpcplane doctor": "It needs a stack. See tests/end_to_end/test_deploy.py.",
     "hpcplane local faults": "It needs a sandbox's processes. See tests/sandbox.",
+    "pytest ": "See test_contributing.py.",
     "sam ": "It needs an AWS account.",
     "aws cloudformation": "It needs an AWS account.",
     "python -m hpcplane.sandbox.cloud.server": "It starts a server. See tests/sandbox.",
@@ -89,5 +90,6 @@ def test_requests_that_are_shown_are_valid(page, tmp_path):
 
 
 def test_the_strict_clouds_example_runs():
-    (example,) = [text for _, text in blocks("docs/strict-cloud.md") if "StrictCloud(" in text]
+    page = "docs/reference/strict-cloud.md"
+    (example,) = [text for _, text in blocks(page) if "StrictCloud(" in text]
     exec(example, {})

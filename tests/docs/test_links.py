@@ -8,6 +8,7 @@ import yaml
 
 from tests.docs.pages import PAGES, ROOT, anchors, code_spans, links
 
+PACKAGE = ROOT / "functions" / "hpcplane"
 IN_THE_CHECKOUT = re.compile(
     r"(\.ci|benchmarks|docs|events|functions|infra|scripts|tests)/[\w./*-]*"
 )
@@ -32,12 +33,21 @@ def test_files_that_are_named_exist(page):
     assert [path for path in paths if not any(ROOT.glob(path.rstrip("/")))] == []
 
 
-def test_the_readme_lists_every_page():
-    rows = re.findall(r"(?m)^\| \[.+?\]\((.+?)\)", (ROOT / "README.md").read_text())
-    assert sorted(rows) == PAGES[1:]
+@pytest.mark.parametrize("page", ["CONTRIBUTING.md", "docs/architecture.md"])
+def test_paths_in_the_package_exist(page):
+    paths = [span for span in code_spans(page) if re.fullmatch(r"[\w./]+(/|\.py)", span)]
+    folders = (ROOT, PACKAGE, PACKAGE / "control")
+    assert paths
+    assert [path for path in paths if not any((one / path).exists() for one in folders)] == []
 
 
-def test_the_page_of_operations_names_every_parameter():
+def test_the_index_lists_every_page():
+    index = "docs/README.md"
+    listed = {index, *(f"docs/{link}" for link in links(index))}
+    assert [page for page in PAGES if page.startswith("docs/") and page not in listed] == []
+
+
+def test_the_reference_names_every_parameter():
     section = (ROOT / "infra/template.yaml").read_text().partition("\nConditions:")[0]
     parameters = yaml.load(section, yaml.BaseLoader)["Parameters"]
-    assert set(parameters) - set(code_spans("docs/operations.md")) == set()
+    assert set(parameters) - set(code_spans("docs/reference/stack.md")) == set()

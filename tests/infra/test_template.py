@@ -44,4 +44,4 @@ def test_dashboard_is_json_and_shows_every_alarm():
 @pytest.mark.parametrize("name", of_type("AWS::CloudWatch::Alarm"))
 def test_alarm_has_a_runbook(name):
     title = resolved(resources()[name]["Properties"]["AlarmName"], {"AWS::StackName": "STACK"})
-    assert f"### {title}\n" in (ROOT / "docs" / "operations.md").read_text()
+    assert f"## {title}\n" in (ROOT / "docs/how-to/runbooks.md").read_text()

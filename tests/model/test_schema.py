@@ -60,5 +60,5 @@ def test_the_reference_is_current():
 
 
 def test_the_reference_explains_every_reason():
-    text = PAGE.read_text(encoding="utf-8")
+    text = PAGE.with_name("errors.md").read_text(encoding="utf-8")
     assert [reason for reason in Reason if f"| `{reason}` |" not in text] == []

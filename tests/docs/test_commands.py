@@ -1,10 +1,12 @@
 """The manual's commands, through the command line and the whole control plane."""
 
+import json
 import re
 import shutil
 from pathlib import Path
 
 import pytest
+import yaml
 
 from hpcplane.cli.arguments import parsers_under
 from hpcplane.client import read_files
@@ -86,6 +88,16 @@ def test_requests_that_are_shown_are_valid(page, tmp_path):
         if language in ("json", "yaml") and re.search(r'\baction"?:', text):
             file = Path(tmp_path, f"request.{language}")
             file.write_text(text)
+            assert read_files(file).errors == []
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_parts_of_specs_that_are_shown_are_valid(page, tmp_path):
+    for language, text in blocks(page):
+        if language == "yaml" and "action" not in (shown := yaml.safe_load(text)):
+            spec = {"queues": {"cpu": {}}} | shown.get("spec", shown)
+            file = Path(tmp_path, "request.json")
+            file.write_text(json.dumps({"action": "apply_cluster", "cluster": "lab", "spec": spec}))
             assert read_files(file).errors == []
 
 

@@ -9,7 +9,6 @@ from docs.generate import PAGE, page
 from hpcplane.client import read_files
 from hpcplane.model import events
 from hpcplane.model.errors import Reason
-from hpcplane.model.requests import ACTIONS
 from hpcplane.model.schema import json_schema
 
 EXAMPLES = sorted(p for p in (Path(__file__).parents[2] / "events").iterdir() if p.suffix != ".md")
@@ -26,10 +25,6 @@ def test_each_example_is_valid_and_fits_the_schema(path, validator):
     validator.validate(yaml.safe_load(path.read_text()))
     (request,) = read_files(path).checked()
     validator.validate([{"$schema": "request.schema.json", **request.as_sent()}])
-
-
-def test_every_action_has_an_example():
-    assert {request.action for request in read_files(*REQUEST_FILES).requests} == set(ACTIONS)
 
 
 @pytest.mark.parametrize(

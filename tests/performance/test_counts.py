@@ -1,4 +1,4 @@
-"""The counts of docs/performance.md, at sizes that are quick, so that they cannot creep back."""
+"""The counts of benchmarks/README.md, at sizes that are quick, so that they cannot creep back."""
 
 import pytest
 

@@ -30,7 +30,7 @@ FALLBACK = {"type": "spot", "on_demand_fallback": True}
 WEB = {"name": "web", "port": 8443, "source_cidrs": ["192.0.2.0/24"]}
 
 
-def released(name):
+def released(name, *, touched=True):
     """The cloud's ids are the same in every run, so the release's rows fit a cloud made now."""
     rows, plane = read(Path(__file__).parent / f"released/{name}.json"), Plane(time_scale=0)
     spec = next(json.loads(row.body)["spec"] for row in rows if row.key[1] == "CLUSTER")
@@ -42,6 +42,8 @@ def released(name):
     plane.table = MemoryTable()
     plane.store = Store(plane.table)
     plane.table.commit([Write(row.key, None, row) for row in rows])
+    if not touched:
+        return plane
 
     calls = len(plane.cloud.calls)
     assert plane.plan("lab") == plane.drift("lab").findings == []

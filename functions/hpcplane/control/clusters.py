@@ -7,13 +7,17 @@ from hpcplane.engine.blueprint import UNKNOWN, Blueprint, references, resolve
 from hpcplane.engine.design import Design, MachineGroup
 from hpcplane.engine.inventory import Inventory
 from hpcplane.engine.kind import Owner
+from hpcplane.engine.pins import repin
 from hpcplane.engine.provider import Deployment
 from hpcplane.model import requests
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason, RefusedError
+from hpcplane.model.resources import ResourceRecord
 from hpcplane.model.spec import Spec
+from hpcplane.model.status import ClusterState
 from hpcplane.providers import load_provider
 from hpcplane.store.items import BorrowedNetwork, ClusterItem
+from hpcplane.store.ledger import Amendment
 
 
 def design_of(deployment: Deployment, cluster: ClusterItem) -> Design:
@@ -40,7 +44,21 @@ def blueprint_of(deployment: Deployment, cluster: ClusterItem | None) -> Bluepri
         return Blueprint()
     provider, design = load_provider(cluster.backend), design_of(deployment, cluster)
     blueprint = provider.blueprint(design)
-    return blueprint.with_offers(provider.offers(design, blueprint))
+    blueprint = blueprint.with_offers(provider.offers(design, blueprint))
+    return blueprint.with_refreshes(cluster.refreshed)
+
+
+def keep_pins(cluster: ClusterItem, inventory: Inventory, blueprint: Blueprint) -> list[Amendment]:
+    """Pin the boot programs of each record that has what the stored design asks for."""
+    busy = cluster.state in (ClusterState.CREATING, ClusterState.UPDATING)
+    behind = {*cluster.abandoned, *cluster.unfinished}
+
+    def is_applied(record: ResourceRecord) -> bool:
+        # An operation that release 0.1.0 began has not listed what it changes.
+        unknown = busy and not (record.current and record.current.rendered)
+        return not (unknown or record.deferred or record.address in behind)
+
+    return [(record,) for record in repin(inventory, blueprint, is_applied)]
 
 
 def inventory_of(services: Services, cluster: ClusterItem, cloud: Any = None) -> Inventory:

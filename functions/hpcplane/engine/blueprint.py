@@ -67,6 +67,8 @@ class Resource:
     offer: Offer | None = None
     # While jobs hold back a change of what it needs, it goes ahead, and again after that change.
     goes_ahead: bool = False
+    # How often `refresh_nodes` has been sent for its entry.
+    refreshed: int = 0
 
     def resolved_offer(self, look_up: Callable[[Ref], Any]) -> Offer | None:
         if self.offer is None:
@@ -109,6 +111,14 @@ class Blueprint:
         """What one entry names as existing is never deleted, whatever its own entry says."""
         named = (each.existing_id for each in self.resources.values() if each is not resource)
         return resource.retain or (id_ is not None and id_ in named)
+
+    def with_refreshes(self, counts: Mapping[str, int]) -> "Blueprint":
+        resources = {
+            address: replace(resource, refreshed=count)
+            for address, resource in self.resources.items()
+            if (count := counts.get(entry_of(address)))
+        }
+        return Blueprint(self.resources | resources, self.outputs)
 
     def with_offers(self, offers: Mapping[str, Offer]) -> "Blueprint":
         """What gives a provision must outlive the resource whose jobs rely on it."""

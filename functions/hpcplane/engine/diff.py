@@ -109,6 +109,8 @@ def decide(
     Without an observation it goes by what was last applied.
     """
     applied = incarnation.applied
+    if incarnation.id:
+        desired = {name: value for name, value in desired.items() if name not in kind.create_only}
     # A property that the incarnation never had, such as one that a later release manages,
     # is no reason to replace it.
     recorded = tuple(differences(kind, desired, {**desired, **applied}))
@@ -121,6 +123,8 @@ def decide(
         return Decision("update" if recorded else "keep", recorded)
     if observed.phase is Phase.FAILED:
         return Decision("replace", spoiled=True)
+    if observed.outdated and incarnation.refreshed < resource.refreshed:
+        return Decision("replace", (Difference("image", "image", "changed", "newest", "older"),))
     if observed.phase is Phase.EXPIRED:
         desired = {name: desired[name] for name in desired.keys() & kind.changes_after_expiry}
     done = {name for name in desired.keys() & kind.set_once if applied.get(name) == desired[name]}
@@ -131,6 +135,8 @@ def decide(
     seen = tuple(differences(kind, wanted, actual))
     if observed.phase is Phase.READY and _needs_replacement(kind, seen, actual, wanted):
         return Decision("replace", seen, spoiled=True)
+    if observed.update_failed:
+        seen += (Difference("health", "health", "changed", "ready", "its last update failed"),)
     return Decision("update" if seen else "keep", seen)
 
 

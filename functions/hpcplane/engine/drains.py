@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Mapping
 
-from hpcplane.engine.blueprint import Blueprint, resolve
+from hpcplane.engine.blueprint import Blueprint
 from hpcplane.engine.inventory import Inventory
 from hpcplane.engine.kind import JobHolder, Phase
 from hpcplane.engine.limits import stays_for_jobs
 from hpcplane.engine.offers import brings_about, harmed_jobs, loss_at
+from hpcplane.engine.pins import pinned
 from hpcplane.engine.plan import Planned, as_promised
 from hpcplane.engine.survey import count_jobs
 from hpcplane.model.resources import ResourceRecord
@@ -73,7 +74,7 @@ def is_free_to_change(inventory: Inventory, blueprint: Blueprint, record: Resour
     kind = inventory.kinds[resource.kind]
     if not (current and current.id and current.kind == kind.name and isinstance(kind, JobHolder)):
         return True
-    target = inventory.target(record.address, current, resolve(resource.properties, look_up))
+    target = inventory.target(record.address, current, pinned(inventory, resource, look_up))
     if stays_for_jobs(inventory, record.address, target.properties):
         return False
     seen = kind.observe(inventory.cloud, target)

@@ -35,6 +35,8 @@ class Inspection:
     manual: list[Finding] = field(default_factory=list)
     # By address. `(kind)` stands for a search by tag, and `*` for the whole cluster.
     unread: dict[str, Exception] = field(default_factory=dict)
+    # The addresses at which the service has a newer image.
+    outdated: list[str] = field(default_factory=list)
 
     @property
     def worth_retrying(self) -> bool:
@@ -138,13 +140,15 @@ def _judge(
     elif reading.phase is Phase.EXPIRED:
         inspection.manual.append(_changed(address, "health", "ready", reading.message))
     else:
-        unchecked = kind.write_only | kind.set_once
+        unchecked = kind.write_only | kind.set_once | kind.create_only
         expected = {k: v for k, v in incarnation.applied.items() if k not in unchecked}
         hidden = expected.keys() & reading.unreadable
         if reading.phase is not Phase.READY:  # It may show only some of its properties.
             hidden |= expected.keys() - reading.properties
         if hidden and reading.phase is not Phase.FAILED:
             inspection.unread[address] = _unreadable(reading, sorted(hidden))
+        if reading.outdated:
+            inspection.outdated.append(address)
         shown = {name: value for name, value in expected.items() if name not in hidden}
         inspection.drifted += _changes(kind, address, shown, incarnation.attempted, reading)
         return reading
@@ -160,7 +164,7 @@ def _unreadable(observed: Observed, names: list[str]) -> DeniedError:
 def _changes(
     kind: Kind[Any], address: str, expected: Json, attempted: list[Json], observed: Observed
 ) -> Iterator[Finding]:
-    if observed.phase is Phase.FAILED:
+    if observed.phase is Phase.FAILED or observed.update_failed:
         yield _changed(address, "health", "ready", observed.message)
     # Where an update of ours was cut short, the cloud may hold the old value or the new.
     others = [

@@ -18,6 +18,7 @@ from hpcplane.engine.limits import (
 from hpcplane.engine.obstacles import obstacle
 from hpcplane.engine.offers import protect_jobs
 from hpcplane.engine.patience import unchanged
+from hpcplane.engine.pins import digests, pinned
 from hpcplane.engine.retire import mark_retiring, remove
 from hpcplane.engine.unseen import UnseenError, jobs_in_the_way, reading_jobs
 from hpcplane.engine.work import Deferred, Done, Outcome, Wait, Work
@@ -52,7 +53,8 @@ class Ensure:
                     f"It needs {ref.address}, which is not ready. Send repair_cluster.",
                     reason=Reason.RESOURCE_FAILED,
                 )
-        self.wanted = resolve(resource.properties, look_up)
+        self.wanted = pinned(work.inventory, resource, look_up)
+        self.rendered = digests(self.kind, resolve(resource.properties, look_up))
         # As near to that as running jobs allow.
         self.desired = self.wanted
         self.offer = resource.resolved_offer(look_up)
@@ -158,6 +160,8 @@ class Ensure:
             kind=self.resource.kind,
             id=self.resource.existing_id,
             applied=self.desired,
+            rendered=self.rendered,
+            refreshed=self.resource.refreshed,
             uses=self.uses,
             owned=self.resource.existing_id is None,
             retain=self.resource.retain,
@@ -327,6 +331,8 @@ class Ensure:
             return waiting
         incarnation.state, incarnation.was_ready = ResourceState.READY, True
         incarnation.applied, incarnation.attempted = self.desired, []
+        if not self.held:
+            incarnation.rendered, incarnation.refreshed = self.rendered, self.resource.refreshed
         incarnation.attributes |= observed.attributes
         incarnation.uses, incarnation.offer = self.uses, self.offer
         blueprint = self.work.run.blueprint
@@ -379,7 +385,7 @@ def _resize(work: Work, limits: Json) -> Outcome:
 def is_to_be_replaced(inventory: Inventory, resource: Resource) -> bool:
     """Going by the records."""
     kind, current = inventory.kinds[resource.kind], inventory.current(resource.address)
-    desired = resolve(resource.properties, inventory.look_up)
+    desired = pinned(inventory, resource, inventory.look_up)
     return current is not None and decide(kind, resource, desired, current).action == "replace"
 
 

@@ -101,6 +101,10 @@ class Observed:
     owner: Ownership | None = None
     # The properties that could not be read, each with the reason. `properties` leaves them out.
     unreadable: Mapping[str, str] = field(default_factory=dict)
+    # Its last update failed, although the new settings may show. `update` must report that.
+    update_failed: bool = False
+    # The service picked its image, and would pick a newer one for a replacement.
+    outdated: bool = False
 
 
 @dataclass(frozen=True)
@@ -126,8 +130,12 @@ class Kind(ABC, Generic[CloudT]):
     sets: ClassVar[frozenset[str]] = frozenset()
     # Properties that the cloud never reports. They are compared with what was last applied.
     write_only: ClassVar[frozenset[str]] = frozenset()
+    # The dotted paths of text that holds our boot programs. See `pins`.
+    rendered: ClassVar[frozenset[str]] = frozenset()
     # Properties that are made to hold when they get a new value, and are anyone's afterwards.
     set_once: ClassVar[frozenset[str]] = frozenset()
+    # Properties that only the create takes. A later value changes nothing.
+    create_only: ClassVar[frozenset[str]] = frozenset()
     # The only properties that are still kept to the spec once an object has expired.
     changes_after_expiry: ClassVar[frozenset[str]] = frozenset()
     # Properties that can only go up, each with the spec's field that sets it.

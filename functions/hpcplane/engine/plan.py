@@ -4,12 +4,13 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from hpcplane.engine.blueprint import UNKNOWN, Blueprint, Ref, Resource, entry_of, resolve
+from hpcplane.engine.blueprint import UNKNOWN, Blueprint, Ref, Resource, entry_of
 from hpcplane.engine.diff import Difference, decide, differences
 from hpcplane.engine.ensure import is_to_be_replaced, replacement_loses_data
 from hpcplane.engine.inventory import Inventory
 from hpcplane.engine.kind import JobHolder, Kind, Observed, Phase
 from hpcplane.engine.obstacles import disowned_by_tags
+from hpcplane.engine.pins import pinned
 from hpcplane.model.base import Json
 from hpcplane.model.resources import Incarnation
 from hpcplane.model.status import Change, Effect, FieldChange, ResourceState
@@ -31,7 +32,7 @@ def plan(
     planned: dict[str, Planned] = {}
     observations, look_up = observations or {}, as_planned(inventory, blueprint, planned)
     for address, resource in blueprint.resources.items():
-        desired = resolve(resource.properties, look_up)
+        desired = pinned(inventory, resource, look_up)
         if change := _plan_wanted(inventory, blueprint, resource, desired, observations):
             planned[address] = change
     leaving = {
@@ -137,7 +138,7 @@ def _plan_wanted(
     if not fields and incarnation.was_ready:
         return None
     actual = {**incarnation.applied, **(observed.properties if observed else {})}
-    after = {**actual, **{name: desired[name] for name in decision.changed}}
+    after = {**actual, **{name: desired[name] for name in decision.changed & desired.keys()}}
     effects = kind.effects(actual, after)
     if isinstance(kind, JobHolder) and kind.displaces_jobs(actual, after):
         effects.add(Effect.ENDS_JOBS)

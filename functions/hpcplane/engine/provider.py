@@ -89,6 +89,11 @@ class Provider(ABC, Generic[CloudT]):
         """What jobs rely on, by the address of the `JobHolder` that lists them. Pure."""
         return {}
 
+    def newer_images(self, cloud: CloudT, design: Design, known: Json) -> Mapping[str, Json]:
+        """By entry, a merge patch on the choices that takes a newer default image. Login nodes
+        are in the entry `cluster`. `known` keeps answers for the next design in the same place."""
+        return {}
+
     def warnings(self, design: Design, before: Design | None) -> Iterable[str]:
         """What a plan should say of the choices that were made for the user. Pure."""
         return ()

@@ -1,4 +1,4 @@
-"""The most that a request may hold. docs/requests.md states each of these."""
+"""The most that a request may hold. docs/reference/requests.md states each of these."""
 
 REQUEST_BYTES = 256 * 1024
 SPEC_BYTES = 256 * 1024

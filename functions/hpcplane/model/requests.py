@@ -101,6 +101,10 @@ class Request(Input):
         """The spec after it, or None if it sets none. `resuming`: its entry was left half done."""
         return None
 
+    def refreshes(self, spec: Spec) -> list[str]:
+        """The entries that take today's boot programs and images. `cluster` has the login nodes."""
+        return []
+
     def resumes(self, spec: Spec, unfinished: Collection[str]) -> bool:
         """Whether it may finish a cluster that was never READY, with these entries unfinished."""
         return True
@@ -185,17 +189,20 @@ class EntryEdit(SpecEdit):
     def entry(self) -> str:
         return f"{self.section}.{self.name}"
 
-    def _not_found(self, spec: Json, guess: str | None = None) -> RefusedError:
-        names = ", ".join(sorted(spec[self.section])) or "none"
-        advice = f"Did you mean {guess}?" if guess else f"It has {names}."
-        message = f"The cluster has no {self.name} among its {self.section}. {advice}"
-        return RefusedError.because(Reason.NOT_FOUND, message, "name")
+
+def _not_found(name: str, spec: Json, section: str, path: str, *, guess: bool) -> RefusedError:
+    near = nearest(name, spec[section]) if guess else None
+    names = ", ".join(sorted(spec[section])) or "none"
+    advice = f"Did you mean {near}?" if near else f"It has {names}."
+    message = f"The cluster has no {name} among its {section}. {advice}"
+    return RefusedError.because(Reason.NOT_FOUND, message, path)
 
 
 class EntryRemoval(EntryEdit):
     def change(self, spec: Json, resuming: bool) -> None:
         if spec[self.section].pop(self.name, None) is None and not resuming:
-            raise self._not_found(spec)  # A guess would point at another entry to remove.
+            # A guess would point at another entry to remove.
+            raise _not_found(self.name, spec, self.section, "name", guess=False)
 
 
 class AddQueue(EntryEdit):
@@ -229,7 +236,7 @@ class UpdateQueue(EntryEdit):
 
     def change(self, spec: Json, resuming: bool) -> None:
         if self.name not in spec["queues"]:
-            raise self._not_found(spec, nearest(self.name, spec["queues"]))
+            raise _not_found(self.name, spec, "queues", "name", guess=True)
         spec["queues"][self.name] = merge_patch(spec["queues"][self.name], self.queue)
 
 
@@ -320,6 +327,27 @@ class UpdateDefaults(SpecEdit):
     """Give up the harmful defaults that a cluster has kept from an earlier release."""
 
     action: Literal["update_defaults"]
+
+
+class RefreshNodes(SpecEdit):
+    """Take this release's boot programs and the newest default images. It ends no job."""
+
+    action: Literal["refresh_nodes"]
+    queues: list[Name] | None = Field(default=None, min_length=1, max_length=limits.QUEUES)
+    """Default: all queues, and the login nodes."""
+
+    @property
+    def may_end_jobs(self) -> bool:
+        return False
+
+    def change(self, spec: Json, resuming: bool) -> None:
+        for index, name in enumerate(self.queues or ()):
+            if name not in spec["queues"]:
+                raise _not_found(name, spec, "queues", f"queues.{index}", guess=True)
+
+    def refreshes(self, spec: Spec) -> list[str]:
+        queues = [f"queues.{name}" for name in self.queues or spec.queues]
+        return queues if self.queues else ["cluster", *queues]
 
 
 class CleanUp(Request):

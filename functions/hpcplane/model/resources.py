@@ -33,6 +33,9 @@ class Incarnation(Stored):
     # Properties of updates that were sent and have not yet been seen to hold.
     attempted: list[Json] = Field(default_factory=list)
     attributes: Json = Field(default_factory=dict)
+    # By path, the digest that pins its boot programs, and `Resource.refreshed` as it was then.
+    rendered: dict[str, str] = Field(default_factory=dict)
+    refreshed: int = 0
     # `address#number` of each incarnation that must outlive this one.
     uses: list[str] = Field(default_factory=list)
     # The address that it was made for, if its entry has been renamed since.

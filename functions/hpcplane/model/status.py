@@ -9,7 +9,7 @@ from hpcplane.model.base import Json, Stored
 from hpcplane.model.errors import Error
 
 # These actions leave the spec as it is. So does whatever runs outside the lane.
-UNDO_NOTHING = ("repair_cluster", "clean_up", "submit_job", "cancel_job")
+UNDO_NOTHING = ("repair_cluster", "refresh_nodes", "clean_up", "submit_job", "cancel_job")
 
 
 class OperationState(StrEnum):
@@ -201,6 +201,8 @@ class Cluster(Stored):
     generation: int
     state: ClusterState
     reconciling: bool
+    # As of the last drift check, `refresh_nodes` would change something.
+    outdated: bool = False
     spec: Json
     outputs: Json
     resources: list[ResourceStatus]

@@ -1,4 +1,4 @@
-"""The table's items for operations, clusters and events. docs/architecture.md has the layout."""
+"""The table's items for operations, clusters and events. See docs/reference/table.md."""
 
 import json
 from abc import abstractmethod
@@ -216,6 +216,9 @@ class ClusterItem(OfCluster):
     deleting: bool = False
     # The cancelled operation whose removals rest until the next change.
     cancelled: str | None = None
+    # By entry: how often `refresh_nodes` has been sent, and where it would change something.
+    refreshed: dict[str, int] = Field(default_factory=dict)
+    outdated: list[str] = Field(default_factory=list)
     # It has a SettledDesign.
     unsettled: bool = False
     create_time: str

@@ -79,6 +79,7 @@ def read_cluster(store: Store, name: str) -> Cluster | None:
             trigger: TriggerStatus(state=rule.state, rule=rule.rule, reason=rule.reason)
             for trigger, rule in made.rules.items()
         },
+        outdated=bool(item.outdated),
         expire_time=item.expire_time,
         create_time=item.create_time,
         update_time=item.update_time,

@@ -30,7 +30,7 @@ def list_clusters(context: Context) -> Exit:
     out, clusters = context.out, context.client().list()
     out.document(clusters)
     if clusters:
-        out.table(("NAME", "STATE", "WHERE", "QUEUES", "DRIFT"), map(_row, clusters))
+        out.table(("NAME", "STATE", "WHERE", "QUEUES", "OUTDATED", "DRIFT"), map(_row, clusters))
     else:
         out.line(f"No clusters. Make one with `{context.command('submit FILE')}`.")
     return Exit.OK
@@ -66,4 +66,5 @@ def _row(cluster: Cluster) -> tuple[Part, ...]:
     spec = cluster.spec
     drift = show_drift.brief(cluster.drift) if cluster.drift else "not checked"
     where = f"{spec.get('provider')} {spec.get('region')}"
-    return cluster.name, state(cluster.state), where, str(len(spec.get("queues", {}))), drift
+    queues, outdated = str(len(spec.get("queues", {}))), "yes" if cluster.outdated else "no"
+    return cluster.name, state(cluster.state), where, queues, outdated, drift

@@ -92,6 +92,8 @@ def cluster(out: Output, shown: Cluster) -> None:
     out.line((f"uid {shown.uid}, created {moment(shown.create_time)} UTC", "dim"))
     if shown.expire_time:
         out.line((f"It will be deleted at {moment(shown.expire_time)} UTC.", "yellow"))
+    if shown.outdated:
+        out.line(("There are newer boot programs or images. refresh_nodes takes them.", "yellow"))
     if shown.resources:
         out.line()
         out.table(("RESOURCE", "STATE", "ID"), map(resource_row, shown.resources))

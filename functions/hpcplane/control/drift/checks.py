@@ -7,13 +7,18 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from hpcplane.control.access.authorization import OURSELVES
-from hpcplane.control.clusters import blueprint_of, inventory_of
+from hpcplane.control.clusters import blueprint_of, design_of, inventory_of, keep_pins
 from hpcplane.control.intake import take_request
 from hpcplane.control.outbox import publish_pending
 from hpcplane.control.services import Services
+from hpcplane.engine.blueprint import entry_of
 from hpcplane.engine.drift import Inspection, add_unfinished, inspect
 from hpcplane.engine.faults import CloudError, DeniedError
-from hpcplane.model.base import timestamp
+from hpcplane.engine.inventory import Inventory
+from hpcplane.engine.pins import outdated
+from hpcplane.engine.provider import Deployment
+from hpcplane.model.base import Json, timestamp
+from hpcplane.model.errors import RefusedError
 from hpcplane.model.events import CLUSTER_DRIFT_DETECTED
 from hpcplane.model.redaction import Redactor, without_credentials
 from hpcplane.model.requests import RepairCluster
@@ -74,13 +79,15 @@ def _inspect_together(services: Services, clusters: list[ClusterItem]) -> dict[s
         cloud = load_provider(first.backend).connect(services.deployment, first.spec)
         fleet = [inventory_of(services, cluster, cloud) for cluster in clusters]
         found = inspect(fleet, services.clock())
+        known: Json = {}
         for cluster, inventory in zip(clusters, fleet, strict=True):
             if later := cluster.lacks():
                 text = f"A later release of hpcplane has set {', '.join(later)}. Upgrade the stack."
                 found[cluster.uid].unread["spec"] = DeniedError(text)
-            elif cluster.unfinished:
-                blueprint = blueprint_of(services.deployment, cluster)
-                add_unfinished(found[cluster.uid], inventory, cluster.unfinished, blueprint)
+            else:
+                _compare_with_design(
+                    services.deployment, cluster, inventory, found[cluster.uid], known
+                )
         return found
     except Exception as error:
         if len(clusters) == 1:
@@ -89,6 +96,28 @@ def _inspect_together(services: Services, clusters: list[ClusterItem]) -> dict[s
     middle = len(clusters) // 2
     found = _inspect_together(services, clusters[:middle])
     return found | _inspect_together(services, clusters[middle:])
+
+
+def _compare_with_design(
+    deployment: Deployment,
+    cluster: ClusterItem,
+    inventory: Inventory,
+    found: Inspection,
+    known: Json,
+) -> None:
+    """Add what failed requests left undone, and what `refresh_nodes` would change."""
+    blueprint = blueprint_of(deployment, cluster)
+    keep_pins(cluster, inventory, blueprint)
+    if cluster.unfinished:
+        add_unfinished(found, inventory, cluster.unfinished, blueprint)
+    found.outdated += outdated(inventory, blueprint)
+    provider, design = load_provider(cluster.backend), design_of(deployment, cluster)
+    try:
+        found.outdated += provider.newer_images(inventory.cloud, design, known)
+    except CloudError as error:
+        found.unread["images"] = error
+    except RefusedError as refusal:
+        found.unread["images"] = DeniedError(refusal.error.message)
 
 
 def record(
@@ -109,6 +138,14 @@ def record(
     if inspection.unread and item.drift.status == "drifted":
         item.drift.repair_stopped = item.drift.repair_stopped or before.repair_stopped
     transaction = services.store.transaction().check(subject.tail).put(item)
+    # A failed read clears nothing.
+    entries = {
+        *map(entry_of, inspection.outdated),
+        *(cluster.outdated if inspection.unread else ()),
+    }
+    if entries != {*cluster.outdated}:
+        cluster.outdated = sorted(entries)
+        transaction.put(cluster)
     is_news = _news(item.drift) != _news(before)
     if is_news:
         detail = {**item.drift.model_dump(mode="json"), "cluster_uid": cluster.uid}

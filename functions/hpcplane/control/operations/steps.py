@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from hpcplane.control import polling
 from hpcplane.control.access.authorization import is_ourselves
-from hpcplane.control.clusters import blueprint_of, inventory_of
+from hpcplane.control.clusters import blueprint_of, inventory_of, keep_pins
 from hpcplane.control.operations.begin import head_of_lane
 from hpcplane.control.ownership.removals import rests, retry_time
 from hpcplane.control.ownership.retention import note_what_is_left
@@ -136,6 +136,7 @@ def _run_of(
     store, now = services.store, services.clock()
     inventory, jobs = inventory_of(services, cluster), FollowedJobs(services, cluster.cluster)
     inventory.left_by_others = item.left_by_others
+    keep_pins(cluster, inventory, blueprint)  # The stack may have been upgraded since Begin.
     drains = cluster.deleting and not request.may_end_jobs
     return Run(
         inventory=inventory,

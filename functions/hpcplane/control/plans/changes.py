@@ -74,7 +74,7 @@ def _explain(change: Change, causes: Causes) -> None:
         found = causes.of(change.address, field.name.partition(".")[0])
         behind, more = found[:10], len(found[10:])
         why = ", ".join(each.path for each in behind) + f" and {more} more" * bool(more)
-        after = f"(rewritten for {why})" if why else "(rewritten as the spec has it)"
+        after = f"(rewritten for {why})" if why else "(rewritten from the spec by this release)"
         fields.append(FieldChange(name=field.name, before="(as it is)", after=after))
         fields += (new for each in behind if (new := each.shown(each.path)) not in fields)
     change.fields = fields

@@ -1,5 +1,6 @@
 """The choices for a cluster's next spec, made from what the cluster has."""
 
+from functools import reduce
 from typing import Any
 
 from hpcplane.control.clusters import as_providers_see, design_of
@@ -8,11 +9,12 @@ from hpcplane.control.services import Services
 from hpcplane.engine.blueprint import entry_of
 from hpcplane.engine.design import Design
 from hpcplane.engine.inventory import Inventory
-from hpcplane.engine.provider import Provider
+from hpcplane.engine.provider import Deployment, Provider
 from hpcplane.model import edits
 from hpcplane.model.base import Json
 from hpcplane.model.checks import check_spec
 from hpcplane.model.errors import Reason, RefusedError
+from hpcplane.model.patches import merge_patch
 from hpcplane.model.resources import holds_storage
 from hpcplane.model.spec import Spec, Storage
 from hpcplane.providers import load_provider
@@ -55,6 +57,17 @@ def choose_again(services: Services, before: ClusterItem, inventory: Inventory, 
             return starting_from(second)
         except RefusedError:
             raise refusal from None
+
+
+def with_newer_images(
+    deployment: Deployment, cluster: ClusterItem, inventory: Inventory, entries: list[str]
+) -> ClusterItem:
+    if not entries:
+        return cluster
+    design = design_of(deployment, cluster)
+    newer = load_provider(cluster.backend).newer_images(inventory.cloud, design, {})
+    patches = (newer[entry] for entry in entries if entry in newer)
+    return cluster.model_copy(update={"choices": reduce(merge_patch, patches, cluster.choices)})
 
 
 def renamed_entries(inventory: Inventory, spec: Spec) -> set[str]:

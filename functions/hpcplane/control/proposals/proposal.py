@@ -9,11 +9,17 @@ from functools import cached_property
 
 from hpcplane.control.access import authorization, privileges
 from hpcplane.control.access.s3_triggers import about_s3_triggers
-from hpcplane.control.clusters import blueprint_of, check_expectations, inventory_of, not_found
+from hpcplane.control.clusters import (
+    blueprint_of,
+    check_expectations,
+    inventory_of,
+    keep_pins,
+    not_found,
+)
 from hpcplane.control.ownership import retention
 from hpcplane.control.proposals import new_clusters
 from hpcplane.control.proposals.amendments import amend_records, note_offers, spare_data
-from hpcplane.control.proposals.choices import choose_again, renamed_entries
+from hpcplane.control.proposals.choices import choose_again, renamed_entries, with_newer_images
 from hpcplane.control.services import Services
 from hpcplane.control.workloads.validation import check_fit
 from hpcplane.engine.blueprint import Blueprint, entry_of
@@ -189,6 +195,7 @@ def _of_change(
     earlier = Blueprint() if before.later_fields else blueprint_of(services.deployment, before)
     overdue = amend_records(services.store, before, inventory, earlier)
     overdue += note_offers(before, inventory, earlier)
+    overdue += keep_pins(before, inventory, earlier)
     cluster.new_mounts = {}
     if deleting or before.deleting:  # What is gone needs no network, and cannot be taken back.
         overdue += retention.forget_gone(inventory, services.clock())
@@ -201,17 +208,7 @@ def _of_change(
         resuming = _is_half_done(request.entry, before, earlier, inventory)
         if spec := request.edit(before.spec, resuming=resuming):
             cluster.spec = new_clusters.completed(services, spec, before.spec, sender)
-            cluster.renaming = sorted({*before.renaming, *renamed_entries(inventory, cluster.spec)})
-            old = old_defaults.kept(before.spec, before.choices)
-            cluster.choices = old_defaults.noted(
-                cluster.spec,
-                choose_again(services, before, inventory, cluster.spec),
-                old,
-                update=isinstance(request, requests.UpdateDefaults),
-            )
-            updated = old != old_defaults.kept(cluster.spec, cluster.choices)
-            if before.deleting or updated or not edits.same_spec(cluster.spec, before.spec):
-                cluster.generation += 1
+            _choose(services, request, before, cluster, inventory)
             inventory.ignore = cluster.spec.drift.ignore
     idle = cluster.generation == before.generation and _leaves_alone(request, before, inventory)
     if not (idle or (cleaning and authorization.is_ourselves(sender))):
@@ -220,6 +217,32 @@ def _of_change(
     busy = ClusterState.UPDATING if cluster.ready_time else ClusterState.CREATING
     cluster.state = ClusterState.DELETING if cluster.deleting else busy
     return Proposal(request, before, cluster, inventory, earlier, overdue=deepcopy(overdue))
+
+
+def _choose(
+    services: Services,
+    request: requests.Request,
+    before: ClusterItem,
+    cluster: ClusterItem,
+    inventory: Inventory,
+) -> None:
+    """Make the choices for the cluster's new spec, and count its generation."""
+    cluster.renaming = sorted({*before.renaming, *renamed_entries(inventory, cluster.spec)})
+    refreshed = request.refreshes(cluster.spec)
+    cluster.refreshed = before.refreshed | {e: before.refreshed.get(e, 0) + 1 for e in refreshed}
+    entries = {"cluster", *(f"queues.{name}" for name in cluster.spec.queues)}
+    cluster.outdated = sorted(entries.intersection(before.outdated).difference(refreshed))
+    start = with_newer_images(services.deployment, before, inventory, refreshed)
+    old = old_defaults.kept(before.spec, before.choices)
+    cluster.choices = old_defaults.noted(
+        cluster.spec,
+        choose_again(services, start, inventory, cluster.spec),
+        old,
+        update=isinstance(request, requests.UpdateDefaults),
+    )
+    updated = old != old_defaults.kept(cluster.spec, cluster.choices)
+    if before.deleting or updated or not edits.same_spec(cluster.spec, before.spec):
+        cluster.generation += 1
 
 
 def _leaves_alone(request: requests.Request, before: ClusterItem, inventory: Inventory) -> bool:

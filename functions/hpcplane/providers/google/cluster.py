@@ -15,8 +15,6 @@ from hpcplane.providers.google.kind import GoogleKind, Started, request_id
 from hpcplane.providers.google.layout import Layout, boot_disk
 
 ADDRESS = "cluster"
-# `first_queue` is sent only with the create. After that, the Partition kind manages the queue.
-_HANDED_OVER = "(see its partition)"
 
 
 def read_cluster(google: Google, name: str) -> Json | None:
@@ -83,6 +81,8 @@ class Cluster(ClusterKind):
     name = "google.cluster"
     replace_on = frozenset({"network", "subnet", "zone"})
     sets = frozenset({"storage"})
+    create_only = frozenset({"first_queue"})  # After that, the Partition kind manages the queue.
+    rendered = frozenset({"login.startup_script"})
     write_only = frozenset({"login_disk"})
     delete_effects = (Effect.ENDS_SESSIONS, Effect.SCHEDULER_UNAVAILABLE, Effect.IRREVERSIBLE)
     typical_seconds = 600
@@ -122,7 +122,6 @@ class Cluster(ClusterKind):
             },
             "prolog_scripts": layout.slurm["prologBashScripts"],
             "epilog_scripts": layout.slurm["epilogBashScripts"],
-            "first_queue": _HANDED_OVER,
         }
         if found.get("reconciling"):
             return Observed(id_, Phase.PENDING, properties, message="reconciling")
@@ -134,9 +133,8 @@ class Cluster(ClusterKind):
         return Observed(id_, properties=properties, attributes={"login_nodes": instances})
 
     def same(self, name: str, expected: Any, actual: Any) -> bool:
-        if name in ("network", "subnet"):  # The project may come back as its number.
-            return last_part(expected) == last_part(actual)
-        return name == "first_queue" and actual == _HANDED_OVER
+        # The project may come back as its number.
+        return name in ("network", "subnet") and last_part(expected) == last_part(actual)
 
     def insert(self, google: Google, target: Target, id_: str) -> Started:
         wanted = target.properties

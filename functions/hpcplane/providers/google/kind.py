@@ -83,9 +83,7 @@ class GoogleKind(Kind[Google]):
         if verb == "delete":  # The engine or `delete` reports the error once.
             spent = {**observed.attributes, "operation": None}
             return replace(observed, message=operation.error, attributes=spent)
-        # A failed update may leave the new settings on show. Hiding the labels keeps the engine
-        # from taking that for success: it calls `update`, which reports the failure.
-        return replace(observed, properties={**observed.properties, "labels": {}})
+        return replace(observed, update_failed=True, message=operation.error)
 
     def find(self, cloud: Google, target: Target) -> list[str]:
         id_ = self.id_for(cloud, target)

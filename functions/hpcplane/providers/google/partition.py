@@ -43,6 +43,7 @@ class Partition(ClusterKind):
     name = "google.partition"
     limits = frozenset({"static_nodes", "dynamic_nodes"})
     replace_on = frozenset({"cluster", "name", "machines"})
+    rendered = frozenset({"startup_script"})
     # It matters only when the partition is added.
     write_only = frozenset({"was_default"})
     # Names the previous default, so that each move is a new value. Observed as: is it the default?

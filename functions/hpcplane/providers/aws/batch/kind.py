@@ -126,7 +126,9 @@ class BatchKind(Kind[Aws]):
             )
         properties = self.read_properties(target, found)
         attributes = {"name": arn.rpartition("/")[2], "arn": arn}
-        observed = Observed(arn, phase, properties, attributes, message, raw=found)
+        images = found.get("computeResources", {}).get("ec2Configuration", ())
+        old = any(image.get("batchImageStatus") == "UPDATE_AVAILABLE" for image in images)
+        observed = Observed(arn, phase, properties, attributes, message, raw=found, outdated=old)
         return tags.with_tags(observed, target, found.get("tags", {}))
 
 

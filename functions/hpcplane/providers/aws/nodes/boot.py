@@ -1,7 +1,7 @@
 """User data that prepares a node before its scheduler's agent may start.
 
 Users' text goes into a table that fixed programs read, and never into a program. A node gets only
-the programs that it needs. Any change to one replaces the nodes of every queue that has it.
+the programs that it needs. A change to one reaches an existing cluster through `refresh_nodes`.
 """
 
 import json

@@ -42,6 +42,17 @@ def choose_image(
     return image
 
 
+def newer_image(aws: Aws, image: Image | None, known: dict[str, Image]) -> Image | None:
+    """The newest default image, if `image` is an older one. `known` has earlier answers."""
+    if image is None or image.source == image.id:
+        return None
+    if image.source not in known:
+        id_ = _resolve(aws, image.source, "queues")
+        same = id_ == image.id
+        known[image.source] = image if same else _describe(aws, id_, image.source, "queues")
+    return None if known[image.source].id == image.id else known[image.source]
+
+
 def _resolve(aws: Aws, parameter: str, path: str) -> str:
     if answer := aws.call("ssm", "get_parameter", ignore=("ParameterNotFound",), Name=parameter):
         return str(answer["Parameter"]["Value"])

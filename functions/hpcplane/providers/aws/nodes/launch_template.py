@@ -37,6 +37,7 @@ class LaunchTemplate(ec2.Ec2Kind):
     replace_on = frozenset({*_FIELDS, "user_data", "instance_tags"})
     # Nobody can change a version, so it is enough to see that ours is still there.
     write_only = replace_on
+    rendered = frozenset({"user_data"})
     resource_type = "launch-template"
     describe_operation = "describe_launch_templates"
     items_field, id_field = "LaunchTemplates", "LaunchTemplateId"

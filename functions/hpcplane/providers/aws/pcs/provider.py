@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Mapping
 
 from hpcplane.engine.design import Design
+from hpcplane.model.base import Json
 from hpcplane.model.search import Found, Search
 from hpcplane.model.spec import Spec
 from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.nodes.images import newer_image
 from hpcplane.providers.aws.pcs.blueprint import blueprint
 from hpcplane.providers.aws.pcs.choices import choose
 from hpcplane.providers.aws.pcs.cluster import Cluster
@@ -30,6 +32,15 @@ class PcsProvider(AwsProvider):
     offers = staticmethod(offers)
     machine_groups = staticmethod(machine_groups)
     discover = staticmethod(discover)
+
+    def newer_images(self, cloud: Aws, design: Design, known: Json) -> Mapping[str, Json]:
+        choices, found = design.chosen(PcsChoices), dict[str, Json]()
+        if image := newer_image(cloud, choices.login.image, known):
+            found["cluster"] = {"login": {"image": image.model_dump()}}
+        for name, queue in choices.queues.items():
+            if image := newer_image(cloud, queue.image, known):
+                found[f"queues.{name}"] = {"queues": {name: {"image": image.model_dump()}}}
+        return found
 
     def warnings(self, design: Design, before: Design | None) -> Iterable[str]:
         default = design.chosen(PcsChoices).default_queue

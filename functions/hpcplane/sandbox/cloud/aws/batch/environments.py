@@ -3,7 +3,7 @@
 from hpcplane.sandbox.cloud.aws import iam
 from hpcplane.sandbox.cloud.aws.batch import common, compute, scheduler
 from hpcplane.sandbox.cloud.aws.batch.common import check
-from hpcplane.sandbox.cloud.calls import Json, omit, pick
+from hpcplane.sandbox.cloud.calls import Json, clone, omit, pick
 from hpcplane.sandbox.cloud.registry import operation
 from hpcplane.sandbox.cloud.world import Region, Resource
 
@@ -91,7 +91,18 @@ def create_compute_environment(region: Region, params: Json) -> Json:
 
 @operation("batch", "DescribeComputeEnvironments")
 def describe_compute_environments(region: Region, params: Json) -> Json:
-    return common.describe(region, _KIND, params, "computeEnvironments")
+    """[model] An environment that has run instances of a default image says how new that is.
+    `region.notes["batch_image_release"]` says which release is the latest."""
+    answer: Json = clone(common.describe(region, _KIND, params, "computeEnvironments"))
+    for shown in answer["computeEnvironments"]:
+        found = region.get(_KIND, shown["computeEnvironmentArn"])
+        resources = shown.get("computeResources", {})
+        if found and (release := found.notes.get("image_release")) and "imageId" not in resources:
+            latest = release == region.notes.get("batch_image_release", 1)
+            for image in resources["ec2Configuration"]:
+                if not image.get("imageIdOverride"):
+                    image["batchImageStatus"] = "LATEST" if latest else "UPDATE_AVAILABLE"
+    return answer
 
 
 def _updated_resources(region: Region, data: Json, change: Json) -> tuple[Json, bool]:

@@ -156,6 +156,7 @@ def scale(region: Region, environment: Resource) -> None:
     vacate(region, environment)
     subnet = region.get("subnet", resources["subnets"][0])
     if resources["desiredvCpus"] and subnet:
+        environment.notes.setdefault("image_release", region.notes.get("batch_image_release", 1))
         vpcs.add_interface(region, environment, subnet, compute.group_ids(region, resources))
         environment.notes["placement_group"] = compute.placement_group(region, resources)
 

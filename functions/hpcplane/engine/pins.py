@@ -1,0 +1,74 @@
+"""Keeping the boot programs that a resource was given, so that an upgrade replaces no node.
+
+No old program is kept. An incarnation stores a digest of the text that today's code renders for
+the inputs that it was given. While the digest matches, the text that was applied stays.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from functools import reduce
+from typing import Any
+
+from hpcplane.engine.blueprint import UNKNOWN, Blueprint, Ref, Resource, references, resolve
+from hpcplane.engine.inventory import Inventory
+from hpcplane.engine.kind import Kind
+from hpcplane.model.base import Json
+from hpcplane.model.resources import ResourceRecord
+
+
+def pinned(inventory: Inventory, resource: Resource, look_up: Callable[[Ref], Any]) -> Json:
+    """Its resolved properties, with the applied text wherever the inputs are the same."""
+    properties: Json = resolve(resource.properties, look_up)
+    record = inventory.records.get(resource.address)
+    for path, digest in digests(inventory.kinds[resource.kind], properties).items():
+        for held in record.live() if record else ():
+            if (held.rendered.get(path), held.refreshed) == (digest, resource.refreshed):
+                *above, name = path.split(".")
+                _at(properties, above)[name] = _at(held.applied, above)[name]
+                break
+    return properties
+
+
+def digests(kind: Kind[Any], properties: Json) -> dict[str, str]:
+    texts = {path: _at(properties, path.split(".")) for path in kind.rendered}
+    return {
+        path: hashlib.sha256(text.encode()).hexdigest()[:32]
+        for path, text in texts.items()
+        if text and text is not UNKNOWN
+    }
+
+
+def repin(
+    inventory: Inventory, blueprint: Blueprint, is_applied: Callable[[ResourceRecord], bool]
+) -> Iterator[ResourceRecord]:
+    """Bring digests up to date with today's code, in memory. Yields the records that changed.
+
+    That is right only for a record that has the blueprint's inputs, which `is_applied` says.
+    """
+    for address, resource in blueprint.resources.items():
+        kind, record = inventory.kinds[resource.kind], inventory.records.get(address)
+        if not (kind.rendered and record and (current := record.current) and is_applied(record)):
+            continue
+        # What it refers to may have been made again since.
+        needed = (inventory.records.get(ref.address) for ref in references(resource.properties))
+        if all(r and r.current and r.handle(r.current) in current.uses for r in needed):
+            found = digests(kind, resolve(resource.properties, inventory.look_up))
+            if found != current.rendered:
+                current.rendered = found
+                yield record
+
+
+def outdated(inventory: Inventory, blueprint: Blueprint) -> Iterator[str]:
+    """The addresses that keep other text than today's code renders, or that a refresh missed."""
+    for address, resource in blueprint.resources.items():
+        current = inventory.current(address)
+        if current and current.refreshed < resource.refreshed:
+            yield address
+        elif inventory.kinds[resource.kind].rendered:
+            fresh = resolve(resource.properties, inventory.look_up)
+            if fresh != pinned(inventory, resource, inventory.look_up):
+                yield address
+
+
+def _at(properties: Any, keys: list[str]) -> Any:
+    return reduce(lambda inner, key: (inner or {}).get(key), keys, properties)

@@ -1,0 +1,185 @@
+"""A later release's boot programs and images reach a cluster only through refresh_nodes."""
+
+import base64
+from contextlib import contextmanager
+from pathlib import Path
+from unittest.mock import patch
+
+import pytest
+
+from hpcplane import providers
+from hpcplane.providers.aws.nodes.boot import program_text
+from hpcplane.providers.google.startup import _functions
+from tests.control.scene import refusal
+from tests.safety.busy import DATA, Batch, Ehpc, Pcs
+from tests.safety.clouds import at, cancelled, dry_run
+from tests.safety.test_old_defaults import released
+
+PROVIDERS = Path(providers.__file__).parent
+PROGRAMS = sorted(str(path.relative_to(PROVIDERS)) for path in PROVIDERS.rglob("*.sh"))
+FIX = "echo the-fix"
+on_aws = pytest.mark.parametrize("backend", [Batch, Pcs])
+
+
+@contextmanager
+def later_release(program="aws/nodes/programs/boot.sh"):
+    read = Path.read_text
+
+    def with_fix(path, *args, **options):
+        return read(path, *args, **options) + (f"{FIX}\n" if path == PROVIDERS / program else "")
+
+    def forget():
+        program_text.cache_clear()
+        _functions.cache_clear()
+
+    try:
+        with patch.object(Path, "read_text", with_fix):
+            forget()
+            yield
+    finally:
+        forget()
+
+
+def writes(plane, since):
+    return [call for call in plane.cloud.calls[since:] if call.writes and "ssm" not in call.service]
+
+
+def boot_texts(calls):
+    """The user data and startup scripts that these calls gave the cloud."""
+    made = (call.params.get("LaunchTemplateData") for call in calls)
+    texts = [base64.b64decode(data["UserData"]).decode() for data in made if data]
+    return texts or [repr(call.params) for call in calls]
+
+
+def outdated(plane, name):
+    plane.scheduled_drift()
+    return plane.cluster(name).outdated
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_a_changed_program_waits_for_refresh_nodes_in_a_cluster_of_the_first_release(program):
+    backend = "google" if "google" in program else "pcs" if "pcs" in program else "batch"
+    plane = released(f"boot-{backend}", touched=False)
+    assert not outdated(plane, "lab")
+    with later_release(program):
+        calls = len(plane.cloud.calls)
+        assert (outdated(plane, "lab"), plane.cluster("lab").drift.status) == (True, "in_sync")
+        assert plane.plan("lab") == []
+        plane.apply("lab", plane.cluster("lab").spec)
+        plane.succeed("repair_cluster", "lab")
+        assert (writes(plane, calls), outdated(plane, "lab")) == ([], True)
+
+        assert dry_run(plane, "refresh_nodes")["changes"]
+        plane.succeed("refresh_nodes", "lab")
+        assert FIX in "".join(boot_texts(writes(plane, calls)))
+        assert not plane.cluster("lab").outdated
+        plane.pass_time(1800)
+        assert (outdated(plane, "lab"), plane.plan("lab")) == (False, [])
+        assert dry_run(plane, "refresh_nodes")["changes"] == []
+
+
+@pytest.mark.parametrize("backend", ["batch", "pcs"])
+def test_one_queue_can_be_refreshed_alone(backend):
+    plane = released(f"boot-{backend}", touched=False)
+    with later_release():
+        before = plane.ids("lab")
+        plane.succeed("refresh_nodes", "lab", queues=["mpi"])
+        changed = {a for a, id_ in plane.ids("lab").items() if id_ != before[a]}
+        assert {address.split(".")[1] for address in changed} == {"mpi"}
+        assert outdated(plane, "lab")
+    error = refusal(plane, "refresh_nodes", queues=["cpu", "mpj"])
+    assert (error.path, "Did you mean mpi?" in error.message) == ("queues.1", True)
+
+
+@on_aws
+def test_the_old_program_stays_until_its_own_inputs_change(backend):
+    site = backend(storage=DATA)
+    with later_release():
+        calls = len(site.cloud.calls)
+        site.accepts("refuse", {"max_nodes": 5}, labels={"new": "template"})
+        assert {FIX in text for text in boot_texts(writes(site, calls))} == {False}
+        calls = len(site.cloud.calls)
+        site.succeed("mount_nas", "c", name="e", storage=at("/e"))
+        assert {(FIX in t, "/e" in t) for t in boot_texts(writes(site, calls))} == {(True, True)}
+        assert not outdated(site, "c")
+
+
+@on_aws
+def test_a_mount_that_was_cancelled_before_the_upgrade_still_arrives(backend):
+    site = backend()
+    cancelled(site, "mount_nas", "c", name="e", storage=at("/e"))
+    with later_release():
+        calls = len(site.cloud.calls)
+        site.succeed("repair_cluster", "c")
+        assert {"/e" in text for text in boot_texts(writes(site, calls))} == {True}
+        site.assert_settled()
+
+
+@on_aws
+def test_undoing_a_cancelled_change_keeps_the_old_program(backend):
+    site = backend()
+    before = site.nodes_config()
+    with later_release():
+        cancelled(site, "mount_nas", "c", name="e", storage=at("/e"))
+        site.apply("c", site.spec)
+        assert (site.nodes_config(), outdated(site, "c")) == (before, True)
+
+
+@on_aws
+def test_an_upgrade_in_the_middle_of_an_operation_replaces_no_node(backend):
+    site = backend()
+    before, spec = site.nodes_config(), site.spec | {"description": "new"}
+    key = site.send({"action": "apply_cluster", "cluster": "c", "spec": spec}).idempotency_key
+    site.run(until=lambda: site.operation(key).state == "RUNNING")
+    with later_release():
+        assert (site.wait(key).state, site.nodes_config()) == ("SUCCEEDED", before)
+
+
+@on_aws
+@pytest.mark.parametrize("running_jobs", ["refuse", "end"])
+def test_a_refresh_takes_the_newest_image_and_ends_no_job(backend, running_jobs):
+    def images():
+        if backend is Batch:
+            return [each.id for each in site.environments()]
+        return [each.data["amiId"] for each in site.region.all("pcs_node_group")]
+
+    site = backend()
+    job, before = site.running_job(), images()
+    assert not outdated(site, "c")
+    site.region.notes |= {"batch_image_release": 2, "pcs_image_release": 2}
+    assert (outdated(site, "c"), site.plan("c"), site.drift("c").findings) == (True, [], [])
+    site.succeed("repair_cluster", "c")
+    assert images() == before
+
+    changes = dry_run(site, "refresh_nodes", "c", running_jobs=running_jobs)["changes"]
+    effects = {effect for change in changes for effect in change["effects"]}
+    assert effects - {"ends_sessions"} == {"replaces_nodes"}
+    site.succeed("refresh_nodes", "c", running_jobs=running_jobs)
+    site.pass_time(900)
+    assert ({*images()} & {*before}, site.state(job)) == (set(), "running")
+    site.finish(job)
+    site.assert_settled()
+    assert (site.state(job), outdated(site, "c")) == ("succeeded", False)
+
+
+@on_aws
+def test_a_cancelled_refresh_is_finished_by_the_next(backend):
+    site = backend()
+    before = site.nodes_config()
+    with later_release():
+        cancelled(site, "refresh_nodes", "c")
+        assert outdated(site, "c")
+        site.succeed("refresh_nodes", "c")
+        site.assert_settled()
+        assert (site.nodes_config() != before, outdated(site, "c")) == (True, False)
+
+
+def test_where_nothing_is_newer_a_refresh_changes_nothing():
+    site = Ehpc()
+    calls = len(site.cloud.calls)
+    site.succeed("refresh_nodes", "c")
+    assert (writes(site, calls), outdated(site, "c"), site.cluster("c").generation) == (
+        [],
+        False,
+        1,
+    )

@@ -1,4 +1,4 @@
-"""Measure and print the table of benchmarks/README.md. Run: python -m benchmarks.table [NAME ...]"""
+"""Measure and print the table of benchmarks/README.md: python -m benchmarks.table [NAME ...]"""
 
 import argparse
 import importlib

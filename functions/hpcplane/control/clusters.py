@@ -1,4 +1,4 @@
-"""From a stored cluster to what the engine works with."""
+"""Turns a stored cluster into the engine's design, blueprint and inventory."""
 
 from typing import Any
 
@@ -26,7 +26,7 @@ def design_of(deployment: Deployment, cluster: ClusterItem) -> Design:
 
 
 def as_providers_see(spec: Spec, borrowed: BorrowedNetwork | None) -> Spec:
-    """To a provider, another cluster's network is an existing one whose way out is known."""
+    """A provider sees a borrowed network as an existing one, with the lender's internet access."""
     if borrowed is None:
         return spec
     lent = {"existing": borrowed.existing, "internet": borrowed.internet, "from_cluster": None}
@@ -49,12 +49,12 @@ def blueprint_of(deployment: Deployment, cluster: ClusterItem | None) -> Bluepri
 
 
 def keep_pins(cluster: ClusterItem, inventory: Inventory, blueprint: Blueprint) -> list[Amendment]:
-    """Pin the boot programs of each record that has what the stored design asks for."""
+    """Pin the boot programs of each record that matches the stored design."""
     busy = cluster.state in (ClusterState.CREATING, ClusterState.UPDATING)
     behind = {*cluster.abandoned, *cluster.unfinished}
 
     def is_applied(record: ResourceRecord) -> bool:
-        # An operation that release 0.1.0 began has not listed what it changes.
+        # An operation started by release 0.1.0 does not list the addresses that it changes.
         unknown = busy and not (record.current and record.current.rendered)
         return not (unknown or record.deferred or record.address in behind)
 
@@ -73,9 +73,9 @@ def inventory_of(services: Services, cluster: ClusterItem, cloud: Any = None) ->
 
 
 def outputs_of(inventory: Inventory, outputs: Json, *, nested: bool = False) -> Json:
-    """The outputs, without those that refer to something that is not ready.
+    """The outputs, without those that refer to a resource that is not ready.
 
-    A section such as `queues` stays even if it is left empty, and an entry in it does not.
+    An empty top-level section such as `queues` is kept. An empty entry inside it is dropped.
     """
     known: Json = {}
     for name, value in outputs.items():

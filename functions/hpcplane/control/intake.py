@@ -1,4 +1,4 @@
-"""From a message to a stored operation, once per key however often it is delivered."""
+"""Intake: stores a message as an operation, once for each key, even if it is redelivered."""
 
 import logging
 import re
@@ -27,7 +27,7 @@ _LINE = re.compile(r"[^\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]{0,1024}")
 def receive(
     services: Services, body: str, sender: str | None, first_sent: str | None = None
 ) -> Operation:
-    """Raises only when the table or Step Functions fails, which a redelivery can mend."""
+    """Raises only if the table or Step Functions fails, so that SQS delivers the message again."""
     try:
         request = parse_request(decode_message(body), require_key=True)
     except RefusedError as refusal:
@@ -36,7 +36,8 @@ def receive(
 
 
 def reject_message(services: Services, body: str, sender: str | None, error: Error) -> Operation:
-    """Under each key that the message holds, so that its sender finds it. Returns the first."""
+    """Store a rejection under each key in the message, for its sender to find. Returns the
+    first."""
     blank = Operation(
         idempotency_key=None,
         action=None,
@@ -77,7 +78,7 @@ def take_request(
             f"different request ({item.operation.action} on {item.cluster}). Use a new key.",
         )
         return _reject(services, operation, error)
-    # For a duplicate too: the first delivery may have died before it got this far.
+    # Also for a duplicate, because the first delivery may have crashed before this point.
     resume(services, item)
     publish_pending(services, item.cluster)
     return item.operation
@@ -111,7 +112,7 @@ def _store_once(
 
 
 def _check_sender(services: Services, request: Request, sender: str | None) -> None:
-    # Our keys can be foreseen, and one that was spent beforehand would stop an expiry.
+    # Our keys are predictable. A sender who used one first could block an expiry.
     if (request.idempotency_key or "").startswith(f"{OURSELVES}/") and not is_ourselves(sender):
         message = f"Keys that start with {OURSELVES}/ are the control plane's own. Use another."
         raise RefusedError(invalid("idempotency_key", message))
@@ -125,7 +126,7 @@ def _reject(services: Services, operation: Operation, error: Error) -> Operation
     item = RejectionItem(operation=operation.model_copy(update=update))
     cluster = operation.cluster or ""
     if earlier := services.store.get(RejectionItem, item.key):
-        # Written again, for a sender who waits to see whether it would be taken this time.
+        # Write it again: the new revision tells a waiting sender that the retry was rejected too.
         item = earlier
         services.store.transaction().put(item).commit()
     else:
@@ -140,7 +141,7 @@ def _reject(services: Services, operation: Operation, error: Error) -> Operation
 
 
 def _traced(blank: Operation, key: str | None, trace: Trace) -> Operation:
-    """An operation with as much of a bad request as can be trusted."""
+    """An operation with the fields of an invalid request that are safe to keep."""
     action = snake_case(trace.fields.get("action", "")).replace("-", "_")
     cluster = trace.fields.get("cluster", "")
     fields = {

@@ -20,9 +20,9 @@ def put_operation(services: Services, transaction: Transaction, item: OperationI
 
 
 def publish_pending(services: Services, cluster: str) -> None:
-    """At least once: an event leaves the outbox only after the bus has taken it.
+    """At least once: an event leaves the outbox only after the bus has accepted it.
 
-    Never raises, since the sweep comes back for whatever is left.
+    Never raises, because the sweep publishes whatever is left.
     """
     try:
         pending = list(services.store.query(PendingEvent, cluster_partition(cluster)))

@@ -12,7 +12,7 @@ from hpcplane.store.table import ConflictError
 
 # With the widest provision machine this keeps an execution within 25,000 history events.
 MOST_TURNS = 250
-# Checks that only read have no reason to take longer than an operation's step.
+# A read-only check gets the same time as a step of an operation.
 READ_TIMEOUT_SECONDS = 1800
 _LONGEST_HINT_SECONDS = 120
 _MESSAGE_LENGTH = 1000
@@ -37,7 +37,7 @@ class Turn:
         return self.number >= MOST_TURNS or self.now - self.started > timeout_seconds
 
     def wait(self, seconds: float) -> Json:
-        # The floor rises so that MOST_TURNS last over five hours, however short the hints.
+        # The minimum wait grows, so that MOST_TURNS last over five hours even with short waits.
         floor = (self.number / 16) ** 2
         return {
             "outcome": "wait",
@@ -70,5 +70,5 @@ def gave_up(cause: object) -> Error:
 def note_waiting(store: Store, item: OperationItem, reason: str) -> None:
     if item.operation.waiting_for != reason[:_MESSAGE_LENGTH]:
         item.operation.waiting_for = reason[:_MESSAGE_LENGTH]
-        with suppress(ConflictError):  # Only a courtesy: a sibling's note will do as well.
+        with suppress(ConflictError):  # The note is informational, and another step's will do.
             store.transaction().put(item).commit()

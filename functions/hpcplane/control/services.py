@@ -22,13 +22,13 @@ class Bus(Protocol):
 
 
 class Rules(Protocol):
-    """EventBridge rules in the deployment's own Region. Both verbs raise CloudError."""
+    """EventBridge rules in the deployment's own Region. Both methods raise CloudError."""
 
     def put(self, bus: str, name: str, condition: Json, message: Json) -> None:
         """Make or replace a rule that sends the job function `message` with the event added."""
 
     def remove(self, bus: str, name: str) -> None:
-        """Removing what is not there succeeds."""
+        """Succeeds if the rule does not exist."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Services:
     # When this invocation is killed.
     deadline: float
     record_metric: Callable[[str, float], None]
-    # How long a cloud may deny that a new object exists.
+    # Eventual consistency: how long a cloud may report a new object as not found.
     grace_seconds: float
     # How long cloud events are collected before they cause one check.
     debounce_seconds: float
@@ -55,7 +55,7 @@ def listed(deployment: Deployment, setting: str) -> list[str]:
 
 
 def limit(deployment: Deployment, setting: str) -> float:
-    """0 where there is none."""
+    """0 means no limit."""
     return float(deployment.settings.get(setting) or 0)
 
 

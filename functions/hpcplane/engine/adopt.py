@@ -19,7 +19,7 @@ def adopt(
     ledger: Ledger,
     operation: str,
 ) -> None:
-    """Fill `inventory.records`, by reads alone. Refuses what converging would replace."""
+    """Fill `inventory.records`, using only reads. Refuses an object that would be replaced."""
     for address, resource in blueprint.resources.items():
         id_ = resource.existing_id or ids.get(address)
         if id_ is None or not resource.dependencies <= inventory.records.keys():

@@ -12,7 +12,7 @@ from hpcplane.model.offers import Offer
 
 
 class Stage(StrEnum):
-    """The step that converges a resource. The middle three run side by side."""
+    """The step that converges a resource. The middle three run in parallel."""
 
     NETWORK = "network"
     GATEWAYS = "gateways"
@@ -52,7 +52,7 @@ class Resource:
     address: str
     kind: str
     stage: Stage
-    # JSON values, in which Ref and Computed may stand at any depth. Never a secret.
+    # JSON values, which may contain Ref and Computed at any depth. Never a secret.
     properties: Json
     # Further addresses that must be ready before this one and must outlive it.
     after: tuple[str, ...] = ()
@@ -60,12 +60,12 @@ class Resource:
     existing_id: str | None = None
     # Left in the cloud when the address is retired.
     retain: bool = False
-    # Like `after`, but it may be created while these are still being made, as soon as what it
-    # refers to in them is known. It counts as ready only once they are.
+    # Like `after`, but this resource can be created while these are still being created, once the
+    # values that it refers to are known. It is ready only when they are.
     alongside: tuple[str, ...] = ()
     # What its jobs can rely on.
     offer: Offer | None = None
-    # While jobs hold back a change of what it needs, it goes ahead, and again after that change.
+    # If jobs defer a change to a dependency, converge this now and again after that change.
     goes_ahead: bool = False
     # How often `refresh_nodes` has been sent for its entry.
     refreshed: int = 0
@@ -108,7 +108,7 @@ class Blueprint:
         return cls({address: by_address[address] for address in order}, outputs)
 
     def retains(self, resource: Resource, id_: str | None) -> bool:
-        """What one entry names as existing is never deleted, whatever its own entry says."""
+        """An object that any entry names as existing is retained, whatever its own entry says."""
         named = (each.existing_id for each in self.resources.values() if each is not resource)
         return resource.retain or (id_ is not None and id_ in named)
 
@@ -121,7 +121,8 @@ class Blueprint:
         return Blueprint(self.resources | resources, self.outputs)
 
     def with_offers(self, offers: Mapping[str, Offer]) -> "Blueprint":
-        """What gives a provision must outlive the resource whose jobs rely on it."""
+        """Add the offers. Whatever supplies a provision must outlive the resource that offers
+        it."""
         resources = dict(self.resources)
         for address, offer in offers.items():
             provisions = offer.provisions.values()

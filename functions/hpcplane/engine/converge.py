@@ -1,7 +1,7 @@
-"""One turn of a step: do all that can be done now, side by side, and say what is left.
+"""One turn of a step: do all that can be done now, in parallel, and report what is left.
 
-Nothing here sleeps. A turn that runs twice at once, or dies halfway, does no harm: every cloud
-write is made under a claim, and the next turn starts again from the records.
+Nothing here sleeps. A turn can safely run twice at once, or crash halfway: every cloud write is
+made under a claim, and the next turn starts again from the records.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -58,7 +58,7 @@ def converge(
     outcomes |= {
         a: wait for a, wait in tried_early.items() if a in early and isinstance(wait, Wait)
     }
-    # What is left waits for something above, or for a sibling branch.
+    # The remaining addresses wait for one of these outcomes, or for a parallel step.
     ours = {*verdicts, *blockers, *outcomes, *tried_early}
     for theirs in (needs for needs in blockers.values() if needs and not needs & ours):
         seconds, needed = max((_sibling_seconds(run, a, verdicts), a) for a in theirs)
@@ -68,7 +68,7 @@ def converge(
 
 
 def _sibling_seconds(run: Run, address: str, verdicts: Mapping[str, Outcome]) -> float:
-    """There is no news of it before its own step next looks at the slowest thing that it needs."""
+    """How long to wait for another step's address: until it next polls the slowest dependency."""
     current = run.inventory.current(address)
     if current and current.id and not current.was_ready:
         return run.poll_seconds(current)
@@ -77,14 +77,14 @@ def _sibling_seconds(run: Run, address: str, verdicts: Mapping[str, Outcome]) ->
 
 
 def settle_jobs(run: Run, *, out_of_time: bool = False) -> Outcome:
-    """Before the first change: end the jobs that it would harm, or hold it back from them."""
+    """Before the first change: end the jobs that it would harm, or defer the change for them."""
     actions = dict.fromkeys(run.lesser_offers, end_or_hold)
     return _together(_side_by_side(run, actions, out_of_time))
 
 
 def prune(run: Run, addresses: Callable[[str], bool], *, out_of_time: bool = False) -> Outcome:
-    """Retire what the blueprint no longer has of the operation's scope. Then remove what is
-    retiring at the chosen `addresses`, users first."""
+    """Retire the addresses in scope that have left the blueprint. Then remove what is retiring at
+    the chosen `addresses`, dependants first."""
     inventory = run.inventory
     resized = _side_by_side(run, dict.fromkeys(sorted(run.limits_only), _limit), out_of_time)
     outcomes = {address: result for address, result in resized.items() if result != Done()}
@@ -105,12 +105,12 @@ def prune(run: Run, addresses: Callable[[str], bool], *, out_of_time: bool = Fal
 
 
 def _verdicts(run: Run) -> dict[str, Outcome]:
-    """How each address stands for this operation. Those still open are absent."""
+    """The outcome of each address in this operation. Unfinished addresses are omitted."""
     verdicts: dict[str, Outcome] = {}
     for address, resource in run.blueprint.resources.items():
         record = run.inventory.records.get(address)
         if address not in run.scope:
-            # Nothing is built on what an open drain is going to replace.
+            # Build nothing on a resource that will be replaced after a drain.
             goes = record and record.deferred and is_to_be_replaced(run.inventory, resource)
             verdicts[address] = Deferred() if goes else Done()
         elif record and record.judged_by == run.operation:
@@ -192,7 +192,7 @@ def _one_at_a_time(run: Run, address: str) -> bool:
 
 
 def _attempt(run: Run, address: str, action: Action, out_of_time: bool) -> Outcome:
-    """Run an action on one address, and turn whatever stops it into an outcome."""
+    """Run an action on one address, and turn its errors into an outcome."""
     work = Work(run, address)
     if claimed := work.open_claim():
         return Failed(_timed_out(address, claimed)) if out_of_time else claimed
@@ -238,7 +238,7 @@ def _error_at(address: str, reason: Reason, message: str) -> Error:
 
 
 def _together(outcomes: Mapping[str, Outcome]) -> Outcome:
-    """A failure is reported only when all else has got as far as it can."""
+    """Combine outcomes. A failure is reported only when no other address is still waiting."""
     waits = {address: o for address, o in sorted(outcomes.items()) if isinstance(o, Wait)}
     if waits:
         shown = [f"{address} ({wait.reason})" for address, wait in list(waits.items())[:3]]

@@ -34,6 +34,6 @@ class MachineGroup:
 
     # Where the spec describes them, such as `spec.queues.cpu`.
     path: str
-    # Defaults too. A whole family is written like `m6i.*`.
+    # Includes default types. A whole family is written like `m6i.*`.
     types: tuple[str, ...]
     most_nodes: int

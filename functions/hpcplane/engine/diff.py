@@ -25,7 +25,7 @@ class Difference:
 class Decision:
     action: Literal["keep", "update", "replace"]
     differences: tuple[Difference, ...] = ()
-    # The cloud is at fault, not the spec: the incarnation failed or was changed behind our back.
+    # The cause is in the cloud, not the spec: the object failed or was changed by someone else.
     spoiled: bool = False
 
     @property
@@ -104,9 +104,9 @@ def decide(
     observed: Observed | None = None,
     ignore: Sequence[IgnoreRule] = (),
 ) -> Decision:
-    """What takes an incarnation to `desired`. Plans and steps both ask this.
+    """The action that brings an incarnation to `desired`. Plans and steps both use this.
 
-    Without an observation it goes by what was last applied.
+    Without an observation, it compares with what was last applied.
     """
     applied = incarnation.applied
     if incarnation.id:
@@ -147,7 +147,7 @@ def _needs_replacement(
 
 
 def _unreported(names: frozenset[str], desired: Json, incarnation: Incarnation) -> Json:
-    """For properties that were not read, any value that they may have other than the desired."""
+    """For each unread property, a value that was sent and differs from the desired one, if any."""
     given = [incarnation.applied, *incarnation.attempted]
     return {
         name: next((g[name] for g in given if g.get(name, wanted) != wanted), wanted)

@@ -1,4 +1,4 @@
-"""Which of the changes that jobs have held back a clean-up may finish, and when."""
+"""Which of the changes deferred for jobs a clean-up may finish, and when."""
 
 from collections.abc import Collection, Mapping
 
@@ -29,11 +29,11 @@ def stalled(
     planned: Mapping[str, Planned],
     abandoned: Collection[str],
 ) -> set[str]:
-    """The held-back changes that cannot be made without a part of a request that failed or was
-    cancelled. A blueprint has only the newest design, so they wait for the next change."""
+    """The deferred changes that depend on part of a failed or cancelled request. A blueprint has
+    only the newest design, so they must wait for the next change."""
     records, resources = inventory.records, blueprint.resources
     waiting = {address for address in resources if _waits(inventory, address)}
-    # A queue whose old part has been closed for its successor has nothing left to keep.
+    # A queue whose old part is already closed for its successor gains nothing by waiting.
     closed = {a for a in waiting if records[a].retiring and not records[a].current}
     stuck = (planned.keys() - waiting) | ({*abandoned} - closed)
     unmade = {
@@ -48,7 +48,7 @@ def stalled(
         for needed in resource.dependencies
         if needed in unmade or {address, needed} <= waiting
     ]
-    # What exists would be left pointing at the old one. What was never made holds nothing up.
+    # An existing dependant would still refer to the old object, so it blocks its dependency too.
     existing = {record.address for record, _ in inventory.live()}
     links += [(address, needed) for needed, address in links if address in existing]
     while more := {then for first, then in links if first in stuck} & waiting - stuck:
@@ -57,11 +57,11 @@ def stalled(
 
 
 def is_free_to_change(inventory: Inventory, blueprint: Blueprint, record: ResourceRecord) -> bool:
-    """Whether the jobs that held up a change in place have ended, so that it would get further."""
+    """Whether the jobs that deferred an in-place change have ended, so that it can continue."""
     current, resource = record.current, blueprint.resources.get(record.address)
     if not record.deferred or (record.retiring and not current):
         return False
-    if resource is None:  # Its removal was cancelled. Begin notes that it waits no more.
+    if resource is None:  # Its removal was cancelled. Begin clears the deferral.
         return True
     if any(_waits(inventory, needed) for needed in resource.dependencies):
         return False

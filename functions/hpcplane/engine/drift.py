@@ -20,7 +20,7 @@ Reading = Observed | Exception | None
 
 
 class Audited(Kind[CloudT]):
-    """A kind that a setting which we do not manage can make unusable."""
+    """A kind that can be made unusable by a setting that we do not manage."""
 
     @abstractmethod
     def audit(self, cloud: CloudT, id_: str) -> dict[str, tuple[str, str]]:
@@ -117,7 +117,7 @@ def _read(kind: Kind[Any], cloud: Any, targets: Sequence[Target]) -> list[Readin
     except Exception as error:
         if len(targets) == 1 or _may_pass(error):
             return [error] * len(targets)
-    # One of them spoils the batch. Halve it, so that the others are still checked.
+    # One target may have failed the whole batch. Halve it, so that the others are still checked.
     middle = len(targets) // 2
     return _read(kind, cloud, targets[:middle]) + _read(kind, cloud, targets[middle:])
 
@@ -130,7 +130,7 @@ def _judge(
     reading: Reading,
     now: float,
 ) -> Observed | None:
-    """Note what a reading shows. Returns it if the object is there."""
+    """Add a reading's findings to the inspection. Returns the reading if the object exists."""
     if isinstance(reading, Exception):
         inspection.unread[address] = reading
     elif reading is None and now < incarnation.settle_time:

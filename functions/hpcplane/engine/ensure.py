@@ -32,15 +32,15 @@ _STEPS_PER_TURN = 8
 
 
 class Ensure:
-    """Each step is decided afresh from the record and the cloud, so dying anywhere is safe."""
+    """Each step is decided from the record and the cloud, so a crash at any point is safe."""
 
     def __init__(
         self, work: Work, resource: Resource, *, early: bool = False, held: bool = False
     ) -> None:
         self.work = work
-        # A head start, which leaves the verdict to a later turn.
+        # A head start: a later turn records the outcome.
         self.early = early
-        # The resource is what it has now, with new limits. The rest waits for jobs.
+        # Only the limits change now. The rest of the change waits for jobs.
         self.held = held
         self.resource = resource
         self.record = work.record
@@ -55,7 +55,7 @@ class Ensure:
                 )
         self.wanted = pinned(work.inventory, resource, look_up)
         self.rendered = digests(self.kind, resolve(resource.properties, look_up))
-        # As near to that as running jobs allow.
+        # As close to `wanted` as running jobs allow.
         self.desired = self.wanted
         self.offer = resource.resolved_offer(look_up)
         needed = map(work.inventory.records.get, sorted(resource.dependencies))
@@ -121,7 +121,7 @@ class Ensure:
             self.record.due_limits or kind.lowers_limit(observed.properties, target.properties)
         ):
             return False
-        # Before the write, so that whoever comes next reopens.
+        # Record this before the write, so that after a crash the next worker reopens the nodes.
         self.record.due_limits = {name: self.wanted[name] for name in kind.limits}
         with self.work.claimed(incarnation):
             kind.close_surplus(cloud, target, observed)
@@ -185,7 +185,7 @@ class Ensure:
         if work.search(incarnation):
             return None
         if decide(self.kind, self.resource, self.desired, incarnation).action != "keep":
-            # Its token was sent with other properties, so it cannot be sent again.
+            # Its client token was sent with other properties, so the token cannot be reused.
             work.believe_absent(incarnation)
             work.forget(incarnation)
             return None
@@ -218,7 +218,7 @@ class Ensure:
     def _refuse_if_unfit(
         self, incarnation: Incarnation, observed: Observed, decision: Decision
     ) -> None:
-        """Raise where neither an update nor a replacement may put things right."""
+        """Raise DeniedError if neither an update nor a replacement is allowed to fix the object."""
         ignore = self.inventory.ignore
         if denial := obstacle(
             self.kind, self.resource, self.desired, incarnation, observed, ignore
@@ -253,7 +253,7 @@ class Ensure:
         return None
 
     def _beyond_limits(self) -> Deferred:
-        """It is gone or broken. Its successor is not for a change of limits to make."""
+        """The object is gone or broken, and a change of limits must not create its successor."""
         self.record.due_limits = {}
         return Deferred()
 
@@ -277,7 +277,7 @@ class Ensure:
             incarnation.state = ResourceState.UPDATING
         if self.desired not in (incarnation.applied, *incarnation.attempted):
             incarnation.attempted.append(self.desired)
-        # Until the update is seen to hold, it may point at the old or at the new.
+        # Until the update is confirmed, the object may refer to the old or the new dependencies.
         incarnation.uses = sorted({*incarnation.uses, *self.uses})
         with self.work.claimed(incarnation):
             kept = self.kind.update(self.inventory.cloud, target, observed, decision.changed)
@@ -309,7 +309,8 @@ class Ensure:
         return Wait(5, f"{jobs} jobs to end")
 
     def _shed_surplus(self, incarnation: Incarnation, observed: Observed) -> Wait | None:
-        """The limits hold, and stay due for as long as machines are left beyond them."""
+        """Release the nodes above the new limits. The limits stay due until those nodes are
+        gone."""
         kind, cloud = self.kind, self.inventory.cloud
         if not (self.record.due_limits and isinstance(kind, JobHolder)):
             return None
@@ -323,7 +324,7 @@ class Ensure:
         return None
 
     def _converged(self, incarnation: Incarnation, observed: Observed) -> Outcome:
-        # The grace period is the deployment's measure of how far the cloud may lag.
+        # The grace period is the deployment's setting for eventual consistency.
         spread = min(self.kind.spread_seconds, self.work.run.grace_seconds / 10)
         if spread and (left := incarnation.write_time + spread - self.work.run.clock()) > 0:
             return Wait(left, "a change to spread")
@@ -347,7 +348,7 @@ class Ensure:
 
 
 def hold_back(work: Work, resource: Resource) -> Outcome:
-    """Leave a change to a clean-up, all but its limits."""
+    """Defer a change to a later clean-up, but apply its limits now."""
     run, record = work.run, work.record
     current, limits = record.current, new_limits(run, resource)
     changed = current and current.applied | limits != current.applied
@@ -364,7 +365,7 @@ def hold_back(work: Work, resource: Resource) -> Outcome:
 
 
 def keep_to_limits(work: Work) -> Outcome:
-    """Go on lowering a limit, and wait for nothing else."""
+    """Continue to lower a limit, and change nothing else."""
     if isinstance(waiting := _resize(work, work.record.due_limits), Wait):
         return waiting
     work.judge()
@@ -383,7 +384,7 @@ def _resize(work: Work, limits: Json) -> Outcome:
 
 
 def is_to_be_replaced(inventory: Inventory, resource: Resource) -> bool:
-    """Going by the records."""
+    """According to the records, without reading the cloud."""
     kind, current = inventory.kinds[resource.kind], inventory.current(resource.address)
     desired = pinned(inventory, resource, inventory.look_up)
     return current is not None and decide(kind, resource, desired, current).action == "replace"
@@ -396,7 +397,7 @@ def _holds_data_to_replace(inventory: Inventory, resource: Resource) -> bool:
 
 
 def replacement_loses_data(holds_data: bool, resource: Resource, old: Incarnation) -> bool:
-    """Whether data would be destroyed, or an empty file system would stand where it was."""
+    """Whether data would be destroyed, or an empty file system would take its place."""
     if not (holds_data and old.owned and old.was_ready) or resource.existing_id == old.id:
         return False
     return not old.retain or resource.existing_id is None

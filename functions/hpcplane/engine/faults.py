@@ -28,9 +28,9 @@ class DeniedError(CloudError):
 
 
 class PassingError(NotYetError):
-    """A refusal that passes soon or never, such as of an id that is either new or wrong.
+    """An error that is either brief or permanent, such as for an id that is new or wrong.
 
-    It is final once it has stood for `patience` times the grace period.
+    It counts as permanent once it has lasted for `patience` times the grace period.
     """
 
     def __init__(

@@ -28,7 +28,7 @@ class FootprintEstimator(ABC, Generic[CloudT]):
 
     @abstractmethod
     def sizes(self, cloud: CloudT, design: Design, types: Collection[str]) -> Mapping[str, Size]:
-        """One machine of each type that the cloud knows, by reads alone."""
+        """The size of one machine of each type that the cloud knows. Only reads."""
 
     def reach(self, design: Design, group: MachineGroup, sizes: Mapping[str, Size]) -> Size:
         """By default, every node may be of the largest type."""
@@ -36,7 +36,7 @@ class FootprintEstimator(ABC, Generic[CloudT]):
         return combined(max, each)
 
     def qualify(self, design: Design, footprint: Footprint) -> None:
-        """Apply what holds for the cluster as a whole."""
+        """Adjust the footprint for what applies to the cluster as a whole."""
         return
 
 
@@ -66,7 +66,7 @@ def footprint_of(
 
 
 def _of_resources(charges: Charges, blueprint: Blueprint) -> Iterator[Charge]:
-    """What is someone else's is on their bill with or without the cluster."""
+    """Skips existing resources: their owner pays for them with or without the cluster."""
     for address, resource in sorted(blueprint.resources.items()):
         if resource.existing_id is None and (rule := charges.get(resource.kind)):
             what = rule if isinstance(rule, str) else rule(resource.properties)
@@ -92,7 +92,7 @@ def times(count: int, size: Size) -> Size:
 
 
 def combined(how: Callable[[list[int]], int], sizes: Iterable[Size]) -> Size:
-    """The sum or the maximum of each part, which is unknown if any that goes into it is."""
+    """The sum or maximum of vCPUs and of GPUs. A result is unknown if any input is unknown."""
 
     def of(parts: tuple[int | None, ...]) -> int | None:
         return None if None in parts else how([part or 0 for part in parts])

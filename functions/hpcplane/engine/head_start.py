@@ -1,7 +1,7 @@
-"""Starting on a resource before its stage, while what it needs only later is still being made.
+"""Starts a resource before its stage, while its `alongside` dependencies are still being created.
 
-A head start reaches no verdict, except on failure. The resource's own step converges it again
-with the final values, so a head start can save time and cannot change the result.
+A head start records no outcome, except a failure. The resource's own step converges it again with
+the final values, so a head start can save time but cannot change the result.
 """
 
 from collections.abc import Collection, Mapping
@@ -13,7 +13,7 @@ from hpcplane.model.resources import Incarnation
 
 
 def worth_starting(run: Run, later: Collection[str], verdicts: Mapping[str, Outcome]) -> set[str]:
-    """Of the `later` addresses, the new ones that would wait in vain, and what they need."""
+    """The new `later` addresses that can start early, with their dependencies."""
     resources = run.blueprint.resources
     open_ = {address for address in later if address not in verdicts}
     ahead = [
@@ -48,7 +48,7 @@ def lacking(run: Run, address: str, verdicts: Mapping[str, Outcome]) -> set[str]
 
 
 def look_up_early(run: Run, ref: Ref) -> Any:
-    """Also knows what the answers to this operation's creates have told."""
+    """Like `Inventory.look_up`, but also uses the responses to this operation's creates."""
     if begun := _begun(run, ref.address):
         return begun.id if ref.attribute == "id" else begun.attributes.get(ref.attribute, UNKNOWN)
     record = run.inventory.records.get(ref.address)
@@ -57,7 +57,7 @@ def look_up_early(run: Run, ref: Ref) -> Any:
 
 
 def _is_new(run: Run, address: str) -> bool:
-    """Replacing and changing are left to the proper step."""
+    """Only creates start early. Replacements and updates wait for their own step."""
     record = run.inventory.records.get(address)
     if record is None:
         return True

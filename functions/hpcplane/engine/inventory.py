@@ -1,4 +1,4 @@
-"""What one cluster holds in the cloud, as recorded, with the means to look at it."""
+"""One cluster's recorded resources, and the cloud connection to read them with."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -18,9 +18,9 @@ class Inventory:
     cloud: Any
     records: dict[str, ResourceRecord]
     ignore: list[IgnoreRule] = field(default_factory=list)
-    # The kind and the `named_ids` of what other clusters have left in our network.
+    # The kind and `named_ids` of each object that other clusters have retained in our network.
     left_by_others: list[tuple[str, list[str]]] = field(default_factory=list)
-    # The ids of what it would remove, and another cluster uses.
+    # The ids of objects that would be removed, but that another cluster uses.
     shared: set[str | None] = field(default_factory=set)
 
     def target(
@@ -43,7 +43,7 @@ class Inventory:
         return self.kinds[incarnation.kind].observe(self.cloud, target)
 
     def find(self, address: str, incarnation: Incarnation) -> list[str]:
-        """What its creates made, under the address that they were sent for."""
+        """The ids that its create calls produced, searched for under its original address."""
         target = self.target(incarnation.made_for or address, incarnation)
         return self.kinds[incarnation.kind].find(self.cloud, replace(target, id=None))
 
@@ -59,7 +59,7 @@ class Inventory:
         current = self.current(ref.address)
         if current is None or not current.was_ready:
             return UNKNOWN
-        # While a drain holds back its replacement, it may be of another kind than is asked for.
+        # While a drain defers a replacement, the object may be of another kind than expected.
         return (
             current.id if ref.attribute == "id" else current.attributes.get(ref.attribute, UNKNOWN)
         )
@@ -70,7 +70,7 @@ class Inventory:
         return [other for _, other in self.live() if handle in other.uses]
 
     def wholes_of(self, part: Incarnation) -> list[tuple[ResourceRecord, Incarnation]]:
-        """The cluster's own resources that it lies in."""
+        """The cluster-level resources that contain this part."""
         return [
             (record, whole)
             for record, whole in self.live()
@@ -92,8 +92,8 @@ class Inventory:
             yield from ((record, incarnation) for incarnation in record.left_behind())
 
     def pinned(self, leaving: Collection[str] = ()) -> set[str]:
-        """The handles that cannot go while what stays in the cloud needs them, counting the
-        retained storage at the `leaving` addresses."""
+        """The handles that must stay because retained objects need them. Includes what the retained
+        storage at the `leaving` addresses needs."""
         left = [old for _, old in self.left_behind()]
         going = (i for r, i in self.live() if i is not r.current or r.address in leaving)
         storage = [(i.kind, i.named_ids()) for i in (*left, *going) if i.retain]

@@ -1,8 +1,8 @@
-"""A job runner: the verbs by which the control plane runs jobs on one back end.
+"""A job runner: the methods by which the control plane runs jobs on one back end.
 
-As with resource kinds, every verb returns at once, may be called again at any time, and raises a
-`faults.CloudError` when it cannot tell. A verb that must wait for an answer of its own keeps what
-it needs in `notes` and raises NotYetError: notes are stored between calls, whatever was raised.
+As with kinds, every method returns at once, is safe to repeat, and raises a `faults.CloudError`
+when it has no answer. A method that must wait saves its state in `notes` and raises NotYetError.
+The notes are stored between calls, whatever was raised.
 """
 
 from abc import ABC, abstractmethod
@@ -31,7 +31,7 @@ class Submission:
     job: Job
     # 32 hexadecimal digits unique to this submission. It goes into the job's name.
     token: str
-    # An RFC 1034 label for people to know it by.
+    # A readable name, as an RFC 1034 label.
     name: str
     # The scheduler's id for it, once that is known.
     id: str | None = None
@@ -51,8 +51,8 @@ class JobReport:
 
 
 class JobRunner(ABC, Generic[CloudT]):
-    # The back end itself sees to it that a second `submit` of one token runs nothing. If not,
-    # a submission in doubt is searched for and never sent again.
+    # True if the back end ignores a second `submit` with the same token. Otherwise, after a submit
+    # with an unknown outcome, the job is searched for and never sent again.
     repeatable_submit: ClassVar[bool] = False
 
     def check(self, design: Design, job: Job) -> Iterable[Error]:
@@ -68,7 +68,7 @@ class JobRunner(ABC, Generic[CloudT]):
 
     @abstractmethod
     def submit(self, cloud: CloudT, submission: Submission) -> str:
-        """Hand the job over with one cloud write, and return its id."""
+        """Submit the job with one cloud write, and return its id."""
 
     @abstractmethod
     def find(self, cloud: CloudT, submission: Submission) -> str | None:
@@ -80,7 +80,7 @@ class JobRunner(ABC, Generic[CloudT]):
 
     @abstractmethod
     def cancel(self, cloud: CloudT, submission: Submission) -> None:
-        """End it, waiting or running. Ending what has ended succeeds."""
+        """Cancel the job, waiting or running. Succeeds if it has already ended."""
 
     @abstractmethod
     def logs(self, cloud: CloudT, submission: Submission, index: int | None) -> str:

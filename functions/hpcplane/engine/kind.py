@@ -1,7 +1,7 @@
-"""A resource kind: the verbs by which the engine handles one sort of cloud object.
+"""A resource kind: the methods by which the engine manages one type of cloud object.
 
-Every verb returns at once, without sleeping, and may be called again at any time. A verb that
-cannot tell raises a `faults.CloudError`; it never reports absence after a failed read.
+Every method returns at once, without sleeping, and is safe to repeat. A method that has no answer
+raises a `faults.CloudError`. It never reports an object as absent after a failed read.
 """
 
 import hashlib
@@ -30,7 +30,7 @@ class Owner:
 
 @dataclass(frozen=True)
 class Target:
-    """The object that a verb acts on."""
+    """The object that a kind's method acts on."""
 
     owner: Owner
     address: str
@@ -43,12 +43,12 @@ class Target:
     # Everything that `create`, `update` and `observe` have reported about it so far.
     # What `update` and `delete` put here is saved even if they raise.
     attributes: Json = field(default_factory=dict)
-    # Properties that we gave it before, which tell our old labels from other people's tags.
+    # The properties sent earlier. They distinguish our old labels from other people's tags.
     earlier: tuple[Json, ...] = ()
 
     @property
     def is_removal(self) -> bool:
-        """A removal comes with the applied properties themselves, and an update with new ones."""
+        """A removal passes the applied properties themselves, while an update passes new ones."""
         return bool(self.earlier) and self.properties is self.earlier[0]
 
     @property
@@ -62,12 +62,12 @@ class Phase(Enum):
     PENDING = auto()  # Being created or updated.
     READY = auto()
     FAILED = auto()  # Will not become ready by itself.
-    EXPIRED = auto()  # Its time is over. It stays until the spec replaces or removes it.
+    EXPIRED = auto()  # Its term has ended. It stays until the spec replaces or removes it.
     DELETING = auto()
 
 
 class Ownership(Enum):
-    """Whose an object is, going by its tags."""
+    """Who owns an object, according to its tags."""
 
     OURS = auto()  # It has this cluster's tags, or the one that allows us to use it.
     UNMARKED = auto()
@@ -93,9 +93,9 @@ class Observed:
     properties: Json = field(default_factory=dict)
     # What others can refer to. `name` and `arn` also tie cloud events to the cluster.
     attributes: Json = field(default_factory=dict)
-    # The service's own words on a pending or failed object, with the remedy if it failed.
+    # The service's message about a pending or failed object, with the remedy if it failed.
     message: str = ""
-    # Whatever else the kind's other verbs want from this read. Never stored.
+    # Anything else that the kind's other methods need from this read. Never stored.
     raw: Any = None
     # None where it takes no tags, or they cannot be read yet.
     owner: Ownership | None = None
@@ -132,34 +132,34 @@ class Kind(ABC, Generic[CloudT]):
     write_only: ClassVar[frozenset[str]] = frozenset()
     # The dotted paths of text that holds our boot programs. See `pins`.
     rendered: ClassVar[frozenset[str]] = frozenset()
-    # Properties that are made to hold when they get a new value, and are anyone's afterwards.
+    # Properties that are applied when their value changes. Others may change them afterwards.
     set_once: ClassVar[frozenset[str]] = frozenset()
-    # Properties that only the create takes. A later value changes nothing.
+    # Properties that are used only by the create. A later value changes nothing.
     create_only: ClassVar[frozenset[str]] = frozenset()
-    # The only properties that are still kept to the spec once an object has expired.
+    # The only properties that still follow the spec after an object has expired.
     changes_after_expiry: ClassVar[frozenset[str]] = frozenset()
     # Properties that can only go up, each with the spec's field that sets it.
     one_way: ClassVar[Mapping[str, str]] = {}
-    # Properties that size a queue. They change even while jobs hold back the rest of a change.
+    # Properties that size a queue. They change even while jobs defer the rest of a change.
     limits: ClassVar[frozenset[str]] = frozenset()
-    # The properties that those are worked out from, and mean something else without.
+    # The properties that the limits are computed from. New limits wait while these differ.
     limits_depend_on: ClassVar[frozenset[str]] = frozenset()
     # What a change in place of each property does, and what a delete or a replacement does.
     update_effects: ClassVar[Mapping[str, Collection[Effect]]] = {}
     delete_effects: ClassVar[Collection[Effect]] = ()
-    # A client token or a unique name makes a second create harmless. If not, the engine
-    # searches through the grace period after any doubt before it creates again.
+    # True if a client token or a unique name makes a second create harmless. Otherwise, after an
+    # unanswered create, the engine searches for the whole grace period before it creates again.
     repeatable_create: ClassVar[bool] = True
-    # Two incarnations cannot coexist, so the old one goes before the new one is made.
+    # Two incarnations cannot coexist, so the old one is deleted before the new one is created.
     exclusive: ClassVar[bool] = False
     holds_data: ClassVar[bool] = False
-    # While it is retained, what it stands in cannot be deleted, and is left too.
+    # While it is retained, the resources that it uses cannot be deleted, and are retained too.
     pins_what_it_uses: ClassVar[bool] = False
-    # So are the parts of that network that have these kinds.
+    # The kinds of further network parts that are retained with it.
     pins_too: ClassVar[frozenset[str]] = frozenset()
-    # It goes with the cluster resource that it uses, so a teardown need not delete it first.
+    # Deleting the cluster resource that contains it deletes it too, so a teardown skips it.
     is_part: ClassVar[bool] = False
-    # Objects of this kind in one cluster are written one after another, never side by side.
+    # Objects of this kind in one cluster are written one after another, never in parallel.
     one_at_a_time: ClassVar[bool] = False
     # How long a create usually takes, which paces polling, and when to give up on a step.
     typical_seconds: ClassVar[float] = 1
@@ -193,9 +193,9 @@ class Kind(ABC, Generic[CloudT]):
 
     @abstractmethod
     def delete(self, cloud: CloudT, target: Target, observed: Observed) -> bool:
-        """Take the next step towards deletion. True once the delete itself has been accepted.
+        """Take the next step towards deletion. True once the cloud has accepted the delete itself.
 
-        "Not found" is no acceptance: a new object may be denied and still exist.
+        "Not found" does not count as accepted: a new object can be reported as not found.
         """
 
     def observe_many(self, cloud: CloudT, targets: Sequence[Target]) -> list[Observed | None]:
@@ -216,7 +216,7 @@ class Kind(ABC, Generic[CloudT]):
         return self.list_tagged(cloud, owners)
 
     def effects(self, before: Json | None, after: Json | None) -> set[Effect]:
-        """Of an update; of a create if there is no `before`; of a delete if there is no `after`."""
+        """The effects of an update, a create (`before` is None) or a delete (`after` is None)."""
         if before is None:
             return set()
         if after is None:
@@ -226,7 +226,7 @@ class Kind(ABC, Generic[CloudT]):
         return effects | ({Effect.IRREVERSIBLE} if changed & self.one_way.keys() else set())
 
     def must_stay(self, cloud: CloudT, target: Target, observed: Observed) -> str | None:
-        """Why it is to be left in the cloud and not deleted, if a read shows a reason."""
+        """A reason to retain the object instead of deleting it, if a read shows one."""
         return None
 
     def needs_replacement(self, name: str, before: Any, after: Any) -> bool:
@@ -249,16 +249,16 @@ class Kind(ABC, Generic[CloudT]):
 class JobHolder(Kind[CloudT]):
     """A kind whose deletion would end jobs. The engine drains it first."""
 
-    # Users submit to it, so removing it follows `running_jobs`. Otherwise it only runs jobs,
-    # and is always left to finish them.
+    # True if users submit to it, so that its removal follows `running_jobs`. Otherwise it only runs
+    # jobs, and is always allowed to finish them.
     takes_submissions: ClassVar[bool] = False
 
     @abstractmethod
     def active_jobs(self, cloud: CloudT, target: Target, observed: Observed) -> int:
-        """How many jobs, anyone's, it holds that have not ended. May stop counting early."""
+        """The number of its unfinished jobs, whoever submitted them. May stop counting early."""
 
     def blind_spot(self, cloud: CloudT, target: Target, observed: Observed) -> str | None:
-        """Why nodes that are up, and would be hit, may have work that `active_jobs` cannot tell."""
+        """Why the affected nodes may be running work that `active_jobs` cannot see, or None."""
         return None
 
     @abstractmethod
@@ -272,7 +272,7 @@ class JobHolder(Kind[CloudT]):
     def displaces_jobs(self, before: Json, after: Json) -> bool:
         """Whether this update takes machines from jobs, and so follows `running_jobs`.
 
-        `active_jobs` and `end_jobs` then get the new properties, and keep to the jobs hit.
+        `active_jobs` and `end_jobs` then get the new properties, and cover only the affected jobs.
         """
         return False
 
@@ -292,7 +292,7 @@ class JobHolder(Kind[CloudT]):
         raise NotImplementedError(f"{self.name} makes no offer")
 
     def reopen(self, cloud: CloudT, target: Target, observed: Observed) -> None:
-        """For one that is retired while over its limit: let the jobs that wait for it start."""
+        """Called when it is retired while above its limit: let its waiting jobs start."""
 
     def lowers_limit(self, before: Json, after: Json) -> bool:
         """Whether this update would take busy machines away only to meet a lower limit.
@@ -302,19 +302,20 @@ class JobHolder(Kind[CloudT]):
         return False
 
     def close_surplus(self, cloud: CloudT, target: Target, observed: Observed) -> None:
-        """Keep new jobs off the machines beyond the target's limits, and reopen those within
-        them. Raises NotYetError until that holds."""
+        """Keep new jobs off the machines above the target's limits, and reopen the others. Raises
+        NotYetError until that has taken effect."""
 
     def limits_in_use(self, cloud: CloudT, target: Target, observed: Observed) -> Json:
-        """Those of the target's limits that running jobs need higher, as low as they can be now."""
+        """The lowest values that running jobs allow, for limits that cannot reach the target
+        yet."""
         return {}
 
     def surplus_nodes(self, cloud: CloudT, target: Target, observed: Observed) -> list[str]:
-        """The machines beyond limits that hold, where the service would keep them for good."""
+        """The machines above the applied limits that the service would never remove by itself."""
         return []
 
     def release_nodes(self, cloud: CloudT, observed: Observed, ids: Sequence[str]) -> None:
-        """Give up some or all of these. Called only while it has no job."""
+        """Release some or all of these machines. Called only while it has no job."""
         raise NotImplementedError(f"{self.name} keeps no surplus")
 
 

@@ -1,4 +1,4 @@
-"""Where the engine keeps its records, and learns whose each cloud object is."""
+"""Where the engine stores its records, and learns who owns each cloud object."""
 
 from typing import Protocol
 
@@ -14,7 +14,7 @@ class SupersededError(Exception):
 
 
 class ObjectError(Exception):
-    """Nothing was stored, because of how other clusters stand to an object. The text says how."""
+    """Nothing was stored, because of an object's owner, users or state. The message says which."""
 
     def __init__(self, id_: str, message: str) -> None:
         super().__init__(message)

@@ -1,4 +1,4 @@
-"""A queue's limits, which change even while jobs hold back the rest of a change."""
+"""A queue's limits, which change even while jobs defer the rest of a change."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ from hpcplane.model.resources import Incarnation, ResourceRecord
 
 
 def new_limits(run: Run, resource: Resource) -> Json:
-    """The resource's limits, if they were worked out for the machines that its queue has now."""
+    """The resource's limits, if they were computed for the machines that its queue has now."""
     current = run.inventory.current(resource.address)
     if not (current and current.was_ready and current.owned and current.kind == resource.kind):
         return {}
@@ -32,15 +32,15 @@ def _of_entry(run: Run, address: str) -> list[Resource]:
 
 
 def _regroups(inventory: Inventory, resource: Resource) -> bool:
-    """Whether the queue's limit is to be split among another number of groups."""
+    """Whether the queue's limit will be split among a different number of node groups."""
     current = inventory.current(resource.address)
     offers = filter(None, (resource.offer, current.offer if current else None))
     return len({sum(size.count is not None for size in offer.sizes) for offer in offers}) > 1
 
 
 def stays_for_jobs(inventory: Inventory, address: str, wanted: Json) -> bool:
-    """Whether a queue is to be replaced, and its successor must wait for its jobs. One that has
-    limits is not retired meanwhile, so that they can still change."""
+    """Whether a queue's replacement must wait for its jobs. A queue with limits is not retired
+    during the wait, so that its limits can still change."""
     current = inventory.current(address)
     if not (current and current.was_ready):
         return False
@@ -55,7 +55,7 @@ def stays_for_jobs(inventory: Inventory, address: str, wanted: Json) -> bool:
 
 
 def waits_for_more_nodes(run: Run, changed: str) -> bool:
-    """Whether a job waits that a lower limit at this address would leave waiting for ever."""
+    """Whether a lower limit at this address would leave a waiting job unable to ever start."""
     for address, offer in run.lesser_offers.items():
         loss = loss_at(run.inventory, address, offer)
         if loss and entry_of(address) == entry_of(changed):
@@ -70,7 +70,7 @@ def _sizes_only(offer: Offer) -> Offer:
 
 
 def resized_offer(run: Run, resource: Resource, held: Incarnation) -> Offer | None:
-    """The offer of a queue that is held back, with the limits that the operation has given it."""
+    """The offer of a queue whose change is deferred, with the limits that this operation set."""
     inventory, offer, wanted = run.inventory, held.offer, resource.offer
     limited = [r for r in _of_entry(run, resource.address) if inventory.kinds[r.kind].limits]
 
@@ -101,7 +101,7 @@ def limit_can_fall(inventory: Inventory, record: ResourceRecord) -> bool:
     if not (observed and isinstance(kind, JobHolder)):
         return True
     target = inventory.target(record.address, current, wanted)
-    if wanted == current.applied:  # Only machines are left beyond it, if any.
+    if wanted == current.applied:  # The limit is applied. Only surplus machines may remain.
         surplus = kind.surplus_nodes(inventory.cloud, target, observed)
         return not surplus or is_idle(kind, inventory.cloud, target, observed)
     return bool(wanted | kind.limits_in_use(inventory.cloud, target, observed) != current.applied)

@@ -1,4 +1,4 @@
-"""What a look at an object can show that rules out changing or deleting it."""
+"""Reasons, found by reading an object, not to change or delete it."""
 
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -22,8 +22,8 @@ _NOT_OURS = {
 def disowned_by_tags(
     inventory: Inventory, incarnation: Incarnation, seen: Observed, retagged: Collection[str] = ()
 ) -> str | None:
-    """Why it is not ours to delete. One that takes no tags goes by the cluster that it lies in,
-    unless a plan has that at one of the `retagged` addresses."""
+    """Why the tags forbid deleting the object, or None. An object without tags follows the cluster
+    resource that contains it, unless the plan retags that resource (`retagged`)."""
     if seen.owner:
         return _NOT_OURS.get(seen.owner)
     for record, whole in inventory.wholes_of(incarnation):
@@ -41,7 +41,7 @@ def obstacle(
     observed: Observed | None,
     ignore: Sequence[IgnoreRule] = (),
 ) -> DeniedError | None:
-    """Why an object of ours cannot be brought to `desired`. Begin and the steps both ask."""
+    """Why an owned object cannot be brought to `desired`. Begin and the steps both use this."""
     id_, has_data = incarnation.id, kind.holds_data and incarnation.was_ready
     if not incarnation.owned or decide(kind, resource, desired, incarnation).action == "replace":
         return None
@@ -54,7 +54,7 @@ def obstacle(
             reason=Reason.STORAGE_LOST,
         )
     decision = decide(kind, resource, desired, incarnation, observed, ignore)
-    # Our own object's tags are put back. An import must not take what it has lost consent to.
+    # We restore the tags of an object that we created. An untagged import has lost its consent.
     unmarked_import = observed.owner is Ownership.UNMARKED and incarnation.imported
     if decision.action == "update" and (observed.owner is Ownership.FOREIGN or unmarked_import):
         return DeniedError(

@@ -1,4 +1,4 @@
-"""Keeping a change from taking away what jobs rely on: a mount, a user, nodes that they fit."""
+"""Stops a change from removing what jobs rely on: a mount, a user, or nodes that are big enough."""
 
 from contextlib import suppress
 
@@ -59,7 +59,7 @@ def brings_about(inventory: Inventory, changed: str, address: str, loss: Loss) -
 
 
 def protect_jobs(work: Work, incarnation: Incarnation) -> Outcome | None:
-    """None once changing this address would harm no job. Begin has asked too, but jobs may have
+    """None once changing this address would harm no job. Begin checked too, but jobs may have
     arrived since."""
     run, inventory = work.run, work.inventory
     for address, offer in run.lesser_offers.items():
@@ -80,7 +80,7 @@ def protect_jobs(work: Work, incarnation: Incarnation) -> Outcome | None:
         kind = inventory.kinds[holder.kind] if holder else None
         if not (run.end_jobs and holder and isinstance(kind, JobHolder)):
             return Deferred()
-        # Jobs that cannot be reached are given up, like those that cannot be seen.
+        # Skip jobs that cannot be reached, as with jobs that cannot be seen.
         with suppress(UnseenError):
             with work.claimed(incarnation):
                 kind.cancel_jobs(inventory.cloud, inventory.target(address, holder), jobs)
@@ -89,7 +89,8 @@ def protect_jobs(work: Work, incarnation: Incarnation) -> Outcome | None:
 
 
 def end_or_hold(work: Work) -> Outcome:
-    """The finding is stored, since the change itself may keep the scheduler from answering."""
+    """Stores the decision to defer, because the change itself may make the scheduler
+    unreachable."""
     record, operation = work.record, work.run.operation
     outcome = protect_jobs(work, record.current) if record.current else None
     if outcome != Deferred():

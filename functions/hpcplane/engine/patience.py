@@ -1,4 +1,4 @@
-"""Giving up on a refusal that has stood too long to be the cloud's lag."""
+"""Gives up on an error that has lasted too long to be eventual consistency."""
 
 import hashlib
 from collections.abc import Callable
@@ -15,7 +15,7 @@ _LONGEST_RETRY_SECONDS = 15
 
 
 def with_patience(work: Work, action: Callable[[Work], Outcome]) -> Outcome:
-    """Raises DeniedError for a PassingError that has not passed."""
+    """Raises DeniedError if a PassingError has lasted too long."""
     try:
         outcome = action(work)
     except PassingError as error:
@@ -24,17 +24,18 @@ def with_patience(work: Work, action: Callable[[Work], Outcome]) -> Outcome:
             return Wait(min(max(stood / 8, _RETRY_SECONDS), _LONGEST_RETRY_SECONDS), str(error))
         remedy = "Remove the cause, then send the request again under a new key."
         raise DeniedError(f"{str(error).rstrip('.')}. {remedy}", reason=error.reason) from error
-    if work.record.refusal and isinstance(outcome, Wait):  # It has got further.
+    if work.record.refusal and isinstance(outcome, Wait):  # The action has made progress.
         work.record.refusal = None
         work.save()
     return outcome
 
 
 def refuse_if_delete_failed(work: Work, incarnation: Incarnation, observed: Observed) -> None:
-    """A delete that was accepted and then failed would fail again. A new request may try."""
+    """A delete that was accepted and then failed would fail again. Only a new request retries
+    it."""
     if observed.phase is Phase.FAILED and incarnation.deleted_by == work.run.operation:
         incarnation.attributes |= observed.attributes
-        # Its state may be from before the delete, for a moment.
+        # For a moment, the cloud may still report the state from before the delete.
         raise PassingError(
             f"The delete of {observed.id} failed: {observed.message}",
             code="delete",
@@ -44,7 +45,7 @@ def refuse_if_delete_failed(work: Work, incarnation: Incarnation, observed: Obse
 
 
 def unchanged(decision: Decision) -> PassingError:
-    """For an update that was accepted, and after which all still differs as it did."""
+    """The error for an update that the cloud accepted but that changed nothing."""
     names = ", ".join(sorted(decision.changed))
     return PassingError(
         f"The cloud accepted a change of {names}, and has not made it.",
@@ -54,7 +55,7 @@ def unchanged(decision: Decision) -> PassingError:
 
 
 def _noted(work: Work, error: PassingError) -> Refusal:
-    """Each operation counts afresh, since the cause may have been removed only just now."""
+    """Each operation restarts the clock, because the user may have just removed the cause."""
     run, refusal = work.run, work.record.refusal
     if not refusal or (refusal.operation, refusal.code) != (run.operation, error.code):
         refusal = Refusal(operation=run.operation, code=error.code, since=run.clock())

@@ -1,7 +1,7 @@
-"""Keeping the boot programs that a resource was given, so that an upgrade replaces no node.
+"""Pins the boot programs that a resource was given, so that an upgrade replaces no node.
 
-No old program is kept. An incarnation stores a digest of the text that today's code renders for
-the inputs that it was given. While the digest matches, the text that was applied stays.
+Old programs are not kept in the code. An incarnation stores a digest of the text that the current
+code renders for its inputs. While the digest matches, the applied text stays.
 """
 
 import hashlib
@@ -41,15 +41,15 @@ def digests(kind: Kind[Any], properties: Json) -> dict[str, str]:
 def repin(
     inventory: Inventory, blueprint: Blueprint, is_applied: Callable[[ResourceRecord], bool]
 ) -> Iterator[ResourceRecord]:
-    """Bring digests up to date with today's code, in memory. Yields the records that changed.
+    """Update the digests for the current code, in memory. Yields the records that changed.
 
-    That is right only for a record that has the blueprint's inputs, which `is_applied` says.
+    That is correct only if the record has the blueprint's inputs, which `is_applied` checks.
     """
     for address, resource in blueprint.resources.items():
         kind, record = inventory.kinds[resource.kind], inventory.records.get(address)
         if not (kind.rendered and record and (current := record.current) and is_applied(record)):
             continue
-        # What it refers to may have been made again since.
+        # A resource that it refers to may have been re-created since.
         needed = (inventory.records.get(ref.address) for ref in references(resource.properties))
         if all(r and r.current and r.handle(r.current) in current.uses for r in needed):
             found = digests(kind, resolve(resource.properties, inventory.look_up))
@@ -59,7 +59,7 @@ def repin(
 
 
 def outdated(inventory: Inventory, blueprint: Blueprint) -> Iterator[str]:
-    """The addresses that keep other text than today's code renders, or that a refresh missed."""
+    """The addresses whose text differs from what this release renders, or that a refresh missed."""
     for address, resource in blueprint.resources.items():
         current = inventory.current(address)
         if current and current.refreshed < resource.refreshed:

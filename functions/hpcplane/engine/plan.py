@@ -28,7 +28,7 @@ class Planned:
 def plan(
     inventory: Inventory, blueprint: Blueprint, observations: Observations | None = None
 ) -> dict[str, Planned]:
-    """The change for each address that has one. Unobserved addresses go by their records."""
+    """The change for each address that has one. Records stand in for missing observations."""
     planned: dict[str, Planned] = {}
     observations, look_up = observations or {}, as_planned(inventory, blueprint, planned)
     for address, resource in blueprint.resources.items():
@@ -47,7 +47,7 @@ def plan(
         and current.owned
         and disowned_by_tags(inventory, current, seen, planned)
     ]
-    # What is gone already holds nothing in the cloud.
+    # An object that is already gone keeps nothing else in the cloud.
     gone = (address for address in leaving if not observations.get(address, True))
     emptied = {a: inventory.records[a].model_copy(update={"current": None}) for a in gone}
     there = replace(inventory, records=inventory.records | emptied)
@@ -63,7 +63,7 @@ def plan(
 def as_planned(
     inventory: Inventory, blueprint: Blueprint, planned: Mapping[str, Planned]
 ) -> Callable[[Ref], Any]:
-    """What references stand for once the planned changes are made, as far as that is known."""
+    """Resolves references as they will be after the planned changes, where that is known."""
 
     def look_up(ref: Ref) -> Any:
         existing_id = blueprint.resources[ref.address].existing_id
@@ -76,8 +76,8 @@ def as_planned(
 
 
 def as_promised(inventory: Inventory, blueprint: Blueprint) -> Callable[[Ref], Any]:
-    """Like `as_planned`, where there is no plan. It sees only the replacements that a resource's
-    own properties ask for."""
+    """Like `as_planned`, but without a plan. It sees only the replacements that a resource's own
+    properties cause."""
 
     def look_up(ref: Ref) -> Any:
         resource = blueprint.resources[ref.address]
@@ -89,7 +89,7 @@ def as_promised(inventory: Inventory, blueprint: Blueprint) -> Callable[[Ref], A
 
 
 def visible_changes(planned: Mapping[str, Planned], blueprint: Blueprint) -> list[Change]:
-    """The changes to show. Taking note of someone else's object changes nothing in the cloud."""
+    """The changes to show. Recording an existing object is hidden: the cloud does not change."""
     return [
         step.change
         for address, step in planned.items()
@@ -98,7 +98,7 @@ def visible_changes(planned: Mapping[str, Planned], blueprint: Blueprint) -> lis
 
 
 def unfinished_removals(inventory: Inventory, addresses: Collection[str]) -> Iterator[Change]:
-    """What earlier requests have retired at these addresses, and is not gone yet."""
+    """The removals that earlier requests started at these addresses and have not finished."""
     pinned = inventory.pinned()
     for record, old in inventory.live():
         if record.address in addresses and old is not record.current and old.owned:
@@ -185,7 +185,7 @@ def scope_of_edit(
     entry: str | None,
     also: Collection[str] = (),
 ) -> set[str]:
-    """The addresses that an edit touches, so that it neither pays for nor trips on the rest."""
+    """The addresses that an edit touches. Other addresses cannot slow it down or fail it."""
     scope = {
         address
         for address in {*before.resources, *after.resources, *inventory.records}
@@ -201,12 +201,12 @@ def scope_of_edit(
             record and any(record.handle(i) in user.uses for i in record.retiring)
         )
 
-    # What points at something that gets a new id must follow it.
+    # A resource must be updated when something that it refers to gets a new id.
     for address, resource in after.resources.items():
         current = inventory.current(address)
         if current and any(moves(needed, current) for needed in resource.dependencies & scope):
             scope.add(address)
-    # What it needs is trusted without a look, unless an earlier operation left it unfinished.
+    # Dependencies are not read again, unless an earlier operation left them unfinished.
     needed = set(scope)
     for address, resource in reversed(after.resources.items()):
         if address in needed:
@@ -219,7 +219,7 @@ def scope_of_edit(
 
 
 def _is_held_back(inventory: Inventory, address: str) -> bool:
-    """It works as it is, and its change is another request's, which waits for jobs."""
+    """Whether the resource is usable, and has another request's change deferred for jobs."""
     current = inventory.current(address)
     return bool(current and current.was_ready and inventory.records[address].deferred)
 

@@ -26,8 +26,7 @@ class Deployment:
     account: str
     region: str
     partition: str
-    # `home_client(service, region, account)`: a client, which never retries, of the cloud that
-    # we run in.
+    # `home_client(service, region, account)` returns an AWS client that never retries.
     home_client: Callable[[str, str, str], Any]
     # The function's environment, for a provider's own template parameters.
     settings: Mapping[str, str] = field(default_factory=dict)
@@ -35,7 +34,7 @@ class Deployment:
 
 @dataclass(frozen=True)
 class Discovery:
-    """A hand-made cluster, put in our terms."""
+    """A cluster that was made by hand, described as a spec and choices."""
 
     spec: Spec
     choices: Json
@@ -75,14 +74,14 @@ class Provider(ABC, Generic[CloudT]):
         """Pure: the same design gives the same blueprint, in this release and every later one."""
 
     def keep_storage(self, design: Design, old: str, new: str, id_: str) -> Json:
-        """The design's choices, with the file system that it made for the entry `old` under the
-        entry `new`, which names it as `existing_id`. `choose` must then keep it as its own."""
+        """The design's choices, with the file system that it created moved from entry `old` to
+        entry `new`, which names it as `existing_id`. `choose` must then keep it as owned."""
         storage = dict(design.choices["storage"])
         storage[self.storage_key(new)] = storage.pop(self.storage_key(old)) | {"own_id": id_}
         return {**design.choices, "storage": storage}
 
     def storage_key(self, name: str) -> str:
-        """Of an entry, in the choices' `storage`."""
+        """An entry's key in the choices' `storage`."""
         return name
 
     def offers(self, design: Design, blueprint: Blueprint) -> Mapping[str, Offer]:
@@ -90,8 +89,8 @@ class Provider(ABC, Generic[CloudT]):
         return {}
 
     def newer_images(self, cloud: CloudT, design: Design, known: Json) -> Mapping[str, Json]:
-        """By entry, a merge patch on the choices that takes a newer default image. Login nodes
-        are in the entry `cluster`. `known` keeps answers for the next design in the same place."""
+        """By entry, a merge patch on the choices that selects a newer default image. Login nodes
+        are in the entry `cluster`. `known` caches lookups for designs in the same place."""
         return {}
 
     def warnings(self, design: Design, before: Design | None) -> Iterable[str]:
@@ -103,12 +102,12 @@ class Provider(ABC, Generic[CloudT]):
         return {}
 
     def secret_tags(self, cloud: CloudT, name: str) -> Mapping[str, str]:
-        """Of one of those. Empty if there is no such secret."""
+        """The tags of a named secret. Empty if there is no such secret."""
         return {}
 
     def needs_administrator(self, design: Design, before: Design | None) -> Mapping[str, str]:
-        """The new fields that reach what is others', and that no tag can hand over. By path, what
-        each reaches and what a sender can do instead. Pure."""
+        """The new fields that give access to other people's resources, where no tag can grant it.
+        By path: what the field gives access to, and what the sender can do instead. Pure."""
         return {}
 
     def machine_groups(self, design: Design) -> Iterable[MachineGroup]:
@@ -120,10 +119,10 @@ class Provider(ABC, Generic[CloudT]):
         return ()
 
     def discover(self, cloud: CloudT, owner: Owner, source: ImportSource) -> Discovery | None:
-        """Describe existing resources for import, by reads alone. None if they are not ours
-        to judge, so that the provider's next back end is asked. May raise RefusedError."""
+        """Describe existing resources for import, using only reads. None if they do not belong to
+        this back end, so that the next one is asked. May raise RefusedError."""
         return None
 
     def search(self, cloud: CloudT, search: Search) -> Iterable[Found]:
-        """Everything of the sort asked for, on every page, whoever made it. The caller filters."""
+        """All resources of the requested type, whoever created them. The caller filters."""
         return ()

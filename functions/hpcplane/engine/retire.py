@@ -1,4 +1,4 @@
-"""Taking incarnations out of the cloud, without ending jobs or losing retained data."""
+"""Removes incarnations from the cloud, without ending jobs or losing retained data."""
 
 from hpcplane.engine.blueprint import entry_of
 from hpcplane.engine.kind import JobHolder, Observed, Phase
@@ -27,7 +27,7 @@ def mark_retiring(work: Work, *, spoiled: bool = False) -> None:
 
 
 def remove(work: Work, incarnation: Incarnation) -> Outcome:
-    """Take a retiring incarnation as far towards gone as is possible now. Safe to repeat."""
+    """Take the removal of a retiring incarnation as far as possible now. Safe to repeat."""
     if not incarnation.owned:
         return _gone(work, incarnation)
     if incarnation.id is None and not work.search(incarnation):
@@ -55,7 +55,7 @@ def remove(work: Work, incarnation: Incarnation) -> Outcome:
             if waiting := _next_step(work, incarnation, observed):
                 return waiting
         except ObjectError as refusal:
-            # A part goes once its last user has. Data stays, and a delete waits for nobody.
+            # Wait for the last user to go. For data, or in a cluster delete, retain it instead.
             can_wait = work.run.blueprint.resources and not work.kind(incarnation).holds_data
             if isinstance(refusal, InUseError) and can_wait:
                 return keep_draining(work, incarnation)
@@ -81,7 +81,7 @@ def _leave_if_it_must_stay(
         work.believe_absent(incarnation)  # A new object's tags may lag too.
         return _leave(work, incarnation, why, disowned=True)
     target = inventory.target(work.address, incarnation)
-    # What stands in its successor's way goes, whatever it serves.
+    # An object that blocks its successor is deleted even if it has a reason to stay.
     unwanted = work.address not in work.run.blueprint.resources
     if unwanted and (why := kind.must_stay(inventory.cloud, target, observed)):
         return _leave(work, incarnation, why)
@@ -92,7 +92,7 @@ def _next_step(work: Work, incarnation: Incarnation, observed: Observed) -> Outc
     kind, cloud = work.kind(incarnation), work.inventory.cloud
     target = work.inventory.target(work.address, incarnation)
     if isinstance(kind, JobHolder) and not incarnation.delete_accepted:
-        # Closed before its jobs are counted, so that none can slip in between.
+        # Close it before counting its jobs, so that no job can arrive in between.
         if not kind.is_draining(observed):
             with work.claimed(incarnation, deleting=True):
                 kind.drain(cloud, target, observed)
@@ -103,7 +103,8 @@ def _next_step(work: Work, incarnation: Incarnation, observed: Observed) -> Outc
         except UnseenError:
             if not work.run.end_jobs:
                 raise
-            return keep_draining(work, incarnation)  # It is merely replaced.
+            # It is only being replaced, so its jobs may finish.
+            return keep_draining(work, incarnation)
         if jobs:
             if not ending:
                 return keep_draining(work, incarnation)
@@ -129,7 +130,7 @@ def _whole_is_going(work: Work, part: Incarnation) -> bool:
 
 
 def _may_end_jobs(work: Work, kind: JobHolder[object]) -> bool:
-    # What is merely replaced finishes its jobs, whatever the request says.
+    # A resource that is only being replaced finishes its jobs, whatever the request says.
     removed = entry_of(work.address) not in map(entry_of, work.run.blueprint.resources)
     return work.run.end_jobs and (kind.takes_submissions or removed)
 

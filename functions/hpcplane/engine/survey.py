@@ -16,7 +16,7 @@ from hpcplane.model.status import ResourceState
 
 @dataclass(frozen=True)
 class Orphan:
-    """A duplicate, a late arrival or a tagged orphan."""
+    """An object of ours without a record: a duplicate, a late create, or one found by tag."""
 
     address: str
     kind: str
@@ -50,9 +50,9 @@ def count_jobs(
     *,
     for_sure: bool = False,
 ) -> int:
-    """The jobs that it holds or, given the properties of an update, those that this would hit.
+    """The number of its jobs or, given an update's properties, of those that it would affect.
 
-    Raises UnseenError if they cannot be read and, asked `for_sure`, if there may be others.
+    Raises UnseenError if they cannot be read or, with `for_sure`, if there may be hidden ones.
     """
     kind = inventory.kinds[incarnation.kind]
     if not (isinstance(kind, JobHolder) and incarnation.id and incarnation.owned):
@@ -68,7 +68,7 @@ def count_jobs(
 
 
 def find_duplicates(inventory: Inventory, kind_name: str) -> Iterator[Orphan]:
-    """What unanswered creates may have made besides the recorded object."""
+    """The extra objects that unanswered creates may have produced."""
     for address, record in list(inventory.records.items()):
         for incarnation in (*record.live(), *record.former):
             if incarnation.unanswered_creates and incarnation.kind == kind_name:
@@ -92,8 +92,8 @@ def find_tagged(fleet: Sequence[Inventory], kind_name: str) -> Iterator[tuple[In
 def removable_orphans(
     inventory: Inventory, *, by_tag: bool
 ) -> tuple[list[Orphan], list[DeniedError]]:
-    """Orphans other than storage, which is reported and never removed; and the searches that
-    were denied, which stop none of the others."""
+    """The orphans to remove, and the searches that were denied. A denial stops no other search.
+    Orphaned storage is left out: it is reported but never removed."""
     orphans: set[Orphan] = set()
     denials = []
     for name in (name for name, kind in inventory.kinds.items() if not kind.holds_data):

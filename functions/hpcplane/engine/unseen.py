@@ -1,4 +1,4 @@
-"""Work that cannot be seen. Unknown is not none, so only a request that ends jobs gets past it."""
+"""Jobs that cannot be seen. They may exist, so only `running_jobs: end` lets a change proceed."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,7 +22,7 @@ class UnseenError(DeniedError):
 
 @contextmanager
 def reading_jobs() -> Iterator[None]:
-    """A denial within means that the jobs cannot be seen."""
+    """Turns a DeniedError inside the block into an UnseenError."""
     try:
         yield
     except UnseenError:
@@ -41,8 +41,8 @@ def require_sight(kind: JobHolder[Any], cloud: Any, target: Target, observed: Ob
 def jobs_in_the_way(
     kind: JobHolder[Any], cloud: Any, target: Target, observed: Observed, *, ending: bool
 ) -> int:
-    """The jobs to wait for, or to end, before the target's change. Raises UnseenError if there
-    may be others, unless they are to end anyway."""
+    """The number of jobs to wait for, or to end, before the target changes. Raises UnseenError if
+    there may be hidden ones, unless `ending` is set."""
     try:
         with reading_jobs():
             jobs = kind.active_jobs(cloud, target, observed)

@@ -1,4 +1,4 @@
-"""One step's work on one address: its record, its claim, and how the work came out."""
+"""One step's work on one address: its record, its claim and its outcome."""
 
 import secrets
 from collections.abc import Callable, Iterator, Mapping
@@ -16,9 +16,9 @@ from hpcplane.model.offers import Offer
 from hpcplane.model.redaction import Redactor
 from hpcplane.model.resources import Claim, Incarnation
 
-# A call that was sent has reached the service by this long after its sender stopped.
+# A call in flight reaches the service at most this long after its sender has stopped.
 CALL_LINGER_SECONDS = 30
-# Every look is a turn of the state machine, which is most of what an operation costs.
+# Each poll is a turn of the state machine, and turns are most of an operation's cost.
 LEAST_POLL_SECONDS = 3
 
 
@@ -47,7 +47,7 @@ Outcome = Done | Wait | Deferred | Failed
 
 
 class UnsettledError(NotYetError):
-    """The cloud denies an object so new that the denial proves nothing."""
+    """Eventual consistency: a new object can be reported as not found."""
 
     def __init__(self, seconds: float) -> None:
         super().__init__("it is not visible yet")
@@ -67,26 +67,26 @@ class Run:
     # When the function is killed. No claim is taken in the second half of its time.
     deadline: float
     last_start_time: float
-    # How long the cloud may deny a new object.
+    # Eventual consistency: how long the cloud may report a new object as not found.
     grace_seconds: float
     end_jobs: bool = False
     delete_data: bool = False
     workers: int = 8
-    # For whatever the cloud says of the cluster.
+    # Removes the cluster's secrets from the cloud's messages.
     redactor: Redactor = field(default_factory=Redactor)
-    # By address, the new offers that lack something of the present ones.
+    # By address, the new offers that give jobs less than the current ones.
     lesser_offers: Mapping[str, Offer] = field(default_factory=dict)
     # For a clean-up: addresses outside its scope, at which it changes only limits that are due.
     limits_only: frozenset[str] = frozenset()
     # Whether a queue's resource must stay open for jobs that the scheduler does not have yet.
     awaits_jobs: Callable[[str], bool] = lambda address: False
-    # Whether the end of a job that ran there has yet to be seen, given when it was last written.
+    # Whether a job's result there is still to be polled, given the address's last write time.
     has_unseen_ends: Callable[[str, float], bool] = lambda address, write_time: False
 
     def poll_seconds(self, incarnation: Incarnation) -> float:
-        """Leap to near the usual time, then poll at a small fraction of the time spent.
+        """Wait until near the typical duration, then poll at a small fraction of the time spent.
 
-        The leaps grow fivefold, so that an early end or failure is not slept through.
+        The first waits grow fivefold, so that an early success or failure is noticed soon.
         """
         age = self.clock() - incarnation.write_time if incarnation.write_time else 0
         usual = self.inventory.kinds[incarnation.kind].typical_seconds
@@ -107,7 +107,7 @@ class Work:
         self.record = stored.copied() if stored else run.ledger.blank(address)
 
     def save(self, *, fenced: bool = True) -> None:
-        """Raises DeniedError if the record has come to name an object that it cannot have."""
+        """Raises DeniedError if the record now names an object that the cluster cannot use."""
         try:
             self._store(fenced=fenced)
         except ObjectError as error:
@@ -132,7 +132,7 @@ class Work:
         self.save()
 
     def open_claim(self) -> Wait | None:
-        """A worker that died may have a call under way, so its claim is waited out."""
+        """Wait until a claim expires, because a crashed worker may still have a call in flight."""
         claim = self.record.claim
         remaining = claim.until - self.run.clock() if claim else 0
         return Wait(remaining, "a write that is under way") if remaining > 0 else None
@@ -203,7 +203,7 @@ class Work:
     def believe_absent(self, incarnation: Incarnation) -> None:
         remaining = incarnation.settle_time - self.run.clock()
         if remaining > 0 and not incarnation.delete_accepted:
-            # Most denials end within seconds, so look again early and then less often.
+            # A new object usually appears within seconds, so poll early and then less often.
             waited = max(self.run.grace_seconds - remaining, 0)
             raise UnsettledError(min(remaining, max(LEAST_POLL_SECONDS, waited / 2)))
 

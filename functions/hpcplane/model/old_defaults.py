@@ -1,7 +1,7 @@
-"""Defaults of an earlier release that harm. A cluster keeps them until its owner asks.
+"""Harmful defaults of an earlier release. A cluster keeps them until its owner updates them.
 
-A cluster's choices list the fields that are built the present way. A field joins the list when it
-comes into use, so one that is in use and not listed dates from before the change.
+A cluster's choices list the fields that use the new default. A field joins the list when it is
+first used, so a field that is in use but not listed still has the old default.
 """
 
 import json
@@ -25,7 +25,7 @@ class _Use:
     field: str
     # None if the old way does no harm by itself.
     harm: str | None
-    # The request that mends it, where the new default cannot be had.
+    # The request that fixes it, if the new default cannot be applied.
     instead: Json | None = None
 
 
@@ -46,7 +46,7 @@ def _uses(spec: Spec, choices: Json) -> Iterator[_Use]:
     if spec.provider == "alibaba" and shares_vpc and _makes_mount_targets(choices):
         yield _Use(NAS_RANGE, "opens its storage to the whole VPC, not only to its own vSwitches")
     if spec.provider == "aws" and spec.network.internet == "none" and not shares_vpc:
-        yield _Use(ENDPOINT_RANGE, None)  # Such a network is not lent until it is mended.
+        yield _Use(ENDPOINT_RANGE, None)  # Such a network cannot be shared until it is updated.
     for name, queue in spec.queues.items():
         if spec.scheduler_type == "batch" and queue.capacity.on_demand_fallback:
             harm = "lets the queue, and its bill, grow to twice its limit"
@@ -67,7 +67,7 @@ def is_new(choices: Json, field: str) -> bool:
 
 
 def kept(spec: Spec, choices: Json) -> set[str]:
-    """The fields that a stored cluster still has the old way."""
+    """The fields for which a stored cluster still has the old default."""
     return {use.field for use in _uses(spec, choices) if not is_new(choices, use.field)}
 
 
@@ -76,14 +76,14 @@ def all_old(choices: Json) -> Json:
 
 
 def noted(spec: Spec, choices: Json, old: set[str], *, update: bool = False) -> Json:
-    """The choices, with all but the `old` fields listed. `update` lists those too, if it can."""
+    """The choices, listing all but the `old` fields as new. `update` lists those too if it can."""
     uses = _uses(spec, choices)
     new = sorted(use.field for use in uses if use.field not in old or (update and not use.instead))
     return all_old(choices) | ({_KEY: new} if new else {})
 
 
 def expires_in_vain(spec: Spec) -> bool:
-    """Its expiry would wait for work that cannot be seen, and so be refused."""
+    """Whether the expiry would wait for jobs that cannot be seen, and so always be refused."""
     waits = spec.expiry and spec.expiry.running_jobs != "end"
     return bool(waits) and spec.scheduler_type == "lingjun"
 
@@ -91,7 +91,7 @@ def expires_in_vain(spec: Spec) -> bool:
 def warnings(
     cluster: str, spec: Spec, choices: Json, *, in_lenders_group: bool
 ) -> Iterator[tuple[str, str]]:
-    """Each harm, with the one request that mends it."""
+    """Each harm, with the request that fixes it."""
     if in_lenders_group:
         lender = spec.network.from_cluster
         yield (

@@ -62,7 +62,7 @@ class Request(Input):
     partial: ClassVar[bool] = False
     # It brings the cloud back to the stored spec. It ends no job, and no limit refuses it.
     mends: ClassVar[bool] = False
-    # It finishes what earlier requests were admitted for, and asks for nothing new.
+    # It only finishes work that earlier requests were admitted for.
     only_finishes: ClassVar[bool] = False
     # It also searches the cloud for objects with the cluster's tags and no record.
     removes_orphans: ClassVar[bool] = False
@@ -98,11 +98,12 @@ class Request(Input):
         return None
 
     def edit(self, spec: Spec, *, resuming: bool = False) -> Spec | None:
-        """The spec after it, or None if it sets none. `resuming`: its entry was left half done."""
+        """The new spec, or None if it sets none. `resuming` means that its entry is unfinished."""
         return None
 
     def refreshes(self, spec: Spec) -> list[str]:
-        """The entries that take today's boot programs and images. `cluster` has the login nodes."""
+        """The entries that get the newest boot programs and images. `cluster` is the login
+        nodes."""
         return []
 
     def resumes(self, spec: Spec, unfinished: Collection[str]) -> bool:
@@ -110,7 +111,7 @@ class Request(Input):
         return True
 
     def normalized(self) -> Self:
-        """In the spelling in which it is stored. Raises RefusedError."""
+        """The request in the form in which it is stored. Raises RefusedError."""
         return self
 
     def as_sent(self) -> Json:
@@ -134,7 +135,7 @@ class WholeSpec(Request):
     spec: Spec
 
     def check(self) -> list[Error]:
-        # Not among the spec's own checks, which a stored spec must go on passing.
+        # Not part of `check_spec`, because specs that are already stored must still pass that.
         patterns = (
             error
             for name, trigger in self.spec.triggers.items()
@@ -201,7 +202,7 @@ def _not_found(name: str, spec: Json, section: str, path: str, *, guess: bool) -
 class EntryRemoval(EntryEdit):
     def change(self, spec: Json, resuming: bool) -> None:
         if spec[self.section].pop(self.name, None) is None and not resuming:
-            # A guess would point at another entry to remove.
+            # Suggest no similar name, because the user might then remove the wrong entry.
             raise _not_found(self.name, spec, self.section, "name", guess=False)
 
 
@@ -230,7 +231,7 @@ class UpdateQueue(EntryEdit):
     section = "queues"
 
     def normalized(self) -> Self:
-        # Spelt as the stored queue is, or merging it would add fields and not set them.
+        # Use the stored queue's spelling, or the merge would add fields instead of setting them.
         patch = validate(patch_model(Queue), self.queue, "queue")
         return self.model_copy(update={"queue": patch.model_dump(mode="json", exclude_unset=True)})
 

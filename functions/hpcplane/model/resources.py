@@ -30,7 +30,7 @@ class Incarnation(Stored):
     id: str | None = None
     state: ResourceState = ResourceState.CREATING
     applied: Json = Field(default_factory=dict)
-    # Properties of updates that were sent and have not yet been seen to hold.
+    # Properties of updates that were sent but are not yet confirmed.
     attempted: list[Json] = Field(default_factory=list)
     attributes: Json = Field(default_factory=dict)
     # By path, the digest that pins its boot programs, and `Resource.refreshed` as it was then.
@@ -47,25 +47,25 @@ class Incarnation(Stored):
     retain: bool = False
     created_by: str
     was_ready: bool = False
-    # When we last wrote to it, from which polling is paced.
+    # The time of our last write to it, which sets the polling interval.
     write_time: float = 0
-    # Reads may deny a new object, so "not found" is not believed before this.
+    # Eventual consistency: "not found" is not trusted before this time.
     settle_time: float = 0
     # Creates that were sent and never answered. Each may have made a duplicate.
     unanswered_creates: int = 0
     delete_accepted: bool = False
     # The last operation whose own delete the cloud accepted.
     deleted_by: str | None = None
-    # It was wanted again after we had tried to delete it, so its absence is no loss.
+    # It was restored after we had tried to delete it, so its absence is not data loss.
     delete_tried: bool = False
     retired_by: str | None = None
-    # The operation that gave up its data, while jobs hold back its replacement.
+    # The operation that allowed its data to be deleted, while jobs defer its replacement.
     given_up_by: str | None = None
     # Why it was left in the cloud, where the spec did not ask for that.
     left_because: str | None = None
-    # It was left as someone else's.
+    # It was left in the cloud because it belongs to someone else.
     disowned: bool = False
-    # Broken, changed behind our back, or a duplicate: never made current again.
+    # Broken, changed by someone else, or a duplicate. It never becomes current again.
     spoiled: bool = False
 
     def want_again(self) -> None:
@@ -73,7 +73,7 @@ class Incarnation(Stored):
         self.state, self.retired_by, self.left_because = ResourceState.UPDATING, None, None
 
     def named_ids(self) -> list[str]:
-        """At least the ids of what it stands in, such as its subnet."""
+        """A superset of the ids of the resources that it is in, such as its subnet."""
         return [text for text in _texts(self.applied) if len(text) < 300 and " " not in text]
 
 
@@ -93,7 +93,7 @@ class Claim(Stored):
 
 
 class Refusal(Stored):
-    """What the cloud has answered an operation, without a break, since a time."""
+    """An error that the cloud has returned to an operation continuously since `since`."""
 
     operation: str
     code: str
@@ -107,20 +107,20 @@ class ResourceRecord(Revised):
     last_number: int = 0
     current: Incarnation | None = None
     retiring: list[Incarnation] = Field(default_factory=list)
-    # Off the books, but remembered: what was left in the cloud, and what may have a late duplicate.
+    # No longer managed: retained objects, and those that may still get a late duplicate.
     former: list[Incarnation] = Field(default_factory=list)
     refusal: Refusal | None = None
     claim: Claim | None = None
-    # The last operation to reach a verdict here: converged, unless `failure` or `deferred` is set.
+    # The last operation to record an outcome here: converged, unless `failure` or `deferred`.
     judged_by: str | None = None
     failure: Error | None = None
     failure_time: float = 0
     deferred: bool = False
     # The last operation to find that its change would harm this resource's jobs.
     held_by: str | None = None
-    # The limits that were asked for, for as long as running jobs keep it above them.
+    # The requested limits, while running jobs keep the resource above them.
     due_limits: Json = Field(default_factory=dict)
-    # The last operation to write to the cloud here, and when each thing it did began and ended.
+    # The last operation to write to the cloud here, and the start and end of each of its actions.
     written_by: str | None = None
     spells: list[tuple[Verb, float, float]] = Field(default_factory=list)
 
@@ -136,7 +136,7 @@ class ResourceRecord(Revised):
         if self.written_by != operation:
             self.written_by, self.spells = operation, []
         if not self.spells or self.spells[-1][0] != verb:
-            # A replacement has two. Whatever goes round in circles must not grow the record.
+            # A replacement needs two. Keep at most four, so that a loop cannot grow the record.
             self.spells = [*self.spells[-3:], (verb, round(now, 1), round(now, 1))]
 
     def note_progress(self, operation: str, now: float) -> None:
@@ -151,7 +151,7 @@ class ResourceRecord(Revised):
 
     @property
     def newest(self) -> Incarnation | None:
-        """What drains still runs jobs, so it counts where nothing has taken its place."""
+        """The current incarnation or else the last retiring one, which may still run jobs."""
         return self.current or next(reversed(self.retiring), None)
 
     def left_behind(self) -> Iterator[Incarnation]:

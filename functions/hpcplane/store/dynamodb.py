@@ -19,7 +19,7 @@ _DEFLATE_ABOVE_BYTES = 32 * 1024
 # Deflate sees repeats only within 32 KB, and a pipeline repeats whole templates further apart.
 _XZ_ABOVE_BYTES = 256 * 1024
 _XZ_MAGIC = b"\xfd7zXZ"
-# Transactions that check the same item collide though neither changes it. They last milliseconds.
+# Transactions that check the same item conflict even if neither writes it. They take milliseconds.
 _COLLISION_TRIES = 8
 _PASSING = frozenset({"TransactionConflict", "ThrottlingError", "ProvisionedThroughputExceeded"})
 
@@ -44,7 +44,7 @@ class DynamoTable:
 
     def listed(self, listing: str, after: str = "", until: str = "") -> Iterator[Row]:
         if after >= (until or "~"):
-            return iter(())  # DynamoDB refuses bounds that are the wrong way round.
+            return iter(())  # DynamoDB rejects a lower bound above the upper one.
         # Listing keys are printable ASCII, so these bounds lie outside all of them.
         rows = self._rows(
             IndexName=INDEX,

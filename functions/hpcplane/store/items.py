@@ -29,7 +29,7 @@ FLEET = "FLEET"  # Live clusters, by back end, Region and account.
 EVENTS = "EVENTS"  # Published events, by time.
 
 EVENT_LOG_SECONDS = 14 * 86_400
-# How long what users wrote is kept once it is no longer in use.
+# How long users' input is kept after it is no longer in use.
 KEEP_SECONDS = 90 * 86_400
 
 
@@ -91,7 +91,7 @@ class OperationItem(Item):
     machine: str
     # Its place in the cluster's lane. None if it runs outside the lane.
     place: int | None = None
-    # Of a redriven dead letter: when it was first sent.
+    # For a redriven dead letter: when it was first sent.
     first_send_time: str | None = None
     # Set by Begin: the addresses to converge, those to retire, and each Map item's entries.
     wanted: list[str] = Field(default_factory=list)
@@ -99,7 +99,7 @@ class OperationItem(Item):
     queue_groups: list[list[str]] = Field(default_factory=list)
     # Set by Begin: `Run.limits_only`.
     limits_only: list[str] = Field(default_factory=list)
-    # Set by Begin: each new offer that lacks something of the one that jobs have now.
+    # Set by Begin: each new offer that gives jobs less than the current one.
     lesser_offers: dict[str, Offer] = Field(default_factory=dict)
     # Set by Begin: `Inventory.left_by_others`, and what the result warns of.
     left_by_others: list[tuple[str, list[str]]] = Field(default_factory=list)
@@ -128,7 +128,7 @@ class RequestItem(Item):
 
     idempotency_key: str
     document: Json
-    # It may hold secrets. The operation stays, with the hash that makes its key act once.
+    # The request expires because it may hold secrets. The operation and its hash stay.
     expire_time: int | None = None
 
     @property
@@ -151,7 +151,7 @@ class RejectionItem(Item):
 
 
 class LaneHead(OfCluster):
-    """The place whose turn it is. It changes only when that turn ends, so it is the fence."""
+    """The place that runs now. It changes only when that operation ends, so it fences writes."""
 
     sort = "LANE#HEAD"
 
@@ -179,7 +179,7 @@ class Place(OfCluster):
 
 
 class BorrowedNetwork(Stored):
-    """What `network.from_cluster` stood for when the cluster was made."""
+    """What `network.from_cluster` resolved to when the cluster was created."""
 
     lender_uid: str
     existing: ExistingNetwork
@@ -202,19 +202,19 @@ class ClusterItem(OfCluster):
     spec: Spec
     choices: Json
     outputs: Json = Field(default_factory=dict)
-    # Addresses that the last operation to touch them left short of the spec.
+    # Addresses that do not match the spec, because their last operation did not finish them.
     unfinished: list[str] = Field(default_factory=list)
-    # By queue: the paths that its nodes may not have yet. Only the first release, which recorded
-    # no offers, sets it.
+    # By queue: the paths that its nodes may not have yet. Set only by release 0.1.0, which recorded
+    # no offers.
     new_mounts: dict[str, list[str]] = Field(default_factory=dict)
-    # Addresses whose new design is that of a request which is running, failed or was cancelled.
+    # Addresses whose new design comes from a request that is running, failed or was cancelled.
     abandoned: list[str] = Field(default_factory=list)
     # The old names of the storage entries that such a request renames.
     renaming: list[str] = Field(default_factory=list)
     # Something waits for jobs to end, after which the sweep queues the clean-up.
     draining: bool = False
     deleting: bool = False
-    # The cancelled operation whose removals rest until the next change.
+    # The cancelled operation whose removals are paused until the next change.
     cancelled: str | None = None
     # By entry: how often `refresh_nodes` has been sent, and where it would change something.
     refreshed: dict[str, int] = Field(default_factory=dict)
@@ -227,12 +227,12 @@ class ClusterItem(OfCluster):
     expire_time: str | None = None
 
     def lacks(self, *sections: str) -> list[str]:
-        """The fields of a later release in these sections of its spec, or in any."""
+        """The fields set by a later release, in these sections of the spec or in all of it."""
         paths = (path for path, _ in self.later_fields if not sections or path[1] in sections)
         return [".".join(map(str, path)) for path in paths]
 
     def old_defaults(self) -> list[tuple[str, str]]:
-        """Each harm that it keeps from an earlier release, with the remedy."""
+        """Each harmful default that the cluster keeps from an earlier release, with the remedy."""
         lent = self.borrowed
         joined = bool(lent and lent.internet == "none" and lent.existing.security_group_ids)
         return [
@@ -241,7 +241,7 @@ class ClusterItem(OfCluster):
 
     @property
     def place(self) -> str:
-        """Within which its objects' ids are unique. Google's say where they are."""
+        """The scope in which its object ids are unique. Google's ids include their location."""
         spec = self.spec
         return spec.provider if spec.provider == "google" else f"{spec.provider}/{spec.region}"
 
@@ -251,9 +251,9 @@ class ClusterItem(OfCluster):
 
 
 class Tombstone(ClusterItem):
-    """A deleted cluster, by which the sweep reaps late arrivals and watches what it left.
+    """A deleted cluster. The sweep uses it to remove late objects and watch retained ones.
 
-    It is kept for good, and so its spec says only where the cluster was and whose.
+    It is kept for ever, so its spec holds only the cluster's location, scheduler and editors.
     """
 
     sort = "TOMBSTONE#"
@@ -272,7 +272,7 @@ class Tombstone(ClusterItem):
 
 
 class SettledDesign(OfCluster):
-    """The last spec that was carried out in full, for as long as a later one is not."""
+    """The last spec that was fully applied. Kept until a later spec is fully applied."""
 
     sort = "SETTLED#"
 
@@ -290,7 +290,7 @@ class SettledDesign(OfCluster):
 
 
 class LastDesign(OfCluster):
-    """The rest of a tombstone's spec, for as long as the records of its jobs need it."""
+    """A deleted cluster's full spec, kept while the records of its jobs need it."""
 
     sort = "DESIGN#"
 
@@ -324,7 +324,7 @@ class NetworkShare(OfCluster):
 
 
 class NetworkShareFence(OfCluster):
-    """Written with each new share, which fails any transaction that has counted them."""
+    """Written with each new share, so that a transaction that counted the old shares fails."""
 
     sort = "LOANS"
 
@@ -348,7 +348,7 @@ class OwnedCluster(Item):
 
 
 class OwnerFence(Item):
-    """Written by each request that takes more of a limit, so that two cannot take the same room."""
+    """Written by each request that uses more of a limit, so that two cannot exceed it together."""
 
     sort = "FENCE"
 
@@ -386,7 +386,7 @@ class Alias(Item):
 class Holder(Stored):
     cluster: str
     uid: str
-    # The one that made or imported the object.
+    # The operation that created or imported the object.
     operation: str
 
 
@@ -408,7 +408,7 @@ class ObjectItem(Item):
 
 
 class Migration(Item):
-    """How far the sweep has got with giving the first release's objects their items."""
+    """The sweep's progress in creating an ObjectItem for each object of release 0.1.0."""
 
     sort = "OBJECTS"
 
@@ -428,7 +428,7 @@ class RetainedItem(Item):
     sort = "STORAGE#"
 
     storage: RetainedStorage
-    # `Incarnation.named_ids`. None in an item of the first release.
+    # `Incarnation.named_ids`. None in an item from release 0.1.0.
     named_ids: list[str] | None = None
 
     @property
@@ -437,7 +437,7 @@ class RetainedItem(Item):
 
 
 class LeftPart(RetainedItem):
-    """Anything else that was left there. It is listed alone if no storage accounts for it."""
+    """A retained object that is not storage. Listed separately if no storage needs it."""
 
     sort = "PART#"
 

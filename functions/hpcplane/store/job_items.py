@@ -23,13 +23,13 @@ class JobStage(Stored):
 
     progress: JobProgress
     job: Job
-    # The mounts that the spec gave its queue when it was accepted. The first release kept none.
+    # The mounts that the spec gave its queue when it was accepted. None from release 0.1.0.
     mounts: dict[str, Provision] | None = None
-    # The runner's own.
+    # The runner's state between calls.
     notes: Json = Field(default_factory=dict)
     first_try_time: float | None = None
     prepared: bool = False
-    # Set before it is sent: the scheduler may have it, and deny that until this time.
+    # Set before the submit. Until this time, the scheduler may have the job but not show it.
     doubt_until: float | None = None
     answer_lost: bool = False
     # Why it never reached the scheduler.
@@ -50,7 +50,7 @@ class JobItem(OfCluster):
     behind: int
     # Fixed when it is accepted, whatever becomes of the templates.
     stages: list[JobStage] = Field(default_factory=list)
-    # The cluster's at that time, since a cluster that is being deleted has none.
+    # The cluster's outputs at that time, because a cluster that is being deleted has none.
     outputs: Json = Field(default_factory=dict)
     # Why it was refused before it had stages.
     error: Error | None = None
@@ -91,9 +91,9 @@ class LeasedTimer(OfCluster):
     # None when there is nothing to do.
     due_time: float | None = None
     claim_until: float = 0
-    # The execution that has it in hand. An earlier one gives way.
+    # The execution that holds the lease. An earlier execution stops when it sees this.
     execution: str = ""
-    # How many turns in a row have not been seen through.
+    # How many turns in a row did not finish.
     interruptions: int = 0
 
     def suffix(self) -> str:
@@ -104,7 +104,7 @@ class LeasedTimer(OfCluster):
 
 
 class JobWatch(LeasedTimer):
-    """Exists from a job's arrival until it has ended and left nothing behind. Named by its key."""
+    """Exists from a job's arrival until it has ended and is cleaned up. Named by the job's key."""
 
     sort = "WATCH#"
     task = "job"
@@ -113,13 +113,13 @@ class JobWatch(LeasedTimer):
     cancellations: list[str] = Field(default_factory=list)
     # It may be waiting for an operation, so it is woken when the lane moves.
     heeds_lane: bool = True
-    # As the job's own, until the scheduler has it. Later operations wait for that.
+    # `JobItem.behind`, until the scheduler has the job. Later operations wait until then.
     behind: int | None = None
-    # The queue in which the scheduler has it, until it is seen to end.
+    # The queue that the job is in, until its end has been seen.
     queue: str | None = None
     # The queues of a pipeline's stages that the scheduler does not have yet.
     later_queues: list[str] = Field(default_factory=list)
-    # Since when the runner has been saying "not yet".
+    # Since when the runner has been raising NotYetError.
     unanswered_since: float | None = None
 
 
@@ -136,17 +136,17 @@ class AutomationSync(LeasedTimer):
 
 class TriggerRule(TriggerStatus):
     bus: str
-    # Of the schedule or pattern that the rule was last given.
+    # A digest of the schedule or pattern that the rule was last given.
     digest: str = ""
 
 
 class QueueTrial(Verification):
-    # Of the queue's resources and mounts. When that changes, the queue is tried again.
+    # A digest of the queue's resources and mounts. If it changes, the queue is verified again.
     digest: str
 
 
 class AutomationItem(OfCluster):
-    """What automation sync has made for a cluster. Each rule is recorded here before it is put."""
+    """A cluster's trigger rules and verifications. A rule is recorded here before it is put."""
 
     sort = "AUTOMATION#"
 

@@ -53,7 +53,7 @@ class TableLedger:
             raise ContestedError from conflict
 
     def discard(self, record: ResourceRecord) -> None:
-        """Remove a record with all that it has entered, and leave its objects as they are."""
+        """Delete a record with its aliases and object items. The cloud objects are not touched."""
         transaction = self._store.transaction().delete(self._item(record))
         self._follow(transaction, [self.blank(record.address)])
         transaction.commit()
@@ -62,7 +62,7 @@ class TableLedger:
     def _save(
         self, records: Sequence[ResourceRecord], fenced: bool, deleting: Incarnation | None
     ) -> None:
-        """Tried again when it is only an object's item that another cluster has written."""
+        """Retried if the only conflict is on an object's item, which another cluster wrote."""
         store, items = self._store, [self._item(record) for record in records]
         transaction = store.transaction()
         for item in items:
@@ -88,7 +88,7 @@ class TableLedger:
         return ResourceItem(cluster=name, uid=uid, record=record, revision=record.revision)
 
     def _follow(self, transaction: Transaction, records: Sequence[ResourceRecord]) -> None:
-        """Keep the aliases, the objects and the list of retained storage true to the records."""
+        """Update the aliases, object items and retained storage list to match the records."""
         earlier = [self._stored.get(r.address) or self.blank(r.address) for r in records]
         for before, after in zip(earlier, records, strict=True):
             had, has = _aliases(before), _aliases(after)

@@ -1,7 +1,7 @@
-"""Who owns each cloud object and who uses it: facts about its id, whatever it is called.
+"""Who owns and who uses each cloud object, keyed by the object's id.
 
-Its users are its aliases. Whoever adds one also writes the object's item, or checks that there is
-none, so the item's revision is the fence between a new user and a delete.
+An object's users are its aliases. A transaction that adds one also writes the object's item, or
+checks that there is none. So the item's revision is the fence between a new user and a delete.
 """
 
 from collections.abc import Iterator
@@ -11,23 +11,23 @@ from hpcplane.model.resources import Incarnation
 from hpcplane.store.items import Alias, ClusterItem, Holder, ObjectItem, ResourceItem
 from hpcplane.store.store import Store, Transaction
 
-# The address of an alias by which a stored spec names an object, before any record does.
+# The address of an alias for an object that a stored spec names, before any record does.
 IN_SPEC = "spec"
 
 
 class Objects:
-    """Those in one cluster's part of the cloud, as that cluster deals with them."""
+    """The objects in one cluster's provider and Region, as seen by that cluster."""
 
     def __init__(self, store: Store, cluster: ClusterItem) -> None:
         self._store = store
         self._cluster = cluster
 
     def read(self, kind: str, id_: str) -> ObjectItem:
-        """Its item. For an object of the first release, one made from the records that name it."""
+        """The object's item. For an object of release 0.1.0, it is derived from the records."""
         item = ObjectItem(place=self._cluster.place, kind=kind, id=id_)
         if stored := self._store.get(ObjectItem, item.key):
             return stored
-        # That release let two clusters import one object. It goes to the older.
+        # Release 0.1.0 let two clusters import one object. The older cluster owns it.
         for cluster, held in sorted(self._holders(kind, id_), key=lambda h: h[0].create_time):
             if held and held.owned:
                 item.owner = item.owner or _holder(cluster, held)
@@ -43,7 +43,7 @@ class Objects:
         owner, store = item.owner, self._store
         if owner is None or owner.uid == self._cluster.uid:
             return
-        # An import has its records before its cluster, so the operation is read first.
+        # An import stores its records before its cluster, so read the operation first.
         operation = store.operation(owner.operation)
         holders = (cluster.uid for cluster, _ in self._holders(item.kind, item.id))
         if (operation and not operation.operation.ended) or owner.uid in holders:
@@ -56,7 +56,7 @@ class Objects:
         transaction.put(item)
 
     def enter(self, transaction: Transaction, held: Incarnation) -> bool:
-        """Give an object of the first release its item. False if it needs none."""
+        """Create the item for an object of release 0.1.0. False if it needs none."""
         if not (held.id and held.owned) or held.disowned:
             return False
         item = self.read(held.kind, held.id)
@@ -67,7 +67,7 @@ class Objects:
         return item.revision is None
 
     def update(self, transaction: Transaction, held: Incarnation) -> None:
-        """Of one that the cluster had already: it is wanted, or is to be kept."""
+        """Update the item of an object that the cluster wants again, or whose `retain` changed."""
         item = self.read(held.kind, held.id or "")
         if self._is_ours(item):
             item.retained, item.deleting = held.retain, False
@@ -82,7 +82,7 @@ class Objects:
         (transaction.put if item.owner else transaction.check)(item)
 
     def require_staying(self, transaction: Transaction, kind: str, id_: str) -> None:
-        """For a part of a network, which is of no use once the parts around it have gone."""
+        """Refuse a network part whose cluster is being deleted: it is useless without the rest."""
         owner = self.read(kind, id_).owner
         cluster = self._store.cluster(owner.cluster) if owner else None
         if owner and cluster and cluster.uid == owner.uid != self._cluster.uid:
@@ -101,7 +101,7 @@ class Objects:
         transaction.put(item)
 
     def give_up(self, transaction: Transaction, held: Incarnation) -> None:
-        """Of one that is gone, or is no longer ours."""
+        """Delete the item of an object that is gone, or is no longer ours."""
         blank = ObjectItem(place=self._cluster.place, kind=held.kind, id=held.id or "")
         if (item := self._store.get(ObjectItem, blank.key)) and self._is_ours(item):
             transaction.delete(item)
@@ -112,7 +112,7 @@ class Objects:
     def _holders(
         self, kind: str, id_: str, but: ClusterItem | None = None
     ) -> Iterator[tuple[ClusterItem, Incarnation | None]]:
-        """The live clusters that name it: in a record, or with None in their spec."""
+        """The live clusters that name the object, with the incarnation, or None if in the spec."""
         store = self._store
         for alias in store.query(Alias, f"ALIAS#{id_}"):
             if but and alias.cluster == but.cluster and but.sort == ClusterItem.sort:

@@ -31,7 +31,7 @@ _Item = TypeVar("_Item", bound=Item)
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
-# Each conflict means that another writer got through, so this many in a row is a fault.
+# Each conflict means that another writer succeeded, so this many in a row is a fault.
 _CONFLICT_TRIES = 25
 
 
@@ -55,7 +55,7 @@ def decode(model: type[_Item], row: Row) -> _Item:
 
 
 def retry_conflicts(work: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """Run a read-then-commit function again from its start when another writer came between."""
+    """Run a read-then-commit function again from its start if another writer committed first."""
 
     @wraps(work)
     def retrying(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
@@ -78,7 +78,7 @@ class Store:
         return decode(model, row) if row else None
 
     def is_current(self, item: Item) -> bool:
-        """Whether the stored item is still this one. Spares decoding it."""
+        """Whether the stored item still has this revision. Avoids decoding it."""
         row = self.table.get(item.key)
         return (row.revision if row else None) == item.revision
 
@@ -134,7 +134,7 @@ class Store:
 
 
 class Transaction:
-    """Writes that all happen or none do, each on condition that its item is as it was read."""
+    """Atomic writes, each on condition that its item has not changed since it was read."""
 
     def __init__(self, store: Store) -> None:
         self._store = store

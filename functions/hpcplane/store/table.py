@@ -6,7 +6,7 @@ from typing import Protocol
 
 Key = tuple[str, str]
 
-# In place of a revision: write whatever is there.
+# In place of a revision: write unconditionally.
 ANY_REVISION = "*"
 MOST_WRITES = 100
 

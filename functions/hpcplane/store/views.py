@@ -1,4 +1,4 @@
-"""The contract's objects, put together from stored items."""
+"""The public API's objects, built from stored items."""
 
 from collections.abc import Iterator
 
@@ -87,7 +87,7 @@ def read_cluster(store: Store, name: str) -> Cluster | None:
 
 
 def _verification(store: Store, trial: Verification) -> Verification:
-    """A trial keeps its job's verdict, since the job's own record is discarded in time."""
+    """A trial stores its job's result, because the job's own record expires."""
     job = read_job(store, trial.job)
     return Verification(job=trial.job, state=(job or trial).state, reason=(job or trial).reason)
 
@@ -98,7 +98,7 @@ def list_clusters(store: Store) -> list[Cluster]:
 
 
 def list_old_defaults(store: Store) -> list[tuple[str, str, str]]:
-    """The name of each cluster that keeps one, the harm, and the remedy."""
+    """The cluster name, harm and remedy for each old default that a cluster keeps."""
     return sorted(
         (item.cluster, *warning)
         for item in (decode(ClusterItem, row) for row in store.table.listed(FLEET))
@@ -108,7 +108,7 @@ def list_old_defaults(store: Store) -> list[tuple[str, str, str]]:
 
 
 def read_history(store: Store, cluster: str) -> Iterator[Operation]:
-    """The operations of the cluster's lane, newest first, those of deleted namesakes too."""
+    """The lane's operations, newest first, including those of deleted clusters with this name."""
     for place in store.query(Place, cluster_partition(cluster), newest_first=True):
         if item := store.operation(place.idempotency_key):
             yield item.operation
@@ -127,18 +127,18 @@ def read_job(store: Store, key: str) -> JobStatus | None:
 
 
 def jobs_with_id(store: Store, job_id: str) -> list[JobAlias]:
-    """Schedulers that count their jobs give the same id on several clusters."""
+    """A scheduler that numbers its jobs can give the same id on several clusters."""
     return list(store.query(JobAlias, f"JOB_ID#{job_id}"))
 
 
 def list_jobs(store: Store, cluster: str) -> Iterator[JobStatus]:
-    """Newest first, those of deleted namesakes too."""
+    """Newest first, including the jobs of deleted clusters with this name."""
     items = store.query(JobItem, cluster_partition(cluster), newest_first=True)
     return (item.status for item in items)
 
 
 def list_retained(store: Store) -> list[RetainedStorage]:
-    """Storage, and whatever else was left in the cloud and stays for no storage's sake."""
+    """Retained storage, and any other retained object that no storage needs."""
     parts = {item.storage.id: item.storage for item in store.query(LeftPart, "RETAINED")}
     listed = []
     for item in store.query(RetainedItem, "RETAINED"):

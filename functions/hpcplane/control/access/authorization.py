@@ -15,18 +15,18 @@ from hpcplane.store.items import Alias, ClusterItem, ResourceItem
 from hpcplane.store.store import Store
 from hpcplane.store.views import list_retained
 
-# `requested_by` of the requests that we send ourselves. A trigger's is this, a slash and more.
+# `requested_by` of hpcplane's own requests. A trigger's requests add a slash and a suffix.
 OURSELVES = "hpcplane"
 EXPIRY_KEY_PREFIX = f"{OURSELVES}/expire/"
 
-# An account's number or a user's or role's id, and perhaps a session. None can be OURSELVES.
+# An account number, user id or role id, with an optional session. OURSELVES cannot match.
 _SENDER_ID = re.compile(r"[A-Z0-9]+(:.+)?")
 
 
 def sender_of_message(
     deployment: Deployment, sender_id: str | None, origin: str | None
 ) -> str | None:
-    """Anyone can put an origin on a message, so only the forward function's counts."""
+    """Anyone can put an origin on a message, so it is trusted only from the forward function."""
     if sender_id is None or not _SENDER_ID.fullmatch(sender_id):
         return None
     forwarded = sender_id.partition(":")[0] == deployment.settings.get("FORWARD_ROLE_ID")
@@ -36,8 +36,8 @@ def sender_of_message(
 def first_sender(
     deployment: Deployment, sender: str | None, earlier: Sequence[Delivery], origin: str | None
 ) -> str | None:
-    """Whose request a redriven dead letter is. Only an administrator's word counts for that, and
-    whoever redrives another's letter does not lend it their own rights."""
+    """The original sender of a redriven dead letter. Only an administrator is trusted to name it,
+    and the request does not gain the rights of the person who redrives it."""
     for delivery in reversed(earlier):
         before = delivery.sender_id
         if not (before and before.startswith("event:")):
@@ -56,7 +56,8 @@ def is_ourselves(sender: str | None) -> bool:
 
 
 def identity_of(deployment: Deployment, sender: str | None) -> str | None:
-    """Whoever assumes a role may usually choose the session's name, so the role is the owner."""
+    """A caller can usually choose the session name, so the identity is the role, not the
+    session."""
     if sender is None or sender.startswith("event:"):
         return sender
     principal = sender.partition(":")[0]
@@ -64,7 +65,7 @@ def identity_of(deployment: Deployment, sender: str | None) -> str | None:
 
 
 def is_among(deployment: Deployment, sender: str | None, entries: Iterable[str]) -> bool:
-    """A role's id stands for all its sessions, and `event:ACCOUNT/*` for all its sources."""
+    """A role id matches all its sessions, and `event:ACCOUNT/*` all that account's sources."""
     if (identity := identity_of(deployment, sender)) is None:
         return False
     is_event = identity.startswith("event:")
@@ -95,7 +96,7 @@ def require_owner(deployment: Deployment, sender: str | None, cluster: ClusterIt
 
 
 def unknowable_editors(deployment: Deployment, spec: Spec, before: Spec | None) -> Iterator[Error]:
-    """One session of a role that is not personal would never match any sender."""
+    """Errors for editors that name one session of a shared role, which no sender can match."""
     for index, editor in enumerate(spec.editors):
         role = identity_of(deployment, editor)
         if role != editor and not (before and editor in before.editors):
@@ -107,8 +108,8 @@ def unknowable_editors(deployment: Deployment, spec: Spec, before: Spec | None) 
 
 
 def check_outside_lane(services: Services, request: requests.Request, sender: str | None) -> None:
-    """Raises RefusedError."""
-    # Begin checks what takes the lane, since the owner may change before its turn.
+    """Raises RefusedError if the sender may not send this request."""
+    # Begin checks requests in the lane, because the owner can change while they wait.
     in_begin = request.machine in (requests.Machine.PROVISION, requests.Machine.TEARDOWN)
     if in_begin or request.senders == "anyone" or not is_restricted(services.deployment, sender):
         return
@@ -130,7 +131,7 @@ def check_outside_lane(services: Services, request: requests.Request, sender: st
 def used_without_right(
     services: Services, sender: str | None, paths: Mapping[str, str], earlier: Collection[str]
 ) -> Iterator[Error]:
-    """Naming another owner's network or storage by its id would open it to the sender's nodes."""
+    """Errors for using another owner's network or storage by id, which would expose it."""
     if not is_restricted(services.deployment, sender):
         return
     new = {id_: path for id_, path in paths.items() if id_ not in earlier}
@@ -147,7 +148,7 @@ def ids_used_by(blueprint: Blueprint) -> dict[str, str]:
 
 
 def ids_in(spec: Spec | None) -> dict[str, str]:
-    """The path at which it names each existing network and file system."""
+    """The id of each existing network part and file system in the spec, with its path."""
     if spec is None:
         return {}
     named = {
@@ -162,9 +163,9 @@ def ids_in(spec: Spec | None) -> dict[str, str]:
 
 
 def _makers(store: Store, id_: str, retained: list[RetainedStorage]) -> Iterator[ClusterItem]:
-    """The cluster that has this object as its own, or those that left it behind.
+    """The cluster that owns this object, or the clusters that retained it.
 
-    Lustre admits its whole subnet, so the network that was left with storage opens that too.
+    Lustre accepts its whole subnet, so a network retained with storage gives access to the data.
     """
     if left := [each for each in retained if id_ == each.id or id_ in each.left_with]:
         makers = (store.cluster_or_tombstone(each.cluster, each.cluster_uid) for each in left)

@@ -1,7 +1,7 @@
 """The deployment's rules for a single cluster.
 
-They refuse only what a request makes worse. So a rule that is tightened later leaves clusters
-repairable, and never holds up a delete.
+A rule refuses only a request that makes a violation worse. So after a rule is tightened, existing
+clusters can still be repaired and deleted.
 """
 
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ from hpcplane.store.items import ClusterItem
 
 
 def require_allowed_place(deployment: Deployment, spec: Spec, path: str) -> None:
-    """Comes before any call is made there."""
+    """Check the account and Region. Call this before any cloud call is made there."""
     errors = []
     accounts = listed(deployment, "ALLOWED_ACCOUNTS")
     if spec.account and spec.account not in accounts:
@@ -45,7 +45,7 @@ def broken_rules(
     yield from _forbidden_types(deployment, cluster, before)
     earlier = list(_missing_labels(deployment, before)) if before else []
     yield from (error for error in _missing_labels(deployment, cluster) if error not in earlier)
-    # An import has no spec in which to ask for an expiry, and we do not invent one.
+    # An import has no spec that could set an expiry, and hpcplane does not add one.
     if not imported:
         earlier = list(_too_long_lived(deployment, before)) if before else []
         yield from (error for error in _too_long_lived(deployment, cluster) if error not in earlier)
@@ -68,7 +68,7 @@ def _forbidden_types(
 ) -> Iterator[Error]:
     if not (allowed := listed(deployment, "ALLOWED_INSTANCE_TYPES")):
         return
-    # A family's name stands for its types, such as m6i.large or, on Google, n2-highmem-2.
+    # A family name matches its types, such as m6i.large or, on Google, n2-highmem-2.
     patterns = [entry + suffix for entry in allowed for suffix in ("", ".*")]
     patterns += [f"{entry}-*" for entry in allowed if cluster.spec.provider == "google"]
     had = {

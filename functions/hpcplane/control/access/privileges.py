@@ -1,4 +1,4 @@
-"""Which secrets and rights a sender may add to a spec. Its nodes, and so its users, get them."""
+"""Which secrets and permissions a sender may add to a spec. All users of the nodes get them."""
 
 from collections.abc import Iterator, Mapping
 
@@ -52,7 +52,7 @@ def _is_handed_to(
         return True
     if "hpcplane:cluster" not in tags:
         return tags.get("hpcplane:allow") == "true"
-    # Anyone can take the name of a deleted cluster, and must not get its passwords with it.
+    # Anyone can reuse a deleted cluster's name, but must not get that cluster's secrets.
     namesakes = services.store.query(Tombstone, cluster_partition(cluster.cluster))
     return tags["hpcplane:cluster"] == cluster.cluster and all(
         may_change(services.deployment, sender, each) for each in namesakes

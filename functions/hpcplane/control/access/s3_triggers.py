@@ -35,8 +35,8 @@ def about_s3_triggers(
 
 
 def _is_handed_over(deployment: Deployment, bucket: str) -> bool:
-    """Rules are in the deployment's own account, wherever the cluster is."""
-    # Like a back end, loaded only when it is needed.
+    """Looks in the deployment's own account, because the rules are there for every cluster."""
+    # Imported only when needed, as back ends are.
     from hpcplane.providers.aws.cloud import Aws
     from hpcplane.providers.aws.iam.sources import Whose, look_at_bucket
 

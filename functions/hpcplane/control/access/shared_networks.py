@@ -1,7 +1,7 @@
-"""`network.from_cluster`: one cluster lends its network, and keeps it while another borrows it.
+"""`network.from_cluster`: a lender shares its network, and must keep it while borrowers exist.
 
-A borrower's Begin commits only if the lender is as it was read, and writes the lender's fence.
-A Begin that takes network away commits only if that fence is as it was read. So one of them loses.
+A borrower's Begin commits only if the lender is unchanged, and writes the lender's fence. A Begin
+that removes network parts commits only if that fence is unchanged. So in a race, only one commits.
 """
 
 from hpcplane.control.access.authorization import require_owner
@@ -22,7 +22,7 @@ from hpcplane.store.items import (
 from hpcplane.store.store import Store, Transaction
 
 _PATH = "spec.network.from_cluster"
-# Requests for different clusters keep no order, so the lender's may arrive a little later.
+# Requests for different clusters are not ordered, so the lender's create can arrive later.
 _OVERTAKING_SECONDS = 10
 
 
@@ -32,11 +32,11 @@ class LenderBusyError(NotYetError):
 
 
 def find_lender(services: Services, operation: Operation, spec: Spec) -> ClusterItem:
-    """Raises LenderBusyError while an operation is at work on it, and RefusedError."""
+    """Raises LenderBusyError while an operation is changing the lender, or RefusedError."""
     store, name = services.store, spec.network.from_cluster or ""
     if name == operation.cluster:
         raise RefusedError(invalid(_PATH, "A cluster cannot borrow from itself. Name another."))
-    # The lane first: by the time it is seen empty, what it made can be read.
+    # Read the lane first: if it is empty, the next read sees all that its operations stored.
     busy = store.tail(name).place != store.head(name).place
     lender = store.cluster(name)
     if lender is None:
@@ -84,8 +84,8 @@ def borrowed_from(lender: ClusterItem) -> BorrowedNetwork:
             "update_defaults for that cluster first."
         )
         raise RefusedError(invalid(_PATH, message))
-    # Borrowers get groups of their own, and so cannot reach each other, unless the lender names
-    # the groups that its network needs.
+    # Each borrower gets its own security groups, so borrowers cannot reach each other. The
+    # exception is a lender whose spec names the groups that its network needs.
     existing = ExistingNetwork(
         vpc_id=outputs["vpc_id"],
         subnet_ids=outputs["subnet_ids"],
@@ -112,7 +112,7 @@ def borrowers_of(store: Store, lender: ClusterItem) -> list[str]:
 
 
 def share_fence(store: Store, lender: ClusterItem) -> NetworkShareFence:
-    """Read it before the borrowers."""
+    """Read the fence before the borrowers, so that a borrower added later fails the commit."""
     blank = NetworkShareFence(cluster=lender.cluster)
     return store.get(NetworkShareFence, blank.key) or blank
 

@@ -1,4 +1,4 @@
-"""The jobs that a proposal would hit now, and where they cannot be seen. Asks the schedulers."""
+"""Asks the schedulers which jobs a proposal would affect, and notes where they cannot tell."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,11 +18,11 @@ from hpcplane.model.status import Effect
 
 @dataclass
 class AffectedJobs:
-    """Each by address."""
+    """Each field is keyed by address."""
 
-    # How many would lose their queue or their nodes.
+    # The number of jobs that would lose their queue or their nodes.
     displaced: dict[str, int] = field(default_factory=dict)
-    # Those that the proposal's losses would harm.
+    # The jobs that `Proposal.losses` would harm.
     harmed: dict[str, list[ActiveJob]] = field(default_factory=dict)
     unseen: dict[str, UnseenError] = field(default_factory=dict)
 
@@ -35,7 +35,7 @@ class AffectedJobs:
 
 
 def affected_jobs(proposal: Proposal, *, counting: bool = True) -> AffectedJobs:
-    """Without `counting`, what ends jobs by its very nature is not looked into."""
+    """With `counting` off, skips the changes that are already known to end jobs."""
     jobs, inventory = AffectedJobs(), proposal.inventory
     for address, step in proposal.planned.items():
         if not (current := inventory.current(address)):
@@ -51,7 +51,7 @@ def affected_jobs(proposal: Proposal, *, counting: bool = True) -> AffectedJobs:
         with jobs.at(address):
             if harmed := harmed_jobs(inventory, address, loss):
                 jobs.harmed[address] = harmed
-    # What an earlier request left half removed goes with this one, unless it has jobs to wait for.
+    # This request also finishes earlier removals, except those that have jobs to wait for.
     for record, old in inventory.live() if counting else ():
         if record.address in proposal.scope and old is not record.current:
             with jobs.at(record.address):
@@ -70,12 +70,12 @@ def _takes_submissions(inventory: Inventory, held: Incarnation) -> bool:
 def _read_limits_in_use(
     proposal: Proposal, address: str, current: Incarnation, wanted: Json | None
 ) -> None:
-    """A lower limit spares the busy nodes only if it is known which they are."""
+    """Raises UnseenError if a limit is lowered and the busy nodes cannot be identified."""
     inventory, earlier = proposal.inventory, proposal.earlier.resources.get(address)
     kind = inventory.kinds[current.kind]
     if not (wanted and isinstance(kind, JobHolder) and kind.lowers_limit(current.applied, wanted)):
         return
-    # One that an earlier request asked for must not stop the repair that would bring back sight.
+    # A limit from an earlier request must not block the repair that makes jobs visible again.
     if earlier and all(earlier.properties[name] == wanted[name] for name in kind.limits):
         return
     if observed := inventory.observe(address, current):

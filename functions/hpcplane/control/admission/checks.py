@@ -22,11 +22,12 @@ from hpcplane.store.store import Transaction
 class Admission:
     errors: list[Error] = field(default_factory=list)
     owner_limits: OwnerLimits = field(default_factory=OwnerLimits)
-    # As it was when the cluster was found to have no borrowers.
+    # The fence as it was read when the cluster had no borrowers.
     share_fence: NetworkShareFence | None = None
 
     def hold(self, transaction: Transaction, proposal: Proposal) -> None:
-        """Make the transaction fail unless the admission still holds, and keep it true after."""
+        """Make the transaction fail if a check no longer holds, and record what the cluster
+        takes."""
         self.owner_limits.take(transaction)
         if self.share_fence:
             transaction.check(self.share_fence)
@@ -44,7 +45,7 @@ def admit(services: Services, proposal: Proposal) -> Admission:
 
 
 def check_others(services: Services, proposal: Proposal) -> Admission:
-    """The deployment's rules, the owner's limits and borrowers. Reads only the table."""
+    """Check the deployment's rules, the owner's limits and borrowers. Reads only the table."""
     cluster, before, admission = proposal.cluster, proposal.before, Admission()
     if proposal.request.mends:
         return admission
@@ -69,7 +70,8 @@ def check_others(services: Services, proposal: Proposal) -> Admission:
 
 
 def quota_headroom(proposal: Proposal) -> list[Headroom]:
-    """Nothing is deducted for what goes, since new things come first."""
+    """Removals free no quota here, because new resources are created before old ones are
+    deleted."""
     if proposal.adopted or proposal.request.only_finishes:
         return []
     inventory, new = proposal.inventory, {}
@@ -77,7 +79,7 @@ def quota_headroom(proposal: Proposal) -> list[Headroom]:
         step = proposal.planned.get(address)
         if step is None or resource.existing_id:
             continue
-        # A create that was begun may be in the count already.
+        # A create that has started may already count against the quota.
         made = step.change.action == "create" and not inventory.current(address)
         kind = inventory.kinds[resource.kind]
         if made or (step.change.action == "replace" and not kind.exclusive):

@@ -1,4 +1,4 @@
-"""Keeping a request from losing data, or from taking what another cluster has or uses."""
+"""Admission checks against data loss, and against taking what another cluster owns or uses."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -23,7 +23,7 @@ from hpcplane.store.store import Store, Transaction
 
 
 def deletes_data(proposal: Proposal) -> bool:
-    """Counting what an earlier request has yet to finish."""
+    """Includes the deletions that an earlier request has not finished."""
     kinds, records = proposal.inventory.kinds, proposal.inventory.records.values()
     retiring = (old for record in records for old in record.retiring if old.owned)
     return bool(_losses(proposal)) or any(
@@ -36,7 +36,7 @@ def _losses(proposal: Proposal) -> list[str]:
 
 
 def _was_given_up(proposal: Proposal, address: str) -> bool:
-    """By an earlier request, whose replacement waits for jobs."""
+    """Whether an earlier request allowed this data loss, in a replacement that waits for jobs."""
     held, asked = proposal.inventory.current(address), proposal.earlier.resources.get(address)
     same = asked is not None and proposal.blueprint.resources.get(address) == asked
     return bool(held and held.given_up_by) and same
@@ -68,7 +68,7 @@ def about_data(proposal: Proposal) -> Iterator[Error]:
 
 
 def about_other_clusters(store: Store, proposal: Proposal) -> Iterator[Error]:
-    """Giving up one's own is no leave to take it from the clusters that use it too."""
+    """A request cannot delete storage or network parts that another cluster uses."""
     cluster, objects = proposal.cluster, Objects(store, proposal.cluster)
     yield from owned_by_others(store, cluster, proposal.blueprint, proposal.adopted)
     try:
@@ -89,7 +89,7 @@ def about_other_clusters(store: Store, proposal: Proposal) -> Iterator[Error]:
                 message=f"{held.id} would be deleted while {', '.join(others)} mounts it. "
                 "Set retain: true on it here, or unmount it there.",
             )
-    # Its borrowers are named where the network shares are checked.
+    # The check of network shares already reports the borrowers.
     if on_network and (others := sorted(on_network - {*borrowers_of(store, cluster)})):
         yield Error(
             reason=Reason.NETWORK_IN_USE,
@@ -100,12 +100,12 @@ def about_other_clusters(store: Store, proposal: Proposal) -> Iterator[Error]:
 
 
 def name_objects(store: Store, transaction: Transaction, proposal: Proposal) -> None:
-    """Make the cluster a user of the storage and network that its spec names, from the moment that
-    the spec is stored. Raises RefusedError."""
+    """Record the cluster as a user of the storage and network that its spec names, in the
+    transaction that stores the spec. Raises RefusedError."""
     cluster, before, objects = proposal.cluster, proposal.before, Objects(store, proposal.cluster)
     had, has = (_named(proposal, each) for each in (proposal.earlier, proposal.blueprint))
     alias = partial(Alias, cluster=cluster.cluster, address=IN_SPEC)
-    # A delete has let go of them all.
+    # A delete has already removed these aliases.
     spelled = ids_in(before.spec) if before and not before.deleting else {}
     for id_ in (had.keys() | spelled.keys()) - has.keys():
         transaction.delete(alias(alias=id_), overwrite=True)
@@ -123,7 +123,7 @@ def name_objects(store: Store, transaction: Transaction, proposal: Proposal) -> 
 
 
 def _named(proposal: Proposal, blueprint: Blueprint) -> dict[str, Resource]:
-    """A borrowed network has its network share instead."""
+    """Existing storage and network parts, by id. A NetworkShare protects a borrowed network."""
     kinds, borrows = proposal.inventory.kinds, proposal.cluster.borrowed is not None
     return {
         each.existing_id: each
@@ -147,7 +147,7 @@ def about_repeats(proposal: Proposal) -> Iterator[Error]:
 
 
 def about_the_cloud(proposal: Proposal, now: float) -> Iterator[Error]:
-    """What a step would find out about storage half way through, found before the first write."""
+    """Find storage problems before the first write, so that no step fails on them halfway."""
     inventory, resources = proposal.inventory, proposal.blueprint.resources
     held = {
         address: current

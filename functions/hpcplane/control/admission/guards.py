@@ -37,7 +37,7 @@ def violations(services: Services, proposal: Proposal) -> list[Error]:
         *about_repeats(proposal),
         *about_other_clusters(services.store, proposal),
     ]
-    if not proposal.request.mends:  # A repair mends all else before it fails on this.
+    if not proposal.request.mends:  # A repair fixes everything else before it fails on this.
         errors += about_the_cloud(proposal, services.clock())
     if proposal.request.running_jobs != "end":
         errors += _about_later_stages(services, proposal)
@@ -54,7 +54,7 @@ def violations(services: Services, proposal: Proposal) -> list[Error]:
 
 
 def _about_expiry(services: Services, proposal: Proposal) -> Iterator[Error]:
-    """A request that does not say "delete" must not have the cluster deleted at once."""
+    """Only a delete request may cause an immediate delete, so an expiry cannot be in the past."""
     before, cluster, expiry = proposal.before, proposal.cluster, proposal.cluster.spec.expiry
     if cluster.deleting or not (expiry and changes_what_expiry_does(before, cluster)):
         return
@@ -98,7 +98,7 @@ def _about_jobs(services: Services, proposal: Proposal, jobs: AffectedJobs) -> I
 
 
 def _is_waiting(proposal: Proposal, jobs: AffectedJobs, address: str) -> bool:
-    """Whether all that would harm jobs here was asked for by an earlier request, which drains."""
+    """Whether every harmful change here comes from an earlier request that is still draining."""
     inventory, blueprints = proposal.inventory, (proposal.earlier, proposal.blueprint)
     old, new = (blueprint.resources.get(address) for blueprint in blueprints)
     if not (old and new and inventory.records[address].deferred):
@@ -117,9 +117,9 @@ def _is_waiting(proposal: Proposal, jobs: AffectedJobs, address: str) -> bool:
 
 
 def stranded_stages(services: Services, proposal: Proposal) -> Iterator[tuple[str, JobStage, str]]:
-    """The later stages that could no longer run, each with its pipeline's key and the cause.
+    """The later pipeline stages that could no longer run, each with its pipeline's key and why.
 
-    The scheduler does not know of them yet. Only a delete can wait for them.
+    The scheduler does not have them yet. Only a delete can wait for them.
     """
     before, cluster = proposal.before, proposal.cluster
     if before is None or (cluster.deleting and proposal.request.running_jobs == "drain"):
@@ -131,7 +131,7 @@ def stranded_stages(services: Services, proposal: Proposal) -> Iterator[tuple[st
     for key, stage in FollowedJobs(services, cluster.cluster).stages_to_come():
         mounts = now.to(stage)
         lost = "The cluster would go" if cluster.deleting else misfit(then, stage, mounts)
-        # What a delete has retired still serves the stage, although the spec no longer shows it.
+        # Mounts that a delete has retired still serve the stage, although the spec omits them.
         if lost and not misfit(now, stage, {} if before.deleting else mounts):
             yield key, stage, lost
 

@@ -1,6 +1,6 @@
-"""The most clusters and nodes that one owner may have.
+"""The limits on one owner's clusters and nodes.
 
-Use is recorded even while there is no limit, so that one set later counts what exists.
+Usage is recorded even when no limit is set, so that a later limit counts existing clusters.
 """
 
 from collections.abc import Iterator
@@ -16,11 +16,11 @@ from hpcplane.store.store import Transaction
 
 @dataclass(frozen=True)
 class OwnerLimits:
-    """What a change takes of its owner's limits."""
+    """How much of its owner's limits a change uses."""
 
-    # None if the cluster's share stays as it is.
+    # None if the cluster's usage does not change.
     share: OwnedCluster | None = None
-    # As it was before the owner's other clusters were counted. None if they were not.
+    # Read before the owner's other clusters were counted. None if they were not counted.
     fence: OwnerFence | None = None
     errors: list[Error] = field(default_factory=list)
     headroom: list[Headroom] = field(default_factory=list)

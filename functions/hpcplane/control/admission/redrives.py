@@ -1,4 +1,4 @@
-"""A redriven dead letter joins the lane late, and must not undo what was asked for meanwhile."""
+"""A redriven dead letter joins the lane late, and must not undo newer requests."""
 
 from hpcplane.model import requests
 from hpcplane.model.errors import Reason, RefusedError

@@ -30,7 +30,7 @@ from hpcplane.store.table import ConflictError
 
 logger = logging.getLogger(__name__)
 
-# Something that undoes this many repairs will undo the next. A day without the finding resets it.
+# Whatever undid this many repairs will undo the next. The count resets after a clean day.
 MOST_REPAIRS = 3
 _TALLY_SECONDS = 86_400
 # Keeps the item and the event within their size limits.
@@ -42,7 +42,7 @@ INCOMPLETE_MESSAGE = "A drift check could not read everything"
 
 @dataclass(frozen=True)
 class Subject:
-    """A cluster as it stood while its lane was empty."""
+    """A cluster as it was read while its lane was empty."""
 
     cluster: ClusterItem
     tail: LaneTail
@@ -58,7 +58,7 @@ def subject_of(store: Store, name: str) -> Subject | None:
 
 
 def inspect_all(services: Services, subjects: Iterable[Subject]) -> dict[str, Inspection]:
-    """By uid. Clusters in one place share their reads, and one's fault spares the rest."""
+    """Inspections by uid. Clusters in one place share reads, and fail independently."""
     places = defaultdict(list)
     inspections: dict[str, Inspection] = {}
     for cluster in (subject.cluster for subject in subjects):
@@ -92,7 +92,7 @@ def _inspect_together(services: Services, clusters: list[ClusterItem]) -> dict[s
     except Exception as error:
         if len(clusters) == 1:
             return {first.uid: Inspection(unread={"*": error})}
-    # One of them may have spoilt it for all.
+    # One cluster may have failed the whole batch, so try each half.
     middle = len(clusters) // 2
     found = _inspect_together(services, clusters[:middle])
     return found | _inspect_together(services, clusters[middle:])
@@ -105,7 +105,7 @@ def _compare_with_design(
     found: Inspection,
     known: Json,
 ) -> None:
-    """Add what failed requests left undone, and what `refresh_nodes` would change."""
+    """Add what failed requests left unfinished, and what `refresh_nodes` would change."""
     blueprint = blueprint_of(deployment, cluster)
     keep_pins(cluster, inventory, blueprint)
     if cluster.unfinished:
@@ -126,7 +126,7 @@ def record(
     inspection: Inspection,
     principals: Mapping[str, str] | None = None,
 ) -> Drift | None:
-    """Store a check's result. None if an operation or another check came between."""
+    """Store a check's result. Returns None if an operation or another check wrote first."""
     cluster, now = subject.cluster, services.clock()
     blank = Drift(drifted=False, check_time=timestamp(now), findings=[])
     item = subject.previous or DriftItem(cluster=cluster.cluster, uid=cluster.uid, drift=blank)
@@ -138,7 +138,7 @@ def record(
     if inspection.unread and item.drift.status == "drifted":
         item.drift.repair_stopped = item.drift.repair_stopped or before.repair_stopped
     transaction = services.store.transaction().check(subject.tail).put(item)
-    # A failed read clears nothing.
+    # After a failed read, keep the entries that were already outdated.
     entries = {
         *map(entry_of, inspection.outdated),
         *(cluster.outdated if inspection.unread else ()),
@@ -174,7 +174,8 @@ def _findings(inspection: Inspection, redactor: Redactor) -> list[Finding]:
     for finding in found:
         name = finding.field = finding.field and without_credentials(finding.field)
         finding.expected = redactor.value(name or "", finding.expected)
-        if isinstance(finding.actual, str) and name in (None, "health"):  # The cloud's own words.
+        # A message from the cloud.
+        if isinstance(finding.actual, str) and name in (None, "health"):
             finding.actual = redactor.text(finding.actual)
         else:
             finding.actual = redactor.value(name or "", finding.actual)
@@ -184,7 +185,7 @@ def _findings(inspection: Inspection, redactor: Redactor) -> list[Finding]:
 def _cause(error: Exception) -> str:
     if isinstance(error, CloudError):
         return str(error)
-    # Its text could hold anything that was read, and findings go on the bus.
+    # The exception's text could contain a secret, and findings are published on the bus.
     return f"{type(error).__name__} in hpcplane. The log has the traceback."
 
 
@@ -205,7 +206,7 @@ def _identity(finding: Finding) -> str:
 
 
 def _news(drift: Drift) -> tuple[set[str], str | None]:
-    # Which reads fail, and in what words, changes from one check to the next.
+    # Read failures and their messages vary between checks, so they count as one finding.
     seen = {f.kind if f.kind == "unknown" else _identity(f) for f in drift.findings}
     return seen, drift.repair_stopped
 
@@ -213,7 +214,7 @@ def _news(drift: Drift) -> tuple[set[str], str | None]:
 def _merged(
     found: list[Finding], earlier: list[Finding], principals: Mapping[str, str]
 ) -> list[Finding]:
-    """The findings with who caused them. A failed read clears nothing that was known."""
+    """Add who caused each finding, and keep earlier findings that could not be checked again."""
     blamed = {_identity(finding): finding.changed_by for finding in earlier}
     for finding in found:
         for name in ("expected", "actual"):
@@ -233,7 +234,7 @@ def _merged(
 
 
 def _tally_repairs(item: DriftItem, inspection: Inspection, now: float) -> bool:
-    """Count a repair against each finding that may still have one. True if any may."""
+    """Count one repair for each finding. True if any finding is still below the limit."""
     item.repairs = {k: t for k, t in item.repairs.items() if now - t.last_seen < _TALLY_SECONDS}
     subjects = sorted({f"{f.address} {f.field or ''}".strip() for f in inspection.drifted})
     stopped = []

@@ -1,4 +1,4 @@
-"""Cloud events that start a check of one cluster, many events making one check."""
+"""Cloud events start a drift check of their cluster. A burst of events starts only one."""
 
 from collections.abc import Iterable
 
@@ -9,7 +9,7 @@ from hpcplane.store.store import retry_conflicts
 
 
 def note_change(services: Services, names: Iterable[str], principal: str | None) -> list[str]:
-    """Something happened to the objects with these ids, names or ARNs. Returns their clusters."""
+    """Request a check of each cluster that has these ids, names or ARNs. Returns the clusters."""
     addresses: dict[str, set[str]] = {}
     for name in names:
         for alias in services.store.query(Alias, f"ALIAS#{name}"):
@@ -30,7 +30,7 @@ def _request_check(
     principals = timer.data.get("principals", {})
     data = {"principals": principals | dict.fromkeys(addresses if principal else (), principal)}
     is_new = timer.revision is None
-    # A check that has started has marked the timer, so this write tells it to look again.
+    # A running check has marked the timer, so this write makes it check again.
     if is_new or data != timer.data:
         timer.data = data
         timer.due_time = timer.due_time or services.clock() + services.debounce_seconds

@@ -27,9 +27,9 @@ logger = logging.getLogger(__name__)
 # One page of the fleet. 10,000 clusters take 400 batches, well within an execution's history.
 BATCH_SIZE = 25
 BATCHES_PER_PAGE = 20
-# Of networks, queues and storage. Each takes up to five calls that cannot be shared.
+# Counts networks, queues and storage entries. Each needs up to five unbatched calls.
 _ENTRIES_PER_GROUP = 100
-# How often a check looks again after a read failed, before it reports unknown.
+# How many times a check retries a failed read before it reports unknown.
 _RETRIES = 3
 
 
@@ -40,7 +40,7 @@ def run_task(services: Services, event: Json) -> Json:
 def _list_fleet(services: Services, event: Json) -> Json:
     size = BATCH_SIZE * BATCHES_PER_PAGE
     rows = islice(services.store.table.listed(FLEET, event.get("cursor", "")), size)
-    # By its listing alone, so that an unreadable cluster fails in its own batch.
+    # Use only the index keys, so that an unreadable cluster fails only in its own batch.
     listings = [row.listing[1] for row in rows if row.listing]
     names = [listing.rpartition("#")[2] for listing in listings]
     return {
@@ -61,7 +61,7 @@ def _check_batch(services: Services, event: Json) -> Json:
             continue
         if subject and not subject.cluster.deleting and subject.cluster.spec.drift.mode != "ignore":
             subjects.append(subject)
-    # A group begun in the first third of the function's time ends before it is killed.
+    # A group that starts in the first third of the function's time ends before the timeout.
     last_start_time = turn.now + (services.deadline - turn.now) / 3
     left: list[str] = []
     for number, group in enumerate(_read_groups(subjects)):
@@ -69,7 +69,7 @@ def _check_batch(services: Services, event: Json) -> Json:
             left += [subject.cluster.cluster for subject in group]
         else:
             again += _check_together(services, group, may_retry=turn.number <= _RETRIES)
-    if again and turn.number > _RETRIES:  # Nothing was stored, so only the alarm can tell.
+    if again and turn.number > _RETRIES:  # Nothing was stored, so only the alarm reports it.
         services.record_metric(checks.INCOMPLETE_METRIC, len(again))
         again = []
     if left or again:
@@ -78,7 +78,7 @@ def _check_batch(services: Services, event: Json) -> Json:
 
 
 def _read_groups(subjects: list[Subject]) -> Iterator[list[Subject]]:
-    """Neighbours that share their reads, as many as can be read in well under a minute."""
+    """Groups of clusters in one account and Region, each readable in well under a minute."""
     for _, neighbours in groupby(subjects, lambda s: (s.cluster.account, s.cluster.spec.region)):
         group: list[Subject] = []
         entries = 0
@@ -93,7 +93,7 @@ def _read_groups(subjects: list[Subject]) -> Iterator[list[Subject]]:
 
 
 def _check_together(services: Services, subjects: list[Subject], *, may_retry: bool) -> list[str]:
-    """Returns the clusters that are worth another try."""
+    """Returns the clusters to retry."""
     again = []
     inspections = checks.inspect_all(services, subjects)
     for subject in subjects:

@@ -1,4 +1,4 @@
-"""What follows an operation: triggers' rules, verification, and a deleted cluster's jobs."""
+"""Runs after an operation: syncs trigger rules, verifies queues, wakes a deleted cluster's jobs."""
 
 import logging
 
@@ -29,7 +29,7 @@ def sync_automation(services: Services, event: Json) -> Json:
     cluster = store.cluster_or_tombstone(sync.cluster, sync.name)
     if cluster is None:
         return _let_go(services.store, sync, turn, None, gone=True)
-    # Otherwise an operation is at work on the queues, and its end brings us back.
+    # Skip this while an operation changes the queues. Its end starts another sync.
     if cluster.state not in (ClusterState.CREATING, ClusterState.UPDATING):
         verify_queues(services, cluster, retry_failed=sync.retry_failed)
     if cluster.deleting:

@@ -1,4 +1,4 @@
-"""One turn at one job: do all that can be done now, and say when to look again."""
+"""One turn of a job's reconciliation: do all that can be done now, and say when to poll again."""
 
 import logging
 from contextlib import suppress
@@ -33,16 +33,16 @@ logger = logging.getLogger(__name__)
 
 _NOT_HANDED_OVER = "Not with the scheduler yet: "
 
-# Where the scheduler sends no events, this is how late the end of a long job is noticed.
+# If the scheduler sends no events, the end of a long job is noticed up to this late.
 _SLOWEST_POLL_SECONDS = 300
-# While the runner cannot answer.
+# The longest pause between retries while the runner cannot answer.
 _SLOWEST_RETRY_SECONDS = 20
-# How long after a job's end we go on trying to remove what was made for it.
+# How long after a job ends we keep trying to delete its temporary resources.
 _RELEASE_SECONDS = 86_400
 
 
 def reconcile_job(services: Services, event: Json) -> Json:
-    """Safe to run twice, at once too, and to kill at any point."""
+    """Safe to run twice, even concurrently, and to kill at any point."""
     turn = polling.Turn.after(event["step"], "job", services.clock())
     watch = leases.claim(services, JobWatch, event, turn)
     if not isinstance(watch, JobWatch):
@@ -53,7 +53,7 @@ def reconcile_job(services: Services, event: Json) -> Json:
         seconds = _Reconciler(services, item, watch, turn).take_turn() if item else None
     except ConflictError:
         seconds = 1
-    if item and item.status.job_id != job_id:  # Each stage is followed closely at first.
+    if item and item.status.job_id != job_id:  # Poll each new stage often at first.
         turn = polling.Turn.after({}, turn.name, turn.now)
     publish_pending(services, watch.cluster)
     return _let_go(services.store, watch, turn, seconds)
@@ -83,9 +83,9 @@ class _Reconciler:
         self.services, self.item, self.watch, self.turn = services, item, watch, turn
         self.store, self.status = services.store, item.status
         self._stored = item.model_copy(deep=True)
-        # The runner is waiting for an answer of its own.
+        # Retry soon: the runner is waiting for the scheduler's answer.
         self._soon = False
-        # The keys of the cancel_job operations that have had no answer.
+        # The keys of the cancel_job operations that are still open.
         self._asking: list[str] = []
 
     def take_turn(self) -> float | None:
@@ -105,7 +105,7 @@ class _Reconciler:
         return self._pause()
 
     def _cancellation(self) -> str | None:
-        """Why the job must be ended. A submission whose operation has failed must not run."""
+        """Why the job must be cancelled, or None. A job whose operation has failed must not run."""
         item, key = self.item, self.status.idempotency_key
         operation = self.store.operation(key)
         asked = [self.store.operation(name) for name in self.watch.cancellations]
@@ -118,7 +118,7 @@ class _Reconciler:
         return verification.why_given_up(self.services, self.status)
 
     def _accept(self, cancellation: str | None) -> None:
-        """Turn the request into complete jobs, once what it was sent behind has ended."""
+        """Turn the request into complete jobs, once the operations ahead of it have ended."""
         services, item, status = self.services, self.item, self.status
         if cancellation:
             return job_records.end(status, JobState.CANCELLED, cancellation, self.turn.now)
@@ -146,7 +146,7 @@ class _Reconciler:
             )
             for each in workloads
         ]
-        # Before anything is made for it, so that whatever happens next can be undone.
+        # Save before anything is created for the job, so that it can always be cleaned up.
         self._save()
         return self._start_operation(cluster.generation)
 
@@ -196,7 +196,7 @@ class _Reconciler:
 
     @retry_conflicts
     def _save(self) -> None:
-        """By compare-and-set. It is tried again since any event moves the cluster's counter."""
+        """Compare-and-set. It retries because every event of the cluster changes the counter."""
         item, before, now = self.item, self._stored, self.services.clock()
         job_records.redact(item)
         job_records.sum_up(item, now)
@@ -214,7 +214,7 @@ class _Reconciler:
         self._stored = item.model_copy(deep=True)
 
     def _note_progress(self) -> None:
-        """On the watch, which is what operations read."""
+        """Copy the progress to the watch, because operations read only that."""
         watch, stages = self.watch, [stage.progress for stage in self.item.stages]
         going = [stage for stage in stages if not stage.ended]
         watch.queue = next((stage.queue for stage in going if stage.job_id), None)
@@ -239,7 +239,7 @@ class _Reconciler:
             if stage.released or not (end_time := stage.progress.end_time):
                 continue
             with suppress(CloudError):
-                # A stage that was stopped before its turn has nothing to release.
+                # A stage that was cancelled before it started has nothing to release.
                 if stage.first_try_time or stage.notes:
                     scheduler.runner.release(scheduler.cloud, scheduler.submission(stage))
                 stage.released = True
@@ -249,7 +249,7 @@ class _Reconciler:
         self._save()
 
     def _pause(self) -> float | None:
-        """A part of the time since anything last changed, within limits."""
+        """The seconds to wait: a fraction of the time since the last change, within limits."""
         stages, watch, now = self.item.stages, self.watch, self.turn.now
         if self.status.ended and all(stage.released for stage in stages):
             return None

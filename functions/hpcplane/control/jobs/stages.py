@@ -1,4 +1,4 @@
-"""One stage's way through a job runner: handed over at most once, followed, and released."""
+"""Runs one stage of a job: submit it at most once, then poll it until it ends."""
 
 import hashlib
 from collections.abc import Callable
@@ -23,7 +23,7 @@ from hpcplane.store.job_items import JobItem, JobStage
 
 
 class QueueClosedError(NotYetError):
-    """A wait that lasts as long as other jobs do."""
+    """The queue is draining. The wait lasts until other jobs have ended."""
 
 
 @dataclass
@@ -72,13 +72,13 @@ class Scheduler:
 
 @dataclass
 class StageWork:
-    """Changes the stage in memory. Its methods raise CloudError to be tried again."""
+    """Changes the stage in memory. A method raises CloudError when it must be retried."""
 
     scheduler: Scheduler
     stage: JobStage
     # Stores the job by compare-and-set.
     save: Callable[[], None]
-    # Why it must be ended, if it must.
+    # Why the job must be cancelled, or None.
     cancellation: str | None
     # A call that starts later might outlive the function's claim.
     last_start_time: float
@@ -88,7 +88,7 @@ class StageWork:
         return self.scheduler.services
 
     def hand_over(self) -> None:
-        """Killed at any point, it leaves a record that says whether the job may be out."""
+        """Submit the stage. After a crash, its record shows whether the scheduler may have it."""
         stage, now = self.stage, self._services.clock()
         stage.first_try_time = stage.first_try_time or now
         overdue = now - stage.first_try_time > polling.READ_TIMEOUT_SECONDS
@@ -126,7 +126,7 @@ class StageWork:
             self._accepted(runner.submit(cloud, submission))
         except CloudError as fault:
             stage.answer_lost = lost_before or isinstance(fault, InDoubtError)
-            # A runner that may be asked again says "not yet" while its own answer is on the way.
+            # A runner with a repeatable submit raises NotYetError while a submit is in progress.
             under_way = runner.repeatable_submit and isinstance(fault, NotYetError)
             in_doubt = stage.answer_lost or under_way
             stage.doubt_until = services.clock() + services.grace_seconds if in_doubt else None
@@ -149,7 +149,7 @@ class StageWork:
                 f"Queue {state}: {'its cluster is being deleted' if cluster.deleting else remedy}."
             )
             raise RefusedError.because(Reason.RESOURCE_FAILED, message, "job.queue")
-        # A first stage is refused instead: its operation is open, and none waits for users' jobs.
+        # Only later stages wait. The first has an open operation, which must not wait for jobs.
         if under_way:
             stage.first_try_time, stage.prepared = None, False
             raise QueueClosedError(f"queue {state}, and the jobs of a drain must end first")

@@ -1,4 +1,4 @@
-"""Everything that the job function is called for."""
+"""Dispatches the job function's events."""
 
 from hpcplane.control.jobs.automation import sync_automation
 from hpcplane.control.jobs.reconcile import reconcile_job
@@ -23,6 +23,6 @@ def run_job_task(services: Services, event: Json) -> Json | None:
 
 
 def _on_scheduler_event(services: Services, event: Json) -> None:
-    """Events repeat and overtake each other, so one only says that it is time to look."""
+    """Events can repeat or arrive out of order, so an event only triggers a poll."""
     for alias in jobs_with_id(services.store, event["detail"]["jobId"]):
         wake_job(services, alias.cluster, alias.idempotency_key, event["id"])

@@ -1,7 +1,7 @@
-"""Triggers: the EventBridge rule of each, and the job that an event from it submits.
+"""Triggers: each has an EventBridge rule, and submits a job when the rule fires.
 
-Rules live beside the control plane, whichever cloud the cluster is on. A rule only says which
-trigger an event is for. What is submitted comes from the stored spec.
+The rules are in the control plane's account, wherever the cluster is. A rule only identifies the
+trigger. The job comes from the stored spec.
 """
 
 import json
@@ -30,13 +30,13 @@ _SENDER_PREFIX = "hpcplane/trigger/"
 
 
 def sync_rules(services: Services, cluster: ClusterItem, *, put_again: bool) -> None:
-    """Make the rules match the spec. Raises CloudError to be tried again."""
+    """Make the rules match the spec. Raises CloudError when it must be retried."""
     triggers = {} if cluster.deleting else cluster.spec.triggers
     made = services.store.of_cluster(AutomationItem, cluster.cluster, cluster.uid)
     rules = dict(made.rules) if made else {}
     for name, rule in list(rules.items()):
         if name not in triggers or rule.bus != _bus(services.deployment, triggers[name]):
-            # So that it is put again if the trigger comes back before this is recorded.
+            # Mark it PENDING first, so it is put again if the trigger returns after a crash here.
             _record(services.store, cluster, name, rule.model_copy(update={"state": "PENDING"}))
             services.rules.remove(rule.bus, rule.rule)
             _record(services.store, cluster, name, None)
@@ -78,7 +78,7 @@ def fire(services: Services, message: Json) -> None:
         for variable, path in trigger.environment.items()
         if values[variable] is None
     ]
-    # As a message, so that whatever is wrong with the event ends in a rejection that can be seen.
+    # Send it through intake, so that a bad event gives a visible rejection.
     if lacking:
         reject_message(services, body, sender, combine(lacking))
     else:
@@ -89,7 +89,7 @@ def _may_hear(deployment: Deployment, trigger: Trigger, event: Json) -> bool:
     source = event["source"]
     if trigger.event_pattern is None:
         return bool(source == "aws.events")
-    # News of a triggered job triggers nothing, or one job would set off the next for ever.
+    # Events about a triggered job trigger nothing. Otherwise jobs could loop for ever.
     sender = event["detail"].get("requested_by") if source == SOURCE else None
     if str(sender).startswith(_SENDER_PREFIX):
         return False
@@ -121,7 +121,7 @@ def _put(services: Services, cluster: ClusterItem, name: str, trigger: Trigger) 
     condition = _condition(trigger)
     rule = TriggerRule(
         state="PENDING",
-        # No stack's name has a dot, so the template can grant this prefix and no other stack's.
+        # A stack name has no dot, so the template's grant on this prefix covers only this stack.
         rule=f"{services.deployment.name}.{execution_name(cluster.uid, name)[:15]}",
         bus=_bus(services.deployment, trigger),
         digest=digest_of(condition),
@@ -135,7 +135,7 @@ def _put(services: Services, cluster: ClusterItem, name: str, trigger: Trigger) 
         rule.state, rule.reason = "FAILED", str(denial)
         logger.error("Trigger %s has no rule: %s", name, denial)
     _record(services.store, cluster, name, rule)
-    if rule.state == "FAILED":  # Or it would go on firing by its earlier condition.
+    if rule.state == "FAILED":  # Otherwise the rule keeps firing on its old condition.
         services.rules.remove(rule.bus, rule.rule)
 
 

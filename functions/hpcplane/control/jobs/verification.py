@@ -23,7 +23,7 @@ from hpcplane.store.job_items import AutomationItem, QueueTrial
 from hpcplane.store.store import Store, Transaction, retry_conflicts
 
 _KEY_PREFIX = "hpcplane/verify/"
-# Several times what the slowest node takes to boot. Left waiting, the job would block a delete.
+# Several times the slowest node's boot time. A job that waited for ever would block a delete.
 _PATIENCE_SECONDS = 3600
 
 
@@ -43,7 +43,7 @@ def probe_job(spec: Spec, queue: str) -> Json:
     job: Json = {"queue": queue, "command": "\n".join(["set -e", *_probe_lines(spec, queue)])}
     fair_share = spec.queues[queue].fair_share
     if fair_share and fair_share.default_share is None:
-        # A queue that lists none takes any. Slurm knows only those that some queue lists.
+        # A queue that lists no shares accepts any, but Slurm needs one that some queue lists.
         policies = (fair_share, *(each.fair_share for each in spec.queues.values()))
         listed = (name for policy in policies if policy for name in policy.shares)
         job["share"] = next(listed, "").rstrip("*") or "verify"
@@ -51,7 +51,7 @@ def probe_job(spec: Spec, queue: str) -> Json:
 
 
 def why_given_up(services: Services, status: JobStatus) -> str | None:
-    """Why a verification must be ended, once it must. None for any other job."""
+    """Why a verification job must be cancelled now. None if it need not be, or for other jobs."""
     if status.ended or not _is_trial(status):
         return None
     made = _automation_of(services.store, status)
@@ -118,7 +118,7 @@ def _probe_lines(spec: Spec, queue: str) -> Iterator[str]:
         path = shlex.quote(mount.path)
         yield f"ls {path} >/dev/null; printf '%s can be read\\n' {path}"
         if not mount.read_only:
-            # Where jobs do not run as root, the top of a healthy file system may be closed to them.
+            # A job that is not root may have no write access to the top of a healthy file system.
             yield f'if [ "$(id -u)" = 0 ] || [ -w {path} ]; then'
             yield f'file=$(mktemp {path}/.hpcplane-verify.XXXXXX); echo ok >"$file"; rm "$file"'
             yield f"printf '%s can be written\\n' {path}; fi"

@@ -1,6 +1,6 @@
-"""Ending an operation: its state, its cluster's, the lane and the event, in one transaction.
+"""Ends an operation. One transaction updates the operation, cluster and lane, and adds the event.
 
-This uses no provider, so that no fault in one can keep a lane from moving.
+This module uses no provider, so a fault in a provider cannot block a lane.
 """
 
 import logging
@@ -39,7 +39,7 @@ logger = logging.getLogger(__name__)
 
 Records = Mapping[str, ResourceRecord]
 
-# Other clean-ups that fail back off to this, since jobs may be waiting for them.
+# The longest back-off for a failing clean-up. It is short because jobs may be waiting for it.
 _SLOWEST_CLEAN_UP_SECONDS = 3600
 
 
@@ -62,7 +62,7 @@ class Completion:
 
 @retry_conflicts
 def end_operation(services: Services, key: str, completion: Completion) -> Operation:
-    """The first ending stands: for an operation that has ended, this changes nothing."""
+    """Safe to repeat: an operation that has already ended is not changed."""
     store = services.store
     item = store.operation(key)
     if item is None:
@@ -96,7 +96,7 @@ def end_operation(services: Services, key: str, completion: Completion) -> Opera
 
 
 def redacted_message(store: Store, key: str, fault: Exception) -> str:
-    """Without the secrets of an operation's request and cluster."""
+    """The fault's message, without the secrets of the operation's request and cluster."""
     request = store.request(key) or {}
     cluster = store.cluster(request.get("cluster", ""))
     return Redactor(request, cluster and cluster.spec).text(str(fault))
@@ -115,7 +115,7 @@ def _settle_cluster(
     succeeded = item.operation.state == OperationState.SUCCEEDED
     cluster.update_time = timestamp(services.clock())
     cluster.outputs = cluster.outputs if outputs is None else outputs
-    # Whoever cancelled does not want the sweep to carry on with what the request removes.
+    # After a cancel, the sweep must not continue the request's removals.
     retired = (old for record in records.values() for old in record.retiring)
     removes = item.unwanted or any(old.retired_by == item.name for old in retired)
     if item.operation.state == OperationState.CANCELLED and removes:
@@ -142,14 +142,14 @@ def _settle_cluster(
         if drift:
             transaction.delete(drift)
         return
-    # A clean-up passes over a removal that has failed, and the delete is no less blocked.
+    # A clean-up can succeed by skipping a failed removal, but the delete is still blocked.
     blocked = cluster.deleting and cluster.unfinished and item.operation.action == "clean_up"
     cluster.state = _state_after(cluster, succeeded and not blocked)
     if cluster.state == ClusterState.READY and cluster.ready_time is None:
         cluster.ready_time = cluster.update_time
     schedule_expiry(services, transaction, cluster)
     if succeeded and drift and drift.drift.findings and not cluster.deleting:
-        # The operation may have mended them.
+        # The operation may have fixed the drift, so check again.
         check = services.store.timer(cluster, "check")
         check.due_time = check.due_time or services.clock()
         transaction.put(check)
@@ -186,7 +186,7 @@ def _schedule_clean_up(
     cluster: ClusterItem,
     records: Records,
 ) -> None:
-    # A step may have written since the records were read, unless they had all finished.
+    # Unless all steps finished, one may have written after the records were read.
     cut_short = item.operation.state != OperationState.SUCCEEDED
     if cut_short or cluster.deleting or any(map(needs_clean_up, records.values())):
         timer = services.store.timer(cluster, "tidy")
@@ -210,7 +210,7 @@ def _draining(cluster: ClusterItem, records: Records) -> list[str]:
 
 
 def _result(item: OperationItem, cluster: ClusterItem, records: Records) -> Json:
-    """What is retained counts although it may still be draining."""
+    """The operation's result. It lists retained objects even if they are still draining."""
     left = {
         old.id: {"id": old.id, "kind": old.kind, "address": address, "reason": old.left_because}
         for address, record in records.items()
@@ -237,7 +237,8 @@ def _result(item: OperationItem, cluster: ClusterItem, records: Records) -> Json
 
 
 def _about_stopped_drains(cluster: ClusterItem, records: Records) -> list[str]:
-    """A clean-up cannot finish a drain without what a later request failed to make."""
+    """Warn of drains that cannot finish, because a later request failed to create what they
+    need."""
     failed = (a for a, record in records.items() if record.failure and not record.retiring)
     stopped = {*map(entry_of, (*cluster.abandoned, *failed))}
     return stopped_drains(a for a, r in records.items() if r.deferred and entry_of(a) in stopped)
@@ -273,7 +274,7 @@ def _about_stopped_removals(
 
 def _report(services: Services, operation: Operation) -> None:
     where = {"cluster": operation.cluster, "idempotency_key": operation.idempotency_key}
-    # A plan that says "this would be refused" has done its work, and must raise no alarm.
+    # A dry run that predicts a refusal has worked correctly, and must raise no alarm.
     counted = None if operation.dry_run else operation.state
     if counted == OperationState.FAILED and operation.error:
         services.record_metric("OperationsFailed", 1)

@@ -25,7 +25,7 @@ def accept(services: Services, item: OperationItem) -> None:
 
 
 def wake_job(services: Services, cluster: str, key: str, cause: object) -> None:
-    """Have a job looked at now, if it is still being followed."""
+    """Poll a job now, if it still has a watch."""
     if watch := services.store.of_cluster(JobWatch, cluster, key):
         wake(services, watch, cause)
 
@@ -54,7 +54,7 @@ def _open(services: Services, item: OperationItem) -> JobWatch | None:
 
 
 def _give_up(services: Services, item: OperationItem) -> None:
-    """The watch stays, so that a job which did get through is ended once turns work again."""
+    """The watch stays, so that a job that did reach the scheduler is cancelled after recovery."""
     error = Error(
         reason=Reason.INTERRUPTED,
         message="The job's executions keep failing; `hpcplane logs` has the cause. Look at "

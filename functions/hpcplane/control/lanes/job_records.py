@@ -24,7 +24,7 @@ def end(progress: JobProgress, state: JobState, reason: str | None, now: float) 
 
 
 def redact(item: JobItem) -> None:
-    """A scheduler may quote a job in what it says of it."""
+    """A scheduler's messages can quote the job, including its secrets."""
     for stage in item.stages:
         if stage.progress.reason or stage.error:
             redactor, progress = Redactor(stage.job), stage.progress
@@ -35,7 +35,7 @@ def redact(item: JobItem) -> None:
 
 
 def sum_up(item: JobItem, now: float) -> None:
-    """Bring the job's status in line with its stages. A failure stops those that are left."""
+    """Derive the job's status from its stages. A failed stage cancels the remaining ones."""
     if not item.stages:
         return
     status, current = item.status, current_stage(item).progress
@@ -52,7 +52,7 @@ def sum_up(item: JobItem, now: float) -> None:
 
 
 def milestone(status: JobStatus) -> tuple[object, ...]:
-    """What an event is sent for when it changes."""
+    """The parts of the status whose change publishes an event."""
     return status.state, *(s.state for s in status.stages if s.state != JobState.QUEUED)
 
 

@@ -1,4 +1,4 @@
-"""The lane: one operation at a time per cluster, in order. Everything here is safe at any time."""
+"""The lane runs one operation at a time per cluster, in order. These calls are safe at any time."""
 
 from contextlib import suppress
 
@@ -14,7 +14,7 @@ from hpcplane.store.table import ConflictError
 
 
 def resume(services: Services, item: OperationItem) -> None:
-    """See that an operation is under way, or behind one that is."""
+    """Make sure that the operation is running, or is queued behind one that is running."""
     if item.place is not None:
         advance(services, item.cluster)
     elif item.operation.ended:
@@ -47,7 +47,7 @@ def advance(services: Services, cluster: str) -> None:
 
 
 def _start_or_fail(services: Services, item: OperationItem) -> bool:
-    # With the time, since names stay taken for 90 days after a stack and its table are gone.
+    # Include the time: execution names stay reserved for 90 days, even after a stack is deleted.
     name = execution_name(item.name, item.operation.create_time)
     state = {"task": "operation", "key": item.name, "cluster": item.cluster, "step": {}}
     if services.executions.start(item.machine, name, state):
@@ -62,7 +62,7 @@ def _start_or_fail(services: Services, item: OperationItem) -> bool:
 
 
 def _cancel(services: Services, item: OperationItem) -> None:
-    """Ending the target pops the lane, and with that its steps can claim nothing more."""
+    """Ending the target advances the lane, so the target's steps can take no more claims."""
     key = (services.store.request(item.name) or {})["target"]
     target = services.store.operation(key)
     if target is None or target.cluster != item.cluster or key == item.name:

@@ -38,11 +38,11 @@ MOST_QUEUE_GROUPS = 4
 
 
 class _TurnNotComeError(NotYetError):
-    """Something that came before the request is not done yet."""
+    """An earlier job, or the migration, must finish before this request can start."""
 
 
 def begin(services: Services, event: Json) -> Json:
-    """The operation turns RUNNING with the new spec, so a second run finds nothing to do."""
+    """Safe to repeat: the spec is stored in the transaction that marks the operation RUNNING."""
     turn = polling.Turn.after(event["step"], "begin", services.clock())
     try:
         return _begin(services, event["key"], turn)
@@ -62,9 +62,9 @@ def begin(services: Services, event: Json) -> Json:
         error = polling.gave_up(redacted_message(services.store, event["key"], passing))
     except SupersededError:
         return polling.superseded()
-    # Ended here, with every finding, since the state that reaches Finish holds only a few.
+    # End it here with all the errors, because the state passed to Finish holds only a few.
     item = services.store.operation(event["key"])
-    if item and item.operation.state == OperationState.RUNNING:  # A duplicate of ours got through.
+    if item and item.operation.state == OperationState.RUNNING:  # A concurrent Begin committed.
         return _begin(services, event["key"], turn)
     ended = end_operation(services, event["key"], Completion.failed(error))
     return polling.failed(ended.error) if ended.error else polling.superseded()
@@ -98,7 +98,7 @@ def _begin(services: Services, key: str, turn: polling.Turn) -> Json:
 def _load(
     services: Services, item: OperationItem, turn: polling.Turn
 ) -> tuple[Request, ClusterItem | None]:
-    """The request and its cluster, once the jobs that were sent before it have been handed over."""
+    """The request and its cluster. Waits until earlier jobs have reached the scheduler."""
     request = load_request(services.store.request(item.name) or {})
     refuse_if_overtaken(services.store, item, request)
     jobs = FollowedJobs(services, item.cluster)
@@ -108,7 +108,7 @@ def _load(
 
 
 def _admit(services: Services, proposal: Proposal) -> Admission:
-    """The checks for data need to know which clusters use it."""
+    """The data checks need the migration's record of which clusters use each object."""
     if deletes_data(proposal) and not migrate(services):
         raise _TurnNotComeError("the owners of all stored objects to be recorded")
     return admit(services, proposal)
@@ -146,7 +146,7 @@ def _commit(
             _store(services, item, head, proposal, admission)
             return publish_pending(services, item.cluster)
         except ConflictError:
-            # If another of the owner's clusters came between, count again without asking the cloud.
+            # If another cluster of this owner committed first, count again without cloud calls.
             counted, admission = admission.owner_limits.fence, check_others(services, proposal)
             if admission.errors:
                 raise RefusedError(*admission.errors) from None

@@ -1,4 +1,4 @@
-"""Finish: end the operation by what its steps returned, and move the lane on."""
+"""Finish: end the operation with the results of its steps, and advance the lane."""
 
 import logging
 from collections.abc import Iterator
@@ -17,8 +17,8 @@ logger = logging.getLogger(__name__)
 
 
 def finish(services: Services, state: Json) -> Json:
-    """Run twice, it finds the operation ended and only moves the lane on."""
-    # A crash comes first: the time-outs of steps that waited for it are only its echo.
+    """Safe to repeat: a second run finds the operation ended and only advances the lane."""
+    # Report timeouts last, because they are often caused by another step's crash.
     errors = {error.message: error for error in _errors_in(state)}
     ordered = sorted(errors.values(), key=lambda error: error.reason == Reason.TIMED_OUT)
     completion = Completion(
@@ -56,7 +56,7 @@ def _outputs(services: Services, name: str) -> Json | None:
     try:
         blueprint = blueprint_of(services.deployment, cluster)
     except Exception:
-        # Whatever broke the steps must not keep their failure from being recorded.
+        # The fault that broke the steps must not stop their failure from being recorded.
         logger.exception("The cluster keeps its earlier outputs")
         return None
     return outputs_of(inventory_of(services, cluster), blueprint.outputs)

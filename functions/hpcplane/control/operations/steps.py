@@ -37,13 +37,13 @@ class _Context(NamedTuple):
     redactor: Redactor
 
 
-# What a warm function keeps from one turn of an operation to the next, by the operation's key.
+# A cache by operation key, which a warm function reuses between turns.
 _contexts: dict[str, _Context] = {}
 _MOST_CONTEXTS = 16
 
 
 def step(services: Services, event: Json) -> Json:
-    """Returns done, wait or failed. Safe to run twice, at once too, and to kill at any point."""
+    """Returns done, wait or failed. Safe to run twice, even concurrently, and to kill any time."""
     try:
         return _step(services, event)
     except SupersededError:
@@ -56,7 +56,7 @@ def _step(services: Services, event: Json) -> Json:
     turn = polling.Turn.after(event["step"], stage, services.clock())
     request, cluster, blueprint, _ = context = _context(services, item)
     addresses = _addresses(blueprint, item, stage, event.get("group", 0))
-    # The first stage is the one that runs alone.
+    # Check the jobs in the first stage, because no other stage runs in parallel with it.
     gated = stage == Stage.NETWORK and item.lesser_offers
     if stage != PRUNE and not (addresses or gated):
         return polling.DONE
@@ -100,7 +100,7 @@ def _is_to_be_pruned(
 
 
 def _context(services: Services, item: OperationItem) -> _Context:
-    """The request never changes, and the rest only with the cluster's revision."""
+    """Cached: the request never changes, and the rest changes only with the cluster's revision."""
     store = services.store
     if (kept := _contexts.get(item.name)) and store.is_current(kept.cluster):
         return kept
@@ -116,8 +116,8 @@ def _context(services: Services, item: OperationItem) -> _Context:
 
 
 def _sibling_has_noted(run: Run, item: OperationItem, addresses: list[str]) -> bool:
-    """Whether the operation names another step's wait that is still open. Steps that took turns
-    to overwrite it would write on every turn."""
+    """Whether `waiting_for` names an address that another step still waits for. Without this check,
+    parallel steps would overwrite each other on every turn."""
     address = (item.operation.waiting_for or "").partition(" ")[0]
     record = run.inventory.records.get(address)
     resource = run.blueprint.resources.get(address)
@@ -125,7 +125,7 @@ def _sibling_has_noted(run: Run, item: OperationItem, addresses: list[str]) -> b
         return False
     ours = run.blueprint.resources[addresses[0]].stage
     if (resource.stage == Stage.QUEUES) != (ours == Stage.QUEUES):
-        return False  # Left by a head start, which nobody may be watching any more.
+        return False  # A head start wrote it, and no step may be polling it now.
     return record.judged_by != item.name
 
 
@@ -173,7 +173,7 @@ def _addresses(blueprint: Blueprint, item: OperationItem, stage: str, group: int
 
 
 def _timeout_seconds(run: Run) -> float:
-    """The slowest kind that takes part sets it for all, since any step may wait for that one."""
+    """The longest timeout of any kind involved, because any step may wait for that kind."""
     kinds = {r.kind for address, r in run.blueprint.resources.items() if address in run.scope}
     touched = run.scope | run.limits_only
     kinds |= {i.kind for record, i in run.inventory.live() if record.address in touched}
@@ -182,10 +182,10 @@ def _timeout_seconds(run: Run) -> float:
 
 
 def _retire_orphans(run: Run, *, by_tag: bool) -> bool:
-    """False if it must be tried again."""
+    """Returns False if it must be retried."""
     try:
         orphans, denials = removable_orphans(run.inventory, by_tag=by_tag)
-        for denial in denials:  # It must not stop a delete. The tidy timer tries again.
+        for denial in denials:  # A denial must not block a delete. The tidy timer retries.
             logger.warning("A search for stray resources was denied: %s", denial)
         return all([retire_orphan(run, orphan) for orphan in orphans])  # noqa: C419 - try every one
     except (CloudError, ContestedError):

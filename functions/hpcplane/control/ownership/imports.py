@@ -1,5 +1,7 @@
-"""An import's records, which are stored before its cluster is, since they may be too many for
-one transaction. A tidy timer stands for them until then, so that a cancel cannot leak them."""
+"""Stores an import's records before its cluster, because they may not fit in one transaction.
+
+Until the cluster is stored, a tidy timer tracks the records, so that a cancel cannot leak them.
+"""
 
 from collections.abc import Iterator, Mapping
 
@@ -48,7 +50,7 @@ def stage(
         record.revision = stored[address].revision if address in stored else None
         try:
             ledger.save(record)
-        except ObjectError as error:  # Another import has come first.
+        except ObjectError as error:  # Another import took the object first.
             raise RefusedError(_cannot_import(error)) from error
 
 
@@ -58,14 +60,14 @@ def _cannot_import(error: ObjectError) -> Error:
 
 
 def discard_abandoned(services: Services, new: ClusterItem) -> None:
-    """Before a namesake is stored, whose aliases would have the same keys."""
+    """Run before a cluster with the same name is stored, because its aliases have the same keys."""
     for timer in list(services.store.query(Timer, cluster_partition(new.cluster), "tidy#")):
         if timer.uid != new.uid and "staged" in timer.data:
             discard_staged(services, timer)
 
 
 def discard_staged(services: Services, timer: Timer) -> None:
-    """For a timer whose cluster was never stored."""
+    """Discard the records of an import whose cluster was never stored."""
     store = services.store
     if staged := timer.data.get("staged"):
         records, head = store.records(timer.cluster, timer.uid), store.head(timer.cluster)

@@ -1,7 +1,7 @@
-"""Giving the objects of the first release their items, a cluster at a time.
+"""Creates an ObjectItem for each object that release 0.1.0 recorded, one cluster at a time.
 
-Each write depends only on what is stored, so it can be stopped anywhere and begun again. Until it
-is done, an object's item is derived from the records when it is needed, and no data is deleted.
+Each write depends only on stored data, so the migration can stop and resume anywhere. Until it is
+done, an object's item is derived from the records on demand, and no data is deleted.
 """
 
 import logging
@@ -28,12 +28,12 @@ from hpcplane.store.table import ConflictError
 
 logger = logging.getLogger(__name__)
 
-# Left for the caller's own work.
+# Time reserved for the caller's own work.
 _SPARE_SECONDS = 30
 
 
 def migrate(services: Services) -> bool:
-    """Go on with it for as long as there is time. True once it is done."""
+    """Continue the migration while there is time. Returns True once it is done."""
     store = services.store
     state = store.get(Migration, Migration().key) or Migration()
     if state.done:
@@ -49,13 +49,13 @@ def migrate(services: Services) -> bool:
                 return False
         state.done = True
         store.transaction().put(state).commit()
-    except ConflictError:  # Another function is at it too.
+    except ConflictError:  # Another function is migrating too.
         return False
     return True
 
 
 def _clusters(services: Services, state: Migration) -> Iterator[ClusterItem]:
-    """Those that live, and those that left storage. Moves `state` to each as it is given."""
+    """Live clusters, then those that retained storage. Advances `state` to each one it yields."""
     store = services.store
     for row in store.table.listed(FLEET, state.cluster):
         state.cluster = row.listing[1] if row.listing else state.cluster
@@ -68,7 +68,7 @@ def _clusters(services: Services, state: Migration) -> Iterator[ClusterItem]:
         if item.named_ids is None and storage.id > state.storage:
             maker = _readable(services, storage.cluster, storage.cluster_uid)
             if maker and maker.borrowed and (name := maker.spec.network.from_cluster):
-                # First, or the parts that it left with this storage would drop off the list.
+                # The lender goes first, or the network parts it retained would drop off the list.
                 yield from filter(None, [_readable(services, name, maker.borrowed.lender_uid)])
             state.storage = storage.id
             yield from filter(None, [maker])
@@ -88,14 +88,14 @@ def _migrate_cluster(services: Services, listed: ClusterItem) -> None:
     cluster = store.cluster_or_tombstone(listed.cluster, listed.uid)
     if cluster is None:
         return
-    # First, so that it protects what it names even if its records cannot be read.
+    # Aliases first, so that the objects in the spec are protected even if a record is unreadable.
     transaction = store.transaction()
     for id_ in () if cluster.deleting else ids_in(cluster.spec):
         alias = Alias(alias=id_, cluster=cluster.cluster, address=IN_SPEC)
         transaction.check(cluster).put(alias, overwrite=True)
     transaction.commit()
     records = store.records(cluster.cluster, cluster.uid)
-    # Storage last: its item is what says that the parts left with it are listed.
+    # Storage last: its migrated item means that the parts retained with it are listed.
     for record in sorted(records.values(), key=lambda each: holds_storage(each.address)):
         _migrate_record(services, cluster, record)
     watch_retained(services, transaction := store.transaction(), cluster, records.values())

@@ -1,11 +1,11 @@
-"""When the removal of a resource is due, rests or is tried again."""
+"""When the removal of a resource is due, paused or retried."""
 
 from hpcplane.model.resources import ResourceRecord, holds_storage
 from hpcplane.store.items import (
     ClusterItem,
 )
 
-# A removal that failed would most likely fail again at once, and hold the lane while it did.
+# An immediate retry of a failed removal would probably fail too, and block the lane meanwhile.
 _RETRY_REMOVAL_SECONDS = 6 * 3600
 
 
@@ -15,12 +15,12 @@ def needs_clean_up(record: ResourceRecord) -> bool:
 
 
 def retry_time(record: ResourceRecord) -> float:
-    """Before which the sweep leaves a removal that has failed alone."""
+    """The earliest time at which the sweep retries a failed removal."""
     return record.failure_time + _RETRY_REMOVAL_SECONDS if record.retiring and record.failure else 0
 
 
 def rests(cluster: ClusterItem, record: ResourceRecord) -> bool:
-    """Whether its removal was cancelled, and so waits for the next change."""
+    """Whether the removal was cancelled, and so is paused until the next change."""
     begun = any(old.retired_by == cluster.cancelled for old in record.retiring)
     replaced = record.current and not holds_storage(record.address)
     return bool(cluster.cancelled) and begun and not (replaced or record.deferred)

@@ -1,4 +1,4 @@
-"""What a cluster leaves in the cloud: what stays with storage, and whether it is still there."""
+"""Retained objects: which network parts stay with storage, and whether each object still exists."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -11,14 +11,14 @@ from hpcplane.store.items import LeftPart, ResourceItem, RetainedItem
 from hpcplane.store.ledger import Amendment
 from hpcplane.store.store import Store, retry_conflicts
 
-# Of one record. Each takes two of a transaction's writes.
+# For each record. Each object takes two of a transaction's writes.
 _MOST_AT_ONCE = 40
 
 _Left = tuple[str, Incarnation]
 
 
 def forget_gone(inventory: Inventory, now: float) -> list[Amendment]:
-    """Take off `holdings.records` what was left behind and has since been deleted by hand."""
+    """Remove from `inventory.records` the retained objects that were later deleted by hand."""
     gone = _gone(inventory, ((record.address, old) for record, old in inventory.left_behind()), now)
     records = [r for r in inventory.records.values() if any(i.id in gone for i in r.left_behind())]
     for record in records:
@@ -28,7 +28,7 @@ def forget_gone(inventory: Inventory, now: float) -> list[Amendment]:
 
 
 def left_by_others(store: Store, inventory: Inventory, now: float) -> list[tuple[str, list[str]]]:
-    """`Holdings.left_by_others`. A delete that did not leave its network would never end."""
+    """See `Inventory.left_by_others`. A delete must retain what they need, or it never ends."""
     ours = _network_ids(inventory)
     standing = [
         *_storage_in(store, inventory, ours),
@@ -44,7 +44,7 @@ def left_by_others(store: Store, inventory: Inventory, now: float) -> list[tuple
 
 
 def note_what_is_left(store: Store, inventory: Inventory) -> None:
-    """Tell each retained storage's item what this cluster has left with it. Safe to repeat."""
+    """Record on each retained storage item the parts that stay with it. Safe to repeat."""
     left = {record.handle(old): (record.address, old) for record, old in inventory.left_behind()}
     parts = {handle: old for handle, (address, old) in left.items() if not holds_storage(address)}
     if not parts:
@@ -83,7 +83,7 @@ def _storage_in(store: Store, inventory: Inventory, ids: set[str]) -> Iterator[_
 def _standing_in(
     store: Store, inventory: Inventory, ids: set[str], model: type[RetainedItem]
 ) -> Iterator[_Left]:
-    """What other clusters have left in these parts of a network."""
+    """The objects that other clusters have retained inside these network parts."""
     for item in store.query(model, "RETAINED") if ids else ():
         storage = item.storage
         elsewhere = item.named_ids is not None and ids.isdisjoint(item.named_ids)
@@ -107,7 +107,7 @@ def _gone(inventory: Inventory, left: Iterable[_Left], now: float) -> set[str | 
         try:
             seen = inventory.kinds[kind].observe_many(inventory.cloud, targets)
         except DeniedError:
-            continue  # What we may not look at counts as there.
+            continue  # If the read is denied, assume that the objects exist.
         found = zip(targets, seen, strict=True)
         gone |= {t.id for t, it in found if it is None or it.phase is Phase.DELETING}
     return gone

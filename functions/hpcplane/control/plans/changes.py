@@ -1,4 +1,4 @@
-"""From the engine's changes to all that a person must know of a request."""
+"""Turns the engine's changes into the complete, readable plan of a request."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ from hpcplane.model.status import Change, Effect, FieldChange
 def in_full(
     services: Services, proposal: Proposal, changes: list[Change]
 ) -> tuple[list[Change], list[str]]:
-    """The changes, and warnings of those that earlier requests began and jobs still hold up."""
+    """The changes, and warnings about earlier removals that still wait for jobs."""
     causes, changed = Causes(services, proposal), {change.address for change in changes}
     for change in changes:
         _explain(change, causes)
@@ -48,7 +48,7 @@ def in_full(
         changes = [
             Change(cluster=name, address="spec", kind="spec", action="update", fields=[field])
         ]
-    if proposal.adopted and not changes:  # An import that finds all as it should be.
+    if proposal.adopted and not changes:  # An import that needs no change.
         fields = [FieldChange(name=address, after=id_) for address, id_ in proposal.adopted.items()]
         changes = [
             Change(cluster=name, address="spec", kind="spec", action="create", fields=fields)
@@ -61,8 +61,8 @@ def in_full(
 
 
 def _explain(change: Change, causes: Causes) -> None:
-    """Text that we wrote for a machine says nothing to a person, and may hold a secret. So its
-    causes stand for it."""
+    """Replace generated text, such as a boot script, with the spec changes that caused it. The text
+    is hard to read, and may contain a secret."""
     fields: list[FieldChange] = []
     for field in change.fields:
         if not any(_is_opaque(field.name, value) for value in (field.before, field.after)):
@@ -81,7 +81,7 @@ def _explain(change: Change, causes: Causes) -> None:
 
 
 def _redact(proposal: Proposal, changes: list[Change]) -> None:
-    """What is left of a secret here is part of some other text, such as an address."""
+    """Remove secrets that remain inside other text, such as a URL."""
     redactor = Redactor(proposal.cluster.spec, proposal.before and proposal.before.spec)
     for field in (field for change in changes for field in change.fields):
         field.name = without_credentials(field.name)
@@ -125,7 +125,7 @@ def _note_harm(proposal: Proposal, changes: list[Change]) -> None:
 
 
 def _note_expiry(services: Services, proposal: Proposal, changes: list[Change]) -> None:
-    """Lifting the protection from an expired cluster is as good as deleting it."""
+    """Removing deletion protection from an expired cluster deletes the cluster."""
     cluster, time = proposal.cluster, expire_time(services.deployment, proposal.cluster)
     if time and epoch_seconds(time) < services.clock() and not cluster.spec.deletion_protection:
         data = [Effect.DELETES_DATA] if doomed_storage(cluster.spec) else []
@@ -135,7 +135,7 @@ def _note_expiry(services: Services, proposal: Proposal, changes: list[Change]) 
 
 
 def _orphans(proposal: Proposal) -> Iterator[Change]:
-    """What has the cluster's tags and no record."""
+    """Deletes for the objects that have the cluster's tags but no record."""
     name = proposal.cluster.cluster
     for orphan in removable_orphans(proposal.inventory, by_tag=proposal.request.removes_orphans)[0]:
         fields = [FieldChange(name="id", before=orphan.id)]
@@ -145,7 +145,7 @@ def _orphans(proposal: Proposal) -> Iterator[Change]:
 
 
 def _held_by_jobs(proposal: Proposal) -> set[str]:
-    """The addresses at which what is retiring has jobs, or is used by something that has."""
+    """The addresses whose retiring object has jobs, or is used by an object that has jobs."""
     inventory = proposal.inventory
     retiring = [
         (r, old)
@@ -154,7 +154,7 @@ def _held_by_jobs(proposal: Proposal) -> set[str]:
     ]
 
     def has_jobs(address: str, old: Incarnation) -> bool:
-        with suppress(UnseenError):  # The request is refused for that.
+        with suppress(UnseenError):  # Admission refuses the request in that case.
             return count_jobs(inventory, address, old) > 0
         return False
 

@@ -42,10 +42,10 @@ class _Assumed:
 
     cluster: ClusterItem | None
     records: dict[str, ResourceRecord] | None = None
-    # That of a cluster taken as deleted. A successor with it is not refused for the names it holds.
+    # The uid of a cluster assumed deleted. Its successor reuses it, to avoid name conflicts.
     uid: str | None = None
     scope: set[str] = field(default_factory=set)
-    # Removals and destructive replacements, which no later request takes back.
+    # Removals and destructive replacements, which no later request can undo.
     removed: list[Change] = field(default_factory=list)
     replaced: dict[str, Change] = field(default_factory=dict)
     left: dict[str, str | None] = field(default_factory=dict)
@@ -90,9 +90,9 @@ def dry_run(services: Services, operation: Operation, request: requests.Request)
         *visible_changes(planned, proposal.blueprint),
     ]
     admission = check_others(services, whole)
-    # What an earlier request removes may make the room.
+    # Skip quotas if an earlier request removes something, because that may free enough.
     quotas = [] if assumed.removed else quota_headroom(whole)
-    # It need not ask again for what an earlier request has done.
+    # The last request needs no consent for a replacement that an earlier request made.
     proposal.planned = {
         address: step
         for address, step in planned.items()
@@ -134,11 +134,11 @@ def _propose(
 
 def _observed_plan(services: Services, proposal: Proposal, scope: set[str]) -> dict[str, Planned]:
     inventory, blueprint = proposal.inventory, proposal.blueprint
-    # What goes is read for its tags. A part has none, and may be slow to read.
+    # Resources to remove are read for their tags. Skip parts: they have none, and can be slow.
     parts = {r.address for r, held in inventory.live() if inventory.kinds[held.kind].is_part}
     seen = observe_all(inventory, scope - (parts - blueprint.resources.keys()))
     now = services.clock()
-    # An absence that cannot be believed yet is left to the record.
+    # A new object can be reported as not found. In that case, trust its record.
     believed = {
         address: observed
         for address, observed in seen.items()
@@ -152,12 +152,12 @@ def _observed_plan(services: Services, proposal: Proposal, scope: set[str]) -> d
 _MOST_STORED_BYTES = 200_000
 
 
-# A function answers with 6 MB at most.
+# A Lambda response holds 6 MB.
 _MOST_BYTES = 2_000_000
 
 
 def fitted_plan(result: Json) -> Json:
-    """Every change stays. If they are too large, some lose their fields, and say so."""
+    """Fit a plan within the size limits. Every change is kept, but some may lose their fields."""
     text = json.dumps(result).encode()
     if len(text) <= _MOST_BYTES and len(zlib.compress(text)) <= _MOST_STORED_BYTES:
         return result
@@ -176,7 +176,7 @@ def fitted_plan(result: Json) -> Json:
 def footprint_after(
     deployment: Deployment, proposal: Proposal, changes: Iterable[Change]
 ) -> Footprint:
-    """Of the whole cluster as the proposal leaves it, with the storage that it leaves behind."""
+    """The whole cluster's footprint after the proposal, including the storage that it retains."""
     cluster, inventory = proposal.cluster, proposal.inventory
     footprint = Footprint(cluster=cluster.cluster)
     if not cluster.deleting:

@@ -1,4 +1,4 @@
-"""What a request does as it was told, although its sender may have meant something else."""
+"""Warnings about valid requests whose effect the sender may not expect."""
 
 from collections.abc import Iterator
 
@@ -28,7 +28,7 @@ def warnings_of(services: Services, proposal: Proposal) -> list[str]:
 
 
 def about_empty_storage(store: Store, proposal: Proposal) -> Iterator[str]:
-    """An entry would start empty, while the data that it had is still in the cloud."""
+    """Warn if a storage entry would start empty while its earlier data is still in the cloud."""
     yield from _about_spared_data(proposal)
     cluster, inventory = proposal.cluster, proposal.inventory
     new = [
@@ -58,7 +58,7 @@ def about_empty_storage(store: Store, proposal: Proposal) -> Iterator[str]:
 
 
 def _about_spared_data(proposal: Proposal) -> Iterator[str]:
-    """An entry has a new file system, since its replacement was cancelled half way."""
+    """Warn if an entry has a new file system because its replacement was cancelled halfway."""
     for address in sorted(proposal.scope & proposal.blueprint.resources.keys()):
         record = proposal.inventory.records.get(address)
         if record and record.current and holds_storage(address):

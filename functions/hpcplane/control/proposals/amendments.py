@@ -1,8 +1,8 @@
-"""Bringing a cluster's records in line with its stored design, before any step acts on them.
+"""Updates a cluster's records to match its stored design, before any step acts on them.
 
-What a design says about data counts from its commit on, even if the operation gets no further.
-The records are too many for that transaction, so this is derived from what is stored and is safe
-to repeat: Begin does it for the design that it finds, and again for the one that it has stored.
+A design's rules for data apply from its commit, even if the operation then stops. The records do
+not fit in that transaction, so the updates are derived from stored data and are safe to repeat.
+Begin applies them for the old design, and again for the new one after it has stored that.
 """
 
 from collections.abc import Callable, Iterator
@@ -26,7 +26,7 @@ _PROTECTED = "its cluster was protected before it had gone"
 def amend_records(
     store: Store, cluster: ClusterItem, inventory: Inventory, blueprint: Blueprint
 ) -> list[Amendment]:
-    """Change `holdings.records` in memory. Returns what must be stored, in order."""
+    """Change `inventory.records` in memory. Returns what must be stored, in order."""
     operation = cache(store.operation)
 
     def retirer(old: Incarnation) -> OperationItem | None:
@@ -49,7 +49,7 @@ def amend_records(
 def spare_data(
     store: Store, cluster: ClusterItem, inventory: Inventory, request: Request
 ) -> list[Amendment]:
-    """Retain the data that is waiting to be deleted, where the leave for that no longer stands."""
+    """Retain data that is waiting to be deleted, if the consent to delete it no longer applies."""
     spared: list[Amendment] = []
     for record in () if cluster.deleting else inventory.records.values():
         for old in filter(_is_whole, () if rests(cluster, record) else record.retiring):
@@ -63,7 +63,7 @@ def spare_data(
             spared += [(record,)] * old.retain
         if (held := record.current) and held.given_up_by:
             by = store.operation(held.given_up_by)
-            # The leave was for one design, not for that of a request which did not finish.
+            # The consent was for one design. It does not extend to an unfinished later request.
             superseded = record.address in cluster.abandoned
             if superseded or (by and by.operation.state == OperationState.CANCELLED):
                 held.given_up_by = None
@@ -82,7 +82,7 @@ def _gives_leave(request: Request, record: ResourceRecord) -> bool:
 def note_offers(
     cluster: ClusterItem, inventory: Inventory, blueprint: Blueprint
 ) -> list[Amendment]:
-    """The first release did not record what jobs rely on. It is what its design gives them."""
+    """Release 0.1.0 did not record offers, so derive them from the stored design."""
     noted: list[Amendment] = []
     for address, resource in blueprint.resources.items():
         current = inventory.current(address)
@@ -101,7 +101,8 @@ def note_offers(
 
 
 def own_storage(store: Store, inventory: Inventory, blueprint: Blueprint) -> dict[str, str]:
-    """By id, the name of each entry that has, or would get back, a file system of our making."""
+    """The entry name, by id, of each file system that the cluster created and has or can
+    restore."""
     names = {}
     for address, resource in blueprint.resources.items():
         record = inventory.records.get(address)
@@ -117,7 +118,7 @@ def own_storage(store: Store, inventory: Inventory, blueprint: Blueprint) -> dic
 def _rename(
     cluster: ClusterItem, inventory: Inventory, blueprint: Blueprint, retirer: _Retirer
 ) -> Iterator[Amendment]:
-    """An entry that has taken over another's file system takes over all its parts."""
+    """When an entry takes over another entry's file system, move all of that entry's records."""
     records = inventory.records
     heirs = {
         storage.existing_id: f"storage.{name}"
@@ -132,7 +133,7 @@ def _rename(
         new = new or _renamed_back(cluster, inventory, blueprint, address)
         if new in (None, old):
             continue
-        # The file system goes last, since it is what shows that there is more to move.
+        # Move the file system last: after a crash, it shows that the move is unfinished.
         for part in sorted((a for a in records if entry_of(a) == old), key=holds_storage):
             source, to = records[part], f"{new}{part.removeprefix(old)}"
             moved = source.current or _restorable(inventory, source, retirer)
@@ -145,13 +146,13 @@ def _rename(
 def _renamed_back(
     cluster: ClusterItem, inventory: Inventory, blueprint: Blueprint, address: str
 ) -> str | None:
-    """The entry that its file system was made for, if that takes the place of this one."""
+    """The entry that the file system was created for, if that entry now replaces this one."""
     held = inventory.current(address)
     first = blueprint.resources.get(held.made_for or "") if held and held.owned else None
     if not (held and first) or address in blueprint.resources or inventory.current(first.address):
         return None
     undone = entry_of(first.address).removeprefix("storage.") in cluster.renaming
-    if not (first.retain or undone):  # It may be meant for scratch data.
+    if not (first.retain or undone):  # The new entry may be meant as empty scratch space.
         return None
     return entry_of(first.address) if (first.kind, first.existing_id) == (held.kind, None) else None
 
@@ -169,7 +170,7 @@ def _move(moved: Incarnation, source: ResourceRecord, target: ResourceRecord) ->
 def _undo_replacement(
     inventory: Inventory, blueprint: Blueprint, record: ResourceRecord, retirer: _Retirer
 ) -> bool:
-    """A spec that fits the file system with the data gets that, and not its empty successor."""
+    """If the spec fits the old file system again, restore it in place of its new successor."""
     successor, resource = record.current, blueprint.resources.get(record.address)
     if not (successor and resource and inventory.kinds[resource.kind].holds_data):
         return False
@@ -182,7 +183,7 @@ def _undo_replacement(
         by = retirer(old)
         carried_out = by is None or by.operation.state == OperationState.SUCCEEDED
         if old.owned and fits(old) and not (carried_out and fits(successor)):
-            # Something may have been written to it meanwhile.
+            # Retain the successor, because jobs may have written to it.
             successor.retain = successor.owned and successor.was_ready
             successor.state, successor.retired_by = ResourceState.RETIRING, old.retired_by
             record.retiring.append(successor)
@@ -200,13 +201,13 @@ def _want_again(
 ) -> bool:
     old = None if record.current else _restorable(inventory, record, retirer)
     if old and record.address not in blueprint.resources:
-        # Any clean-up deletes what is retiring, and asks nobody.
+        # Restore data whose delete was cancelled, or the next clean-up deletes it unchecked.
         by = retirer(old)
         at_risk = inventory.kinds[old.kind].holds_data and not old.retain
         old = old if at_risk and by and by.operation.state == OperationState.CANCELLED else None
     if old:
         _reinstate(record, old)
-    # The cluster is kept, so what it has not taken back is retained like any other storage.
+    # The cluster is not deleted after all, so what it did not restore is plain retained storage.
     declined = [left for left in record.left_behind() if blueprint.resources and left.retired_by]
     declined = [left for left in declined if _left_by_delete(record, left, retirer)]
     for left in declined:
@@ -217,7 +218,7 @@ def _want_again(
 def _restorable(
     inventory: Inventory, record: ResourceRecord, retirer: _Retirer
 ) -> Incarnation | None:
-    """What last held an address that has no successor, if it is still whole."""
+    """The last incarnation at an address that has no successor, if it is still intact."""
     for old in reversed(record.retiring):
         if _is_whole(old):
             by = retirer(old)
@@ -243,7 +244,7 @@ def _reinstate(record: ResourceRecord, old: Incarnation) -> None:
 
 
 def _keep(blueprint: Blueprint, record: ResourceRecord, named: set[str | None]) -> bool:
-    """A wish to keep data counts at once. A network stays only for as long as storage needs it."""
+    """`retain` applies at once. A network part is retained only while storage needs it."""
     resource, changed = blueprint.resources.get(record.address), False
     for held in (each for each in record.live() if each.owned):
         wished = held is record.current and resource is not None and resource.retain
@@ -254,7 +255,7 @@ def _keep(blueprint: Blueprint, record: ResourceRecord, named: set[str | None]) 
 
 
 def _stop_waiting(blueprint: Blueprint, record: ResourceRecord) -> bool:
-    """The successor that waited for its turn is not needed now."""
+    """Clear a deferred change whose address has left the blueprint."""
     needless = record.deferred and record.address not in blueprint.resources
     record.deferred &= not needless
     return needless

@@ -1,6 +1,6 @@
-"""Which field of the spec is behind each change to a resource.
+"""Finds the spec field that caused each change to a resource.
 
-Providers need not say: a field is put back, and the blueprint shows what depends on it.
+Providers need not report this. Each field is reverted in turn, and the blueprints are compared.
 """
 
 from collections import defaultdict
@@ -19,9 +19,9 @@ from hpcplane.model.explain import validate
 from hpcplane.model.spec import Spec
 from hpcplane.model.spec_changes import SpecChange, spec_changes, undone
 
-# We act on these ourselves. A resource shows at most a side effect, such as Slurm's accounting.
+# The control plane handles these fields. A resource shows only side effects, such as accounting.
 _KEPT_BY_US = ("job_templates", "pipelines", "triggers", "verify", "editors", "deletion_protection")
-# Each takes a blueprint. Further fields are listed whether or not a resource shows them.
+# Each try builds a blueprint. Further fields are listed whether or not a resource shows them.
 _MOST_TRIES = 20
 # By address, the properties that differ.
 _Reach = dict[str, set[str]]
@@ -38,8 +38,8 @@ class Causes:
         return spec_changes(before.spec, cluster.spec) if before else []
 
     def of(self, address: str, *names: str) -> list[SpecChange]:
-        """The changes behind those to these properties, or to `offer`. If none can be shown to
-        be, those that could not be tried by themselves."""
+        """The spec changes that affect these properties, or `offer`. If none is proven to, returns
+        the changes that could not be tested separately."""
         near = [each for each in self.changes if _may_reach(each, address)]
         found = [
             change
@@ -50,7 +50,7 @@ class Causes:
         return found or [change for change in near if self._reaches[change.field] is None]
 
     def is_shown(self, change: SpecChange, changed: set[str]) -> bool:
-        """Whether it shows in one of the resources at these addresses."""
+        """Whether the change shows in a resource at one of the `changed` addresses."""
         if change.keys[0] in _KEPT_BY_US:
             return False
         if change.keys == change.entry and ".".join(change.entry) in map(entry_of, changed):
@@ -77,7 +77,7 @@ class Causes:
 
     @cached_property
     def _whole(self) -> Blueprint | None:
-        """Chosen anew like the others, since the records have been amended meanwhile."""
+        """Built with new choices like the others, because the records have been amended since."""
         return self._blueprint_without([])
 
     def _blueprint_without(self, changes: list[SpecChange]) -> Blueprint | None:
@@ -97,7 +97,7 @@ class Causes:
 
 
 def _may_reach(change: SpecChange, address: str) -> bool:
-    """A field is put back in all queues at once, but one queue's does not explain another's."""
+    """A field is reverted in all queues at once, but one queue's change cannot affect another."""
     section, _, name = entry_of(address).partition(".")
     return change.keys[0] != section or section == "network" or change.keys[1] == name
 

@@ -41,14 +41,14 @@ def choose_again(services: Services, before: ClusterItem, inventory: Inventory, 
     )
     if settled is None:
         return starting_from(design)
-    # The stored spec was not carried out in full, so the cloud may be as it was before that.
+    # The stored spec was not fully applied, so the cloud may still match the settled one.
     older = Design(design.owner, as_providers_see(settled.spec, before.borrowed), settled.choices)
     put_back = (older.spec.storage.keys() - design.spec.storage.keys()) & spec.storage.keys()
     first, second = (older, design) if put_back else (design, older)
     try:
         return starting_from(first)
     except RefusedError as refusal:
-        # The other design can vouch only for what it has itself.
+        # Try the other design only if it already has the refused sections unchanged.
         denied = (e.path or "" for e in refusal.error.all() if e.reason == Reason.NOT_ALLOWED)
         sections = {section for path in denied for section in path.split(".")[1:2]}
         if spec.model_dump(include=sections) != second.spec.model_dump(include=sections):
@@ -71,17 +71,17 @@ def with_newer_images(
 
 
 def renamed_entries(inventory: Inventory, spec: Spec) -> set[str]:
-    """Those that the spec has dropped, while it names their file systems in others."""
+    """The storage entries that left the spec, but whose file systems other entries now name."""
     named = {storage.existing_id for storage in spec.storage.values()} - {None}
     held = (r for r, each in inventory.live() if each.id in named and holds_storage(r.address))
     return {entry_of(each.address).removeprefix("storage.") for each in held} - spec.storage.keys()
 
 
 def on_its_network(spec: Spec, borrowed: BorrowedNetwork | None) -> Spec:
-    """Back ends have rules for existing networks, which could not be checked until now."""
+    """Apply the back end's rules for existing networks, now that the borrowed one is known."""
     spec = as_providers_see(spec, borrowed)
     found = check_spec(spec) if borrowed else []
-    # A user may not give `internet` beside `existing`, but this one is the lender's.
+    # A user may not set `internet` with `existing`, but this value comes from the lender.
     if errors := [error for error in found if error.path != "spec.network.internet"]:
         raise RefusedError(*errors)
     return spec
@@ -95,14 +95,14 @@ def _with_own_storage(
     spec: Spec,
     renaming: list[str],
 ) -> Design:
-    """An entry that names one of the cluster's own file systems goes on owning it, if it is the
-    same entry, or a new one that takes the place of the old."""
+    """The cluster still owns a file system of its own that an entry names by id, if the entry is
+    the original one or a new one that replaces it."""
     named = {
         entry_of(held.made_for).removeprefix("storage."): held.id
         for record, held in inventory.live()
         if held.made_for and held is record.current and holds_storage(record.address)
     }
-    # The name that it was made for takes it back, as when a rename is undone.
+    # An entry with the original name gets the file system back, as when a rename is undone.
     named = {
         name: named[name]
         for name in named.keys() & spec.storage.keys() - earlier.spec.storage.keys()
@@ -111,7 +111,7 @@ def _with_own_storage(
     named |= {name: each.existing_id for name, each in spec.storage.items() if each.existing_id}
     own = own_storage(store, inventory, provider.blueprint(earlier)) if named else {}
     taken = {entry_of(record.address) for record, _ in inventory.live()}
-    # Its own entry comes first, if another names it too.
+    # If two entries name one file system, its current entry comes first.
     for name, id_ in sorted(named.items(), key=lambda each: each[0] not in own.values()):
         old = own.pop(id_ or "", None)
         if old is None or earlier.spec.storage.get(old, Storage()).type != spec.storage[name].type:

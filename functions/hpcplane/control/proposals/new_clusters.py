@@ -23,7 +23,7 @@ from hpcplane.store.items import BorrowedNetwork, ClusterItem
 
 
 def new_owner(deployment: Deployment, operation: Operation, uid: str | None) -> Owner:
-    # Derived, so that Begin arrives at the same uid when it runs twice.
+    # Deterministic, so that Begin gets the same uid when it runs twice.
     name = deployment.name
     seed = f"{name}\n{operation.idempotency_key}\n{operation.create_time}"
     derived = hashlib.sha256(seed.encode()).hexdigest()[:12]
@@ -111,10 +111,10 @@ def imported(
 
 
 def first_discovery(attempts: Iterable[Callable[[], Discovery | None]]) -> Discovery | None:
-    """What the first back end that knows the ids makes of them.
+    """The discovery of the first back end that knows the ids.
 
-    One that is absent or denied is passed over. If no other knows them, its error is raised,
-    since a failed read does not prove that they are not there.
+    A back end that is unavailable or denies access is skipped. If no other knows the ids, its error
+    is raised, because a failed read does not prove that the resources are absent.
     """
     failures: list[CloudError] = []
     for attempt in attempts:

@@ -48,25 +48,25 @@ class Proposal:
     before: ClusterItem | None
     cluster: ClusterItem
     inventory: Inventory
-    # Of `before` and of `cluster`.
+    # The blueprints of `before` and of `cluster`.
     earlier: Blueprint = field(default_factory=Blueprint)
     blueprint: Blueprint = field(default_factory=Blueprint)
     scope: set[str] = field(default_factory=set)
     # See `Run.limits_only`.
     limits_only: set[str] = field(default_factory=set)
-    # For a clean-up: the held-back changes that it cannot make.
+    # For a clean-up: the deferred changes that it cannot make.
     given_up: set[str] = field(default_factory=set)
-    # The changes within the scope, going by the records.
+    # The changes within the scope, according to the records.
     planned: dict[str, Planned] = field(default_factory=dict)
     # For an import, the object to adopt at each address.
     adopted: dict[str, str] = field(default_factory=dict)
-    # What the stored records lack of the stored design. Begin stores it before the new one.
+    # Record updates that the stored design still needs. Begin stores them before the new design.
     overdue: list[Amendment] = field(default_factory=list)
     # Whether the new design amends the records too.
     amends: bool = False
-    # The cluster whose network a new one takes, as it was read.
+    # The cluster whose network a new cluster borrows, as it was read.
     lender: ClusterItem | None = None
-    # For a dry run: by address, the storage that the requests which it assumes would retain.
+    # For a dry run: by address, the storage that the assumed requests would retain.
     assumed_left: dict[str, str | None] = field(default_factory=dict)
 
     @cached_property
@@ -117,7 +117,7 @@ def propose(
 
 def _require_rights(services: Services, sender: str | None, proposal: Proposal) -> None:
     cluster, before = proposal.cluster, proposal.before
-    # Checked again, now that the provider has put each id in the form in which it is recorded.
+    # Check again, now that the provider has normalised each id.
     used, used_before = map(authorization.ids_used_by, (proposal.blueprint, proposal.earlier))
     if errors := [
         *authorization.used_without_right(services, sender, used, used_before),
@@ -175,7 +175,7 @@ def _of_new_cluster(
         raise not_found(request.cluster)
     cluster.owner = authorization.identity_of(services.deployment, sender)
     inventory = inventory_of(services, cluster)
-    if uid:  # Its namesake is taken as deleted.
+    if uid:  # The dry run assumes that the old cluster with this name is deleted.
         inventory.records = {}
     return Proposal(request, None, cluster, inventory, adopted=adopted, lender=lender)
 
@@ -197,7 +197,7 @@ def _of_change(
     overdue += note_offers(before, inventory, earlier)
     overdue += keep_pins(before, inventory, earlier)
     cluster.new_mounts = {}
-    if deleting or before.deleting:  # What is gone needs no network, and cannot be taken back.
+    if deleting or before.deleting:  # A deleted object needs no network and cannot be restored.
         overdue += retention.forget_gone(inventory, services.clock())
     if deleting:
         cluster.generation += not before.deleting
@@ -246,13 +246,13 @@ def _choose(
 
 
 def _leaves_alone(request: requests.Request, before: ClusterItem, inventory: Inventory) -> bool:
-    """Whether it is about a part of the cluster where nothing is left half done."""
+    """Whether the request edits only an entry that has no unfinished work."""
     half_done = (*before.unfinished, *(a for a, r in inventory.records.items() if r.retiring))
     return request.partial and request.entry not in {*map(entry_of, half_done)}
 
 
 def _require_known(request: requests.Request, cluster: ClusterItem, inventory: Inventory) -> None:
-    """A change would go by part of the spec, and so undo the rest."""
+    """Refuse what a later release has stored: a change would undo the parts that we cannot read."""
     unknown = sorted({held.kind for _, held in inventory.live()} - inventory.kinds.keys())
     going = request.only_finishes and cluster.deleting
     if request.machine == requests.Machine.PROVISION and not going:
@@ -269,13 +269,14 @@ def _gives_up_network(inventory: Inventory, blueprint: Blueprint) -> bool:
 
 
 def _goes_quietly(address: str, blueprint: Blueprint) -> bool:
-    """If another cluster uses it, it is left. For data and networks the request is refused."""
+    """Whether a removal here just retains an object that another cluster uses. For storage and
+    networks, the request is refused instead."""
     guarded = holds_storage(address) or address.startswith("network.")
     return not (guarded or address in blueprint.resources)
 
 
 def _data_at_risk(inventory: Inventory, blueprint: Blueprint) -> set[str]:
-    """Whether these would be deleted depends on their tags too."""
+    """The storage to remove. Its tags also decide whether it is deleted, so it must be read."""
     return {
         record.address
         for record, held in inventory.live()
@@ -288,7 +289,7 @@ def _scope(proposal: Proposal, planned: dict[str, Planned]) -> set[str]:
     cluster, blueprint, inventory = proposal.cluster, proposal.blueprint, proposal.inventory
     if proposal.request.partial:
         entry = proposal.request.entry or ""
-        # Storage reaches the nodes too. When it is sent again, the blueprints no longer show that.
+        # Storage changes the nodes too. On a retry the blueprints are equal, so add those nodes.
         again = entry.startswith("storage.") and proposal.earlier == blueprint
         left = {address for address in cluster.abandoned if again and inventory.current(address)}
         return scope_of_edit(inventory, proposal.earlier, blueprint, planned, entry, left)
@@ -298,7 +299,7 @@ def _scope(proposal: Proposal, planned: dict[str, Planned]) -> set[str]:
 def _scope_of_mend(
     deployment: Deployment, proposal: Proposal, planned: dict[str, Planned]
 ) -> set[str]:
-    """What new defaults change now, and what an earlier request for them left unfinished."""
+    """What the new defaults change now, and what an earlier update_defaults left unfinished."""
     cluster = proposal.cluster
     old = cluster.model_copy(update={"choices": old_defaults.all_old(cluster.choices)})
     now, ever = (
@@ -313,7 +314,7 @@ def _scope_clean_up(proposal: Proposal, planned: dict[str, Planned]) -> None:
     proposal.given_up = given_up = stalled(inventory, blueprint, planned, cluster.abandoned)
     cluster.unfinished = sorted({*cluster.unfinished, *given_up})
     records = inventory.records
-    # What failed only to be removed is finished once this has removed it.
+    # An address whose only failure was its removal is finished once the clean-up removes it.
     unwanted = set(cluster.unfinished) - blueprint.resources.keys()
     proposal.scope = {address for address in unwanted if not inventory.current(address)}
     proposal.scope |= {address for address in records if records[address].deferred} - given_up
@@ -330,7 +331,7 @@ def _check_state(request: requests.Request, before: ClusterItem) -> None:
         )
         message = f"Cluster {before.cluster} is being deleted. {remedy}"
         raise RefusedError.because(Reason.CLUSTER_DELETING, message, "cluster")
-    # A second create may mend what the first failed to make, and must leave the rest as it is.
+    # A second create may finish what the first one failed to make, but may change nothing else.
     if request.creates == "always" and not (
         failed
         and before.ready_time is None
@@ -346,7 +347,7 @@ def _check_state(request: requests.Request, before: ClusterItem) -> None:
 def _is_half_done(
     entry: str | None, before: ClusterItem, earlier: Blueprint, inventory: Inventory
 ) -> bool:
-    """It failed, or it has left the spec and is not gone yet."""
+    """Whether the entry failed, or has left the spec but still has resources."""
     existing = {entry_of(record.address) for record, _ in inventory.live()}
     return entry in {*map(entry_of, before.unfinished)} | (
         existing - {*map(entry_of, earlier.resources)}

@@ -1,8 +1,8 @@
 """Questions that only a provider can answer, and whose answers are not stored.
 
-A query is a function of the services, its arguments and its notes. It writes nothing. To wait for
-an answer of its own it keeps what it needs in the notes and raises NotYetError: the caller then
-asks again with those notes.
+A query is a function of the services, its arguments and its notes. It writes nothing. If it must
+wait for the cloud, it saves its state in the notes and raises NotYetError. The caller then asks
+again with those notes.
 """
 
 from collections.abc import Callable

@@ -14,7 +14,7 @@ from hpcplane.model.queries import JobLogs, JobLogsQuery
 from hpcplane.store.job_items import JobItem, JobStage
 from hpcplane.store.views import job_item
 
-# Lambda answers with 6 MB at most, and JSON may spell a character in twelve bytes.
+# A Lambda response holds 6 MB, and one character can take twelve bytes in JSON.
 _MOST_CHARACTERS = 400_000
 
 

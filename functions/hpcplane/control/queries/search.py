@@ -1,4 +1,4 @@
-"""Looking for what a provider holds, whoever made it: the `find` query."""
+"""The `find` query: searches a provider for resources, whoever created them."""
 
 import json
 from collections.abc import Iterable
@@ -17,9 +17,9 @@ from hpcplane.model.search import Found, Search
 from hpcplane.model.spec import Spec
 from hpcplane.providers import load_provider
 
-# Lambda answers with 6 MB at most.
+# A Lambda response holds 6 MB.
 PAGE_BYTES = 5_000_000
-# A service that a Region lacks has no address there, which looks like a passing fault.
+# A service that a Region lacks has no endpoint there, which looks like a transient fault.
 _TRIES_WITHOUT_ANSWER = 3
 
 

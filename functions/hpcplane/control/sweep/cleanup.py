@@ -1,4 +1,4 @@
-"""The timers that follow an operation: finishing its removals, and watching what it left."""
+"""The timers that follow an operation: they finish its removals and watch what it retained."""
 
 from collections.abc import Iterable
 
@@ -23,14 +23,13 @@ from hpcplane.store.items import ClusterItem, Timer, Tombstone
 from hpcplane.store.ledger import TableLedger
 from hpcplane.store.objects import Objects
 
-# How long after a create went unanswered, or a cluster was deleted, late arrivals are looked for.
+# How long we search for late objects after an unanswered create or a cluster's deletion.
 LATE_ARRIVAL_SECONDS = 86_400
 _SLOWEST_LOOK_SECONDS = 3600
 
 
 def send(services: Services, timer: Timer, fields: Json) -> None:
-    """The key comes from the timer's revision, so a sweep that dies before it reschedules the
-    timer sends the same request again."""
+    """Safe to repeat: the key includes the timer's revision, so a retry sends the same request."""
     key = f"{OURSELVES}/{timer.name}/{timer.uid}/{timer.revision}"
     about = {"idempotency_key": key, "cluster": timer.cluster, "expected_uid": timer.uid}
     take_request(services, load_request({**about, **fields}), OURSELVES)
@@ -38,7 +37,7 @@ def send(services: Services, timer: Timer, fields: Json) -> None:
 
 def clean_up(services: Services, timer: Timer) -> None:
     store, now, pause = services.store, services.clock(), services.grace_seconds
-    # The lane first: by the time it is seen empty, what it made can be read.
+    # Read the lane first: if it is empty, the next read sees all that its operations stored.
     if store.tail(timer.cluster).place != store.head(timer.cluster).place:
         return reschedule(services.store, timer, now + pause)
     cluster = store.cluster_or_tombstone(timer.cluster, timer.uid)
@@ -50,14 +49,14 @@ def clean_up(services: Services, timer: Timer) -> None:
             services, transaction := store.transaction(), cluster, inventory.records.values()
         )
         transaction.commit()
-    # A clean-up would carry on with the cancelled delete, or go by a spec that it cannot read.
+    # A clean-up would continue a cancelled delete, or act on a spec that it cannot fully read.
     if cluster.cancelled if cluster.deleting else cluster.later_fields:
         return reschedule(
             services.store, timer, None if cluster.deleting else now + _SLOWEST_LOOK_SECONDS
         )
     records = [r for r in inventory.records.values() if needs_clean_up(r) and not rests(cluster, r)]
     failed = [record for record in records if retry_time(record) > now]
-    # What a failed removal uses cannot go before it.
+    # What a failed removal uses cannot be deleted before it.
     stuck = inventory.with_what_they_use(r.handle(old) for r in failed for old in r.retiring)
     records = [r for r in records if not any(r.handle(old) in stuck for old in r.retiring)]
     if failed and not any(r.retiring or r.waits_for_jobs for r in records):
@@ -65,7 +64,7 @@ def clean_up(services: Services, timer: Timer) -> None:
     try:
         proceeds = _can_proceed(services, cluster, inventory, records)
     except NotYetError:
-        # Some schedulers answer only a caller who waits. A clean-up does, and defers if it must.
+        # Some schedulers answer only a caller that polls. A clean-up polls, and defers if needed.
         proceeds, pause = True, 3 * pause
     by_tag = isinstance(cluster, Tombstone)
     orphans, denials = ([], []) if proceeds else removable_orphans(inventory, by_tag=by_tag)
@@ -75,7 +74,7 @@ def clean_up(services: Services, timer: Timer) -> None:
         return reschedule(services.store, timer, now + pause)
     if denials and now - epoch_seconds(cluster.update_time) < LATE_ARRIVAL_SECONDS:
         raise denials[0]
-    # Only late arrivals are left to look for, at doubling intervals.
+    # Only the search for late objects remains. Repeat it at doubling intervals.
     age = now - max((i.settle_time for r in records for i in (*r.live(), *r.former)), default=0)
     due_time = now + max(age, pause) if age < LATE_ARRIVAL_SECONDS else None
     if due_time is None and by_tag:
@@ -84,7 +83,7 @@ def clean_up(services: Services, timer: Timer) -> None:
 
 
 def _forget_doubts(services: Services, cluster: ClusterItem, inventory: Inventory) -> None:
-    """What was kept to find late arrivals by has the deleted cluster's scripts in it."""
+    """Drop the incarnations kept for that search: they contain the deleted cluster's scripts."""
     head = services.store.head(cluster.cluster)
     ledger = TableLedger(services.store, cluster, head, inventory.records, services.clock)
     for record in inventory.records.values():
@@ -105,7 +104,7 @@ def _can_proceed(
         return True
     objects = Objects(services.store, cluster)
     if any(
-        # One that stands in its successor's way goes although others still point at it.
+        # An object that blocks its successor is removed even if others still refer to it.
         (record.deferred or not inventory.users(record, old))
         and not (
             old.state == ResourceState.DRAINING and objects.other_users(old.kind, old.id or "")
@@ -121,7 +120,7 @@ def _can_proceed(
 
 
 def look_at_retained(services: Services, timer: Timer) -> None:
-    """Often at first, when people tidy up, and then hourly."""
+    """Check that retained objects still exist: often at first, when people tidy up, then hourly."""
     store, now = services.store, services.clock()
     cluster = store.cluster_or_tombstone(timer.cluster, timer.uid)
     if cluster is None:

@@ -28,7 +28,7 @@ _EXPIRY_RETRY_SECONDS = 3600
 
 
 def fire_timer(services: Services, timer: Timer) -> None:
-    # A conflict means that an operation has come between. The timer is then still due.
+    # A conflict means that an operation wrote first. The timer then stays due.
     with suppress(ConflictError):
         try:
             _TIMERS[timer.name](services, timer.model_copy(update={"failures": 0}, deep=True))
@@ -48,7 +48,7 @@ def _expire(services: Services, timer: Timer) -> None:
     if expiry is None or expires is None:
         return reschedule(services.store, timer, None)
     warn_time = epoch_seconds(expires) - parse_duration(expiry.warn_before)
-    if now < warn_time:  # An operation that is still running has put it off.
+    if now < warn_time:  # A running operation has postponed the expiry.
         return reschedule(services.store, timer, warn_time)
     if timer.data.get("warned_of") != expires:
         timer.data["warned_of"], timer.due_time = expires, max(epoch_seconds(expires), now)
@@ -59,9 +59,10 @@ def _expire(services: Services, timer: Timer) -> None:
     overdue = now - epoch_seconds(expires)
     if overdue < 0:
         return reschedule(services.store, timer, now - overdue)
-    if borrowers_of(services.store, cluster):  # It gets no new ones, and goes after the last.
+    # Wait until the last borrower is deleted. An expired cluster gets no new ones.
+    if borrowers_of(services.store, cluster):
         return reschedule(services.store, timer, now + services.grace_seconds)
-    # With the generation, so that an extension which is already in the lane wins.
+    # Send the generation, so that an extension that is already in the lane wins.
     guard = {"expected_generation": cluster.generation, "running_jobs": expiry.running_jobs}
     send(services, timer, {"action": "delete_cluster", **guard})
     # If it is refused, try again, less and less often.

@@ -20,7 +20,7 @@ from hpcplane.store.table import Key, Row
 
 logger = logging.getLogger(__name__)
 
-# Left for the task in hand to finish in.
+# Time reserved for the current task to finish.
 _SPARE_SECONDS = 10
 
 
@@ -54,7 +54,7 @@ def resume_operation(services: Services, key: str) -> None:
 
 
 def _task_for(services: Services, row: Row) -> tuple[object, Callable[[], object]]:
-    """What to do about a listed row, under a name that equal tasks share."""
+    """The task for an index row, with a name that identical tasks share."""
     if row.key[1].startswith(Timer.sort):
         return row.key, partial(_timer, services, row.key)
     for timer in (JobWatch, AutomationSync):

@@ -14,7 +14,7 @@ def expire_time(deployment: Deployment, cluster: ClusterItem) -> str | None:
     if expiry and expiry.after and cluster.ready_time:
         return timestamp(epoch_seconds(cluster.ready_time) + parse_duration(expiry.after))
     if expiry and expiry.after and (longest := longest_life_seconds(deployment)):
-        # Or a cluster that never became READY would outlive the deployment's limit.
+        # Otherwise a cluster that never became READY would outlive the deployment's limit.
         return timestamp(epoch_seconds(cluster.create_time) + longest)
     return expiry.at if expiry else None
 
@@ -24,7 +24,7 @@ def doomed_storage(spec: Spec) -> set[str]:
 
 
 def changes_what_expiry_does(before: ClusterItem | None, cluster: ClusterItem) -> bool:
-    """Whether it would come at another time, or take more with it."""
+    """Whether the expiry would happen at another time, or destroy more."""
     old, new = before.spec.expiry if before else None, cluster.spec.expiry
     if not (before and old and new) or before.deleting:
         return new is not None

@@ -1,4 +1,4 @@
-"""Errands: starting an execution for one, and holding it for the length of a turn."""
+"""Leased timers: starting an execution for one, and holding its lease for one turn."""
 
 from contextlib import suppress
 from typing import TypeVar
@@ -15,17 +15,17 @@ from hpcplane.store.table import ConflictError
 
 _Leased = TypeVar("_Leased", bound=LeasedTimer)
 
-# The sweep comes once a minute, so an execution stays only for waits shorter than that.
+# The sweep runs once a minute, so an execution handles only shorter waits itself.
 _LONGEST_STAY_SECONDS = 60
 # How late an execution may be for its next turn before the sweep starts another.
 _SLACK_SECONDS = 90
-# A quarter of an hour of nothing but crashes. From then on it is tried at long intervals.
+# About 15 minutes of continuous crashes. After that, the timer is retried at long intervals.
 MOST_INTERRUPTIONS = 10
 _CRASHING_PAUSE_SECONDS = 900
 
 
 def wake(services: Services, timer: LeasedTimer, cause: object = None) -> None:
-    """Start an execution for it, once per cause. The default cause is that it has fallen due."""
+    """Start an execution for the timer, once per cause. The default cause is its due time."""
     name = execution_name(*timer.key, cause or timer.due_time)
     state = {"task": timer.task, "cluster": timer.cluster, "name": timer.name}
     key = timer.name if isinstance(timer, JobWatch) else ""
@@ -33,7 +33,7 @@ def wake(services: Services, timer: LeasedTimer, cause: object = None) -> None:
         Machine.JOB, name, {**state, "key": key, "run": name, "step": {}}
     )
     if not (started or cause):
-        # It closed with the timer undone. A new time gives the next attempt a new name.
+        # The execution ended without finishing the work. A new due time gives a new name.
         timer.interruptions += 1
         timer.due_time = services.clock() + _pause_after_crashes(timer)
         with suppress(ConflictError):
@@ -48,7 +48,7 @@ def wake_if_due(services: Services, timer: LeasedTimer | None) -> None:
 def claim(
     services: Services, model: type[_Leased], event: Json, turn: polling.Turn
 ) -> _Leased | Json:
-    """The timer, ours until this function is killed; or else what to tell the state machine."""
+    """The timer, leased until this function's deadline; or else the state machine's answer."""
     timer = services.store.of_cluster(model, event["cluster"], event["name"])
     if timer is None or timer.due_time is None:
         return polling.DONE
@@ -73,7 +73,7 @@ def _pause_after_crashes(timer: LeasedTimer) -> float:
 
 
 def put_off(timer: LeasedTimer, turn: polling.Turn, seconds: float) -> Json:
-    """Give up the claim and set the next turn. The caller stores the timer."""
+    """Release the lease and set the next turn. The caller stores the timer."""
     answer = {**turn.wait(seconds), "held": True}
     stays = max(seconds, answer["wait_seconds"]) < _LONGEST_STAY_SECONDS
     timer.due_time = turn.now + (answer["wait_seconds"] + _SLACK_SECONDS if stays else seconds)
@@ -84,7 +84,7 @@ def put_off(timer: LeasedTimer, turn: polling.Turn, seconds: float) -> Json:
 def schedule_automation_sync(
     services: Services, transaction: Transaction, cluster: ClusterItem, action: str | None
 ) -> None:
-    """With the end of an operation, so that no crash leaves a rule without its trigger."""
+    """Part of the transaction that ends an operation, so that a crash cannot leave a stale rule."""
     store, name = services.store, cluster.cluster
     stored = store.of_cluster(AutomationSync, name, cluster.uid)
     has_jobs = cluster.deleting and any(store.query(JobWatch, cluster_partition(name)))
@@ -103,7 +103,7 @@ def start_automation_sync(services: Services, cluster: str) -> None:
 
 
 def wake_behind_lane(services: Services, cluster: str, place: int) -> None:
-    """The lane has got to this place, which may be what some jobs are waiting for."""
+    """Wake the jobs that may be waiting for the lane to reach this place."""
     for watch in services.store.query(JobWatch, cluster_partition(cluster)):
         if watch.heeds_lane:
             wake(services, watch, f"{place} {watch.execution}")

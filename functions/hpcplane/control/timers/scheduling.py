@@ -1,4 +1,4 @@
-"""Setting a cluster's timers, and what becomes of one that fails. Uses no provider."""
+"""Sets a cluster's timers, and backs off those that fail. Uses no provider."""
 
 import logging
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 
 _FIRST_PAUSE_SECONDS = 60
 _LONGEST_PAUSE_SECONDS = 3600
-# Fewer in a row are a passing fault.
+# Fewer failures in a row count as a transient fault.
 _FAILURES_BEFORE_ALARM = 3
 
 
@@ -26,7 +26,7 @@ def reschedule(store: Store, timer: Timer, due_time: float | None) -> None:
 
 
 def back_off(services: Services, timer: Timer) -> None:
-    """Try it again after twice as long as last time."""
+    """Retry the timer after twice the previous pause."""
     timer.failures += 1
     if timer.failures >= _FAILURES_BEFORE_ALARM:
         report_failing(services, timer.cluster, timer.name)
@@ -45,7 +45,7 @@ def watch_retained(
     cluster: ClusterItem,
     records: Iterable[ResourceRecord],
 ) -> None:
-    """Have the sweep look at what the cluster has left behind, for as long as any is there."""
+    """Make the sweep watch the cluster's retained objects for as long as any exists."""
     if any(any(record.left_behind()) for record in records):
         timer, now = services.store.timer(cluster, "retained"), services.clock()
         timer.due_time, timer.data = now + services.grace_seconds, {"since": now}
@@ -60,7 +60,7 @@ def start_due_check(services: Services, timer: Timer) -> None:
     if not services.executions.start(
         Machine.DRIFT, execution_name(timer.uid, timer.due_time), state
     ):
-        # It closed with the timer undone. A new time gives the next sweep a new name.
+        # The execution ended without finishing the check. A new due time gives a new name.
         timer.due_time = services.clock()
         with suppress(ConflictError):
             services.store.transaction().put(timer).commit()

@@ -1,4 +1,4 @@
-"""The jobs that we follow, as an operation on their cluster must heed them."""
+"""The unfinished jobs that an operation on their cluster must take into account."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from hpcplane.store.items import OperationItem, cluster_partition
 from hpcplane.store.job_items import JobStage, JobWatch
 from hpcplane.store.views import job_item
 
-# For a scheduler that does not answer. The job has its own spec by then.
+# How long an operation waits for an unresponsive scheduler. By then the job has its own spec.
 _HAND_OVER_SECONDS = 300
 _LAST_LOOK_SECONDS = 120
 
@@ -51,7 +51,8 @@ class FollowedJobs:
             yield from ((watch.name, stage) for stage in later if not stage.progress.job_id)
 
     def have_unseen_ends(self, address: str, since: float) -> bool:
-        """For a queue without jobs. Their results go with it, so each is looked at once more."""
+        """Whether an idle queue has job results left to poll. Deleting the queue would lose
+        them."""
         now = self.services.clock()
         if now - since > _LAST_LOOK_SECONDS:
             return False

@@ -1,4 +1,4 @@
-"""The mounts that a job was promised. Each is known by its source as well as by its path."""
+"""The mounts that a job was promised. A mount is identified by its source and its path."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,7 +22,7 @@ class Promises:
 
     services: Services
     cluster: ClusterItem
-    # A proposal's, in place of what is stored.
+    # A proposal's inventory and blueprint, to use in place of the stored ones.
     proposed: tuple[Inventory, Blueprint] | None = None
 
     @cached_property
@@ -34,18 +34,18 @@ class Promises:
         )
 
     def of(self, queue: str | None) -> Mounts:
-        """A file system that is yet to be made goes by the path of its entry."""
+        """The queue's mounts. A file system that has no id yet is identified by its spec path."""
         found = {}
         for name, mount in mounts_given(self.cluster.spec, queue).items():
             source, folder = resolve(mount.value, as_promised(*self._state))
-            if source is UNKNOWN:  # A rename has its id before its records have moved.
+            if source is UNKNOWN:  # A renamed entry has its id before its records have moved.
                 entry = self.cluster.spec.storage[mount.path.removeprefix("spec.storage.")]
                 source = entry.existing_id or mount.path
             found[name] = Provision(path=mount.path, value=[source, folder], folder=mount.folder)
         return found
 
     def to(self, stage: JobStage) -> Mounts:
-        """The stage's own mounts, with what was not known when it was accepted."""
+        """The stage's mounts, with the ids that were unknown when it was accepted."""
         if self.cluster.deleting:
             return stage.mounts or {}
         if stage.mounts is None:

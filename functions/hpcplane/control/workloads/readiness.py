@@ -1,4 +1,5 @@
-"""Whether a job must wait for its cluster. Jobs are outside the lane, but not blind to it."""
+"""Whether a job must wait for its cluster. Jobs skip the lane, but may wait for operations in
+it."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -70,16 +71,16 @@ def check_takes_jobs(cluster: ClusterItem, queue: str, *, under_way: bool) -> No
 
 
 class Shortfall(NamedTuple):
-    # How the queue stands, such as `is not ready`.
+    # The queue's condition, such as `is not ready`.
     state: str
-    # It comes by itself, once the jobs of a drain have ended.
+    # The queue recovers by itself once the jobs of a drain have ended.
     after_drain: bool
 
 
 def shortfall(
     services: Services, cluster: ClusterItem, records: Records, job: Job, mounts: Mounts
 ) -> Shortfall | None:
-    """What the spec gave this job, and its queue does not have, going by what was recorded."""
+    """What the spec promised this job but its queue lacks, according to the records."""
     queue = f"queues.{job.queue}"
     ours = {a: record for a, record in records.items() if entry_of(a) in ("cluster", queue)}
     waiting = {address for address, record in ours.items() if record.deferred}
@@ -92,9 +93,9 @@ def shortfall(
             state = "is being replaced" if replaced else "is not ready"
             return Shortfall(state, address in waiting)
     offers = {a: held.offer for a, r in ours.items() if (held := r.newest) and held.offer}
-    # What a job wrote where a node lacks a mount would go to the node's own disk, and be lost.
+    # If a node lacks a mount, the job would write to the node's own disk and lose the data.
     given = {name: each for offer in offers.values() for name, each in offer.provisions.items()}
-    if not offers:  # The first release recorded none, and the first change since does.
+    if not offers:  # Release 0.1.0 recorded no offers. The next change records them.
         new = cluster.new_mounts.get(job.queue or "", ())
         given = {name: mount for name, mount in mounts.items() if mount.folder not in new}
     what = first_lacking(mounts, given)

@@ -1,4 +1,4 @@
-"""Whether jobs could ever run on a cluster, as its runner and this deployment see it."""
+"""Whether a job could ever run on a cluster, according to its runner and the deployment."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -60,7 +60,7 @@ def require_mounts(promises: Promises, stage: JobStage, mounts: Mounts) -> None:
 
 
 def refitted(deployment: Deployment, cluster: ClusterItem, stage: JobStage) -> Job:
-    """For a stage, whose queue may have changed since it was accepted. Raises RefusedError."""
+    """The stage's job, checked against its queue as it is now. Raises RefusedError."""
     workload = workloads.brought_up_to_date(cluster.spec, stage.progress.name, stage.job)
     if errors := list(_misfits(deployment, cluster, [workload])):
         raise RefusedError(*errors)
@@ -85,7 +85,7 @@ def _misfits(
     deployment: Deployment, cluster: ClusterItem, jobs: Iterable[Workload]
 ) -> Iterator[Error]:
     for workload in jobs:
-        # Runners judge complete jobs, and a template may leave its command to the submitter.
+        # Runners check only complete jobs, and a template may have no command.
         job = workload.job.model_copy(update={"command": workload.job.command or "true"})
         yield from map(
             workload.locate, runner_of(cluster).check(design_of(deployment, cluster), job)

@@ -1,4 +1,4 @@
-"""What a back end says of itself, and the check that no field is silently ignored."""
+"""A back end's description, and the check that no field is silently ignored."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class Backend:
     title: str
     provider: str
     schedulers: tuple[str, ...]
-    # The spec paths that it honours, each with all below it. `*` stands for a key or an index.
+    # The spec paths that it supports, including their children. `*` matches a key or an index.
     fields: frozenset[str]
     check: Callable[[Spec], Iterable[Error]]
     # `module:attribute` of its `engine.provider.Provider`, imported only when used.
@@ -49,7 +49,7 @@ class Backend:
         return any(field.partition(".")[0] == "job_templates" for field in self.fields)
 
     def unsupported_in(self, job: Job) -> Iterator[Error]:
-        """The same for one job. Paths start at its own fields."""
+        """`unsupported` for one job. Error paths are relative to the job."""
         if "job_templates" in self.fields:
             return
         for error in self._walk(job, "job_templates.*", ""):

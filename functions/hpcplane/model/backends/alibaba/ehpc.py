@@ -29,11 +29,11 @@ _MOST_NODES, _MOST_CONFIGURATIONS, _MOST_VSWITCHES = 5000, 10, 5
 _MONTHS = (*range(1, 10), 12, 24, 36, 48, 60)
 _DISK_TYPES = ("cloud_essd", "cloud_ssd", "cloud_efficiency")
 _LEAST_GIB = {"PL0": 40, "PL1": 40, "PL2": 461, "PL3": 1261}
-# The service puts these into commands of its own, so they hold nothing that a shell reads.
+# The service puts these into its own commands, so they must have no shell metacharacters.
 _PLAIN_PATH = re.compile(r"[A-Za-z0-9._/+=@%-]+")
 _PLAIN_OPTIONS = re.compile(r"[A-Za-z0-9._=:,-]+")
 _PLAIN_URL = re.compile(r"https://[A-Za-z0-9._~:/+=@%-]+")
-# The fields that a queue's instance types share, and a node configuration has for itself.
+# Fields that a queue sets once for all instance types, or each node configuration sets itself.
 _PER_NODE = ("image", "root_disk", "data_disks", "capacity", "hyper_threading")
 
 
@@ -105,7 +105,7 @@ def _check_cluster(spec: Spec) -> Iterator[Error]:
 
 
 def _check_guest(spec: Spec) -> Iterator[Error]:
-    """A spec that only keeps queues in someone else's cluster."""
+    """Check a spec that only manages queues in someone else's cluster."""
     if not spec.network.existing:
         message = "existing_cluster_id needs the cluster's VPC and vSwitches. Give them here."
         yield invalid("spec.network.existing", message)

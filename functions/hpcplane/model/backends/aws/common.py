@@ -144,7 +144,7 @@ def _check_server(storage: Storage, spec: Spec, path: str) -> Iterator[Error]:
 
 
 def _check_labels(labels: dict[str, str]) -> Iterator[Error]:
-    """A label becomes a tag on EC2, EFS, IAM and Batch, so the tightest rule of each holds."""
+    """A label becomes a tag on EC2, EFS, IAM and Batch, so the strictest rules apply."""
     spellings: dict[str, str] = {}
     for key, value in labels.items():
         path = f"spec.labels.{key}"

@@ -31,7 +31,7 @@ _REPOSITORY = re.compile(
 _RESERVATION = re.compile(
     r"cr-[0-9a-f]{8,40}|arn:aws[a-z-]*:resource-groups:[a-z0-9-]+:\d{12}:group/.+"
 )
-# Covering one of these would stop a node, or hide what it was prepared with.
+# A mount over one of these would break a node, or hide the software installed on it.
 _NODE_PATHS = (
     *("/bin", "/boot", "/dev", "/etc", "/lib", "/lib64", "/proc", "/run", "/sbin", "/sys"),
     *("/usr/bin", "/usr/lib", "/usr/sbin", "/usr/local/sbin", "/var/lib/cloud", "/var/log"),

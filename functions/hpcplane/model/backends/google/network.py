@@ -7,7 +7,7 @@ from ipaddress import IPv4Network
 from hpcplane.model.errors import Error, invalid
 from hpcplane.model.spec import ExistingNetwork, Spec
 
-# Patterns. Whatever goes into the path of a call must match one of them.
+# Patterns. Any value that goes into the URL path of an API call must match one of them.
 NAME = r"[a-z](?:[a-z0-9-]{0,61}[a-z0-9])?"
 PROJECT = r"projects/[a-z0-9][a-z0-9.:-]*"
 REGION = r"[a-z]+-[a-z]+[0-9]+"

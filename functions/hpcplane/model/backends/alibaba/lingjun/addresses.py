@@ -10,7 +10,7 @@ from hpcplane.model.vendors.lingjun import IpAllocation, Vpd, VpdSubnet
 
 VPD = "spec.alibaba.lingjun.vpd"
 ALLOCATION = "spec.alibaba.lingjun.ip_allocation"
-# As in a vSwitch. Lingjun does not say how many it keeps for itself.
+# Assumed to be as in a vSwitch. Lingjun does not say how many addresses it reserves.
 _RESERVED_ADDRESSES = 4
 
 Subnets = Mapping[str, VpdSubnet]
@@ -122,7 +122,7 @@ def check_rules(allocation: IpAllocation, subnets: Subnets) -> Iterator[Error]:
 def check_supply(
     allocation: IpAllocation, subnets: Subnets, machines: list[Machine]
 ) -> Iterator[Error]:
-    """Each bond has a subnet in its zone, with room. What is not known yet is not judged."""
+    """Each bond needs a subnet in its zone with free addresses. Unknown values are not checked."""
     errors: dict[str, Error] = {}
     for machine in machines:
         if error := next(_check_machine(allocation, subnets, machine), None):

@@ -18,7 +18,7 @@ BLOCK = "spec.alibaba.lingjun"
 _USER_DATA_BYTES = 16 * 1024
 _LONGEST_VPD_TAG_KEY = 64
 _CONFIDENTIAL_KEY = re.compile(r"(password|passwd|secret|token|(access|private)_?key)$", re.I)
-# What an existing cluster has settled already.
+# Fields for a new cluster only. An existing cluster already has these settings.
 _OF_A_NEW_CLUSTER = ("cluster_type", "hpn_zone", "ip_version", "components")
 
 
@@ -31,7 +31,7 @@ def block_of_queue(queue: Queue) -> LingjunQueue:
 
 
 def secret_named(value: Any) -> Any:
-    """The name in `{secret: NAME}`, which stands for a secret among passed-on values."""
+    """The name in `{secret: NAME}`, which refers to a secret in a pass-through value."""
     return value["secret"] if isinstance(value, dict) and value.keys() == {"secret"} else None
 
 

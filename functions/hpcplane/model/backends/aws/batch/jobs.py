@@ -44,7 +44,7 @@ def check(spec: Spec) -> Iterator[Error]:
 
 
 def check_job(spec: Spec, job: Job) -> Iterator[Error]:
-    """Paths start at the job's own fields."""
+    """Error paths are relative to the job."""
     if job.image is not None and not _IMAGE.fullmatch(job.image):
         yield invalid("image", "This is not an image's name. Write it like ubuntu:24.04.")
     if job.image is None and spec.network.internet == "none":

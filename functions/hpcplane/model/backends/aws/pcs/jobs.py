@@ -30,7 +30,7 @@ def check(spec: Spec) -> Iterator[Error]:
 
 
 def check_job(spec: Spec, job: Job) -> Iterator[Error]:
-    """Paths start at the job's own fields."""
+    """Error paths are relative to the job."""
     for field, message in _NOT_HONOURED.items():
         if getattr(job, field) is not None:
             yield invalid(field, message)

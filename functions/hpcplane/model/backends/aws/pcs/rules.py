@@ -145,7 +145,7 @@ def _check_login(spec: Spec, login: Login) -> Iterator[Error]:
 
 
 def _check_mounts(spec: Spec) -> Iterator[Error]:
-    """A shared file system at /opt gets the image's folders put back on top of it."""
+    """With a shared file system at /opt, the image's folders are mounted again on top of it."""
     hiding = f"This would hide Slurm, which the image keeps in {IMAGE_SOFTWARE}/aws."
     points: dict[str, str | None] = {}
     for name, storage in spec.storage.items():

@@ -103,4 +103,4 @@ def combined(how: Callable[[list[int]], int], sizes: Iterable[Size]) -> Size:
 def nodes(count: int, role: str, types: Iterable[str]) -> str | None:
     """Words for a charge, such as `2 login nodes (c5.large)`."""
     named = ", ".join(dict.fromkeys(types))
-    return f"{count} {role} node{'s' * (count != 1)} ({named})" if count else None
+    return f"{count} {role} node{'' if count == 1 else 's'} ({named})" if count else None

@@ -98,8 +98,8 @@ def _check_network(network: Network) -> Iterator[Error]:
     elif not network.from_cluster:
         return
     given = "from_cluster" if network.from_cluster else "existing"
-    for field in ("cidr", "zones", "internet", *["existing"] * (given != "existing")):
-        if getattr(network, field) != Network.model_fields[field].default:
+    for field in ("cidr", "zones", "internet", "existing"):
+        if field != given and getattr(network, field) != Network.model_fields[field].default:
             yield invalid(
                 f"spec.network.{field}",
                 f"An existing network is used as it is. Remove {field}, or remove `{given}`.",

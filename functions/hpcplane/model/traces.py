@@ -154,7 +154,8 @@ def _scan(
             at(level).fields.setdefault(name, _text(value))
         else:
             look_inside(value)
-        level += bool(opens)
+        if opens:
+            level += 1
     close_above(0)
     return at(0).traces()
 

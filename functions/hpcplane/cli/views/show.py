@@ -180,7 +180,8 @@ def footprint(out: Output, shown: Footprint) -> None:
     if shown.machines:
         out.line((f"The most that {shown.cluster} can reach", "bold"))
         sizes = [(each.name, each.max_vcpus, each.max_gpus) for each in shown.machines]
-        sizes += [("in all", shown.max_vcpus, shown.max_gpus)] * (len(sizes) > 1)
+        if len(sizes) > 1:
+            sizes.append(("in all", shown.max_vcpus, shown.max_gpus))
         out.table(
             ("  MACHINES", "VCPUS", "GPUS"),
             ((f"  {name}", _number(vcpus), _number(gpus)) for name, vcpus, gpus in sizes),

@@ -118,7 +118,9 @@ def share_fence(store: Store, lender: ClusterItem) -> NetworkShareFence:
 
 
 def in_use(lender: ClusterItem, borrowers: list[str], losses: list[str]) -> Error:
-    names = ", ".join(borrowers[:10]) + f" and {len(borrowers) - 10} more" * (len(borrowers) > 10)
+    names = ", ".join(borrowers[:10])
+    if len(borrowers) > 10:
+        names += f" and {len(borrowers) - 10} more"
     harm = "" if lender.deleting else f", and this would remove {', '.join(losses[:3])}"
     return Error(
         reason=Reason.NETWORK_IN_USE,

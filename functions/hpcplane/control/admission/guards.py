@@ -78,9 +78,9 @@ def _about_expiry(services: Services, proposal: Proposal) -> Iterator[Error]:
 
 
 def _about_jobs(services: Services, proposal: Proposal, jobs: AffectedJobs) -> Iterator[Error]:
-    before = proposal.before
-    causes, verifying = Causes(services, proposal), before is not None and before.spec.verify
-    hint = " One may be the job that verifies the queue, which a drain cancels." * verifying
+    causes, hint = Causes(services, proposal), ""
+    if proposal.before and proposal.before.spec.verify:
+        hint = " One may be the job that verifies the queue, which a drain cancels."
     for address, count in jobs.displaced.items():
         if not _is_waiting(proposal, jobs, address):
             stays = address in proposal.blueprint.resources
@@ -153,7 +153,7 @@ def _because(changes: list[SpecChange]) -> str:
 
 
 def _at_least(jobs: int) -> str:
-    return f"at least {jobs} unfinished job{'s' * (jobs > 1)}"
+    return f"at least {jobs} unfinished job{'s' if jobs > 1 else ''}"
 
 
 def _jobs_running(what: str, hint: str) -> Error:

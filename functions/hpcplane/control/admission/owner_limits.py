@@ -81,7 +81,9 @@ def _excesses(
 ) -> Iterator[Error]:
     who = share.owner or "This sender"
     if most_clusters and len(others) >= most_clusters:
-        names = ", ".join(each.cluster for each in others[:10]) + ", ..." * (len(others) > 10)
+        names = ", ".join(each.cluster for each in others[:10])
+        if len(others) > 10:
+            names += ", ..."
         yield Error(
             reason=Reason.LIMIT_EXCEEDED,
             path="cluster",

@@ -105,7 +105,7 @@ class StageWork:
             return self._refused(refusal.error)
         except DeniedError as denial:
             hint = " If the queue was changed by hand, send repair_cluster."
-            message = f"{denial}{hint * (denial.reason == Reason.CLOUD_ERROR)}"
+            message = f"{denial}{hint}" if denial.reason == Reason.CLOUD_ERROR else str(denial)
             return self._refused(Error(reason=denial.reason, message=message))
 
     def _send(self) -> None:

@@ -73,7 +73,7 @@ def _explain(change: Change, causes: Causes) -> None:
             continue
         found = causes.of(change.address, field.name.partition(".")[0])
         behind, more = found[:10], len(found[10:])
-        why = ", ".join(each.path for each in behind) + f" and {more} more" * bool(more)
+        why = ", ".join(each.path for each in behind) + (f" and {more} more" if more else "")
         after = f"(rewritten for {why})" if why else "(rewritten from the spec by this release)"
         fields.append(FieldChange(name=field.name, before="(as it is)", after=after))
         fields += (new for each in behind if (new := each.shown(each.path)) not in fields)

@@ -83,5 +83,5 @@ def _about_expiry(services: Services, proposal: Proposal) -> Iterator[str]:
         )
         doomed = ", ".join(sorted(doomed_storage(cluster.spec)))
         data = f", with the data in {doomed}" if doomed else ""
-        unless = ", once deletion_protection is off" * cluster.spec.deletion_protection
+        unless = ", once deletion_protection is off" if cluster.spec.deletion_protection else ""
         yield f"Cluster {cluster.cluster} will be deleted {when}{data}{unless}."

@@ -60,7 +60,8 @@ def spare_data(
                 old.retain, old.left_because = True, _PROTECTED
             elif by and by.operation.state == OperationState.CANCELLED:
                 old.retain, old.left_because = True, "the request to delete it was cancelled"
-            spared += [(record,)] * old.retain
+            if old.retain:
+                spared.append((record,))
         if (held := record.current) and held.given_up_by:
             by = store.operation(held.given_up_by)
             # The consent was for one design. It does not extend to an unfinished later request.
@@ -257,5 +258,6 @@ def _keep(blueprint: Blueprint, record: ResourceRecord, named: set[str | None]) 
 def _stop_waiting(blueprint: Blueprint, record: ResourceRecord) -> bool:
     """Clear a deferred change whose address has left the blueprint."""
     needless = record.deferred and record.address not in blueprint.resources
-    record.deferred &= not needless
+    if needless:
+        record.deferred = False
     return needless

@@ -200,7 +200,8 @@ def _of_change(
     if deleting or before.deleting:  # A deleted object needs no network and cannot be restored.
         overdue += retention.forget_gone(inventory, services.clock())
     if deleting:
-        cluster.generation += not before.deleting
+        if not before.deleting:
+            cluster.generation += 1
         cluster.deleting = True
     elif not cleaning:
         _check_state(request, before)

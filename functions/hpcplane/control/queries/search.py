@@ -36,9 +36,9 @@ def find(services: Services, arguments: Json, notes: Json) -> Json:
     try:
         found = {each.id: each for each in _search(services.deployment, backend, search)}
     except CloudError as error:
-        notes["unanswered"] = notes.get("unanswered", 0) + (
-            not (error.code or isinstance(error, DeniedError))
-        )
+        notes.setdefault("unanswered", 0)
+        if not (error.code or isinstance(error, DeniedError)):
+            notes["unanswered"] += 1
         if notes["unanswered"] < _TRIES_WITHOUT_ANSWER:
             raise
         message = f"{str(error).rstrip('.')}. The service may not be offered in {search.region}."

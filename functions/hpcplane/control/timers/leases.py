@@ -56,7 +56,8 @@ def claim(
         return polling.DONE
     if timer.claim_until <= turn.now:
         linger = min(CALL_LINGER_SECONDS, services.grace_seconds)
-        timer.interruptions += timer.claim_until > 0
+        if timer.claim_until > 0:  # The last holder crashed before it released the lease.
+            timer.interruptions += 1
         timer.claim_until = services.deadline + linger
         timer.due_time = timer.claim_until + _pause_after_crashes(timer)
         timer.execution = event["run"]

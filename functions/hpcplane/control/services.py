@@ -49,8 +49,8 @@ class Services:
     workers: int = 8
 
 
-def listed(deployment: Deployment, setting: str) -> list[str]:
-    entries = deployment.settings.get(setting, "").split(",")
+def listed(deployment: Deployment, setting: str, default: str = "") -> list[str]:
+    entries = deployment.settings.get(setting, default).split(",")
     return [entry.strip() for entry in entries if entry.strip()]
 
 

@@ -52,7 +52,7 @@ def converge(
         }
         if not ready:
             break
-        for address, outcome in _side_by_side(run, ready, out_of_time).items():
+        for address, outcome in _in_parallel(run, ready, out_of_time).items():
             (tried_early if address in early else outcomes)[address] = outcome
         left -= ready.keys()
     outcomes |= {
@@ -64,7 +64,7 @@ def converge(
         seconds, needed = max((_sibling_seconds(run, a, verdicts), a) for a in theirs)
         wait = Wait(seconds, "another step")
         outcomes[needed] = Failed(_timed_out(needed, wait)) if out_of_time else wait
-    return _together(outcomes)
+    return _combined(outcomes)
 
 
 def _sibling_seconds(run: Run, address: str, verdicts: Mapping[str, Outcome]) -> float:
@@ -79,14 +79,14 @@ def _sibling_seconds(run: Run, address: str, verdicts: Mapping[str, Outcome]) ->
 def settle_jobs(run: Run, *, out_of_time: bool = False) -> Outcome:
     """Before the first change: end the jobs that it would harm, or defer the change for them."""
     actions = dict.fromkeys(run.lesser_offers, end_or_hold)
-    return _together(_side_by_side(run, actions, out_of_time))
+    return _combined(_in_parallel(run, actions, out_of_time))
 
 
 def prune(run: Run, addresses: Callable[[str], bool], *, out_of_time: bool = False) -> Outcome:
     """Retire the addresses in scope that have left the blueprint. Then remove what is retiring at
     the chosen `addresses`, dependants first."""
     inventory = run.inventory
-    resized = _side_by_side(run, dict.fromkeys(sorted(run.limits_only), _limit), out_of_time)
+    resized = _in_parallel(run, dict.fromkeys(sorted(run.limits_only), _limit), out_of_time)
     outcomes = {address: result for address, result in resized.items() if result != Done()}
     unwanted = [a for a in run.scope - run.blueprint.resources.keys() if inventory.current(a)]
     for address in sorted(unwanted):
@@ -99,8 +99,8 @@ def prune(run: Run, addresses: Callable[[str], bool], *, out_of_time: bool = Fal
             if addresses(address)
         }
         if not ready:
-            return _together(outcomes)
-        results = _side_by_side(run, ready, out_of_time)
+            return _combined(outcomes)
+        results = _in_parallel(run, ready, out_of_time)
         outcomes |= {address: result for address, result in results.items() if result != Done()}
 
 
@@ -170,7 +170,7 @@ def _remove_unused(work: Work) -> Outcome:
     return waiting or (Deferred() if Deferred() in outcomes else Done())
 
 
-def _side_by_side(run: Run, actions: Mapping[str, Action], out_of_time: bool) -> dict[str, Outcome]:
+def _in_parallel(run: Run, actions: Mapping[str, Action], out_of_time: bool) -> dict[str, Outcome]:
     def work_through(addresses: list[str]) -> dict[str, Outcome]:
         return {a: _attempt(run, a, actions[a], out_of_time) for a in addresses}
 
@@ -237,7 +237,7 @@ def _error_at(address: str, reason: Reason, message: str) -> Error:
     return Error(reason=reason, message=f"{address}: {message}", path=spec_path_of(address))
 
 
-def _together(outcomes: Mapping[str, Outcome]) -> Outcome:
+def _combined(outcomes: Mapping[str, Outcome]) -> Outcome:
     """Combine outcomes. A failure is reported only when no other address is still waiting."""
     waits = {address: o for address, o in sorted(outcomes.items()) if isinstance(o, Wait)}
     if waits:

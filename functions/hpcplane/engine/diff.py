@@ -39,12 +39,10 @@ def differences(kind: Kind[Any], expected: Json, actual: Json) -> Iterator[Diffe
         found = actual.get(name)
         if name in kind.sets and isinstance(wanted, list):
             found = found or []
-            yield from (
-                Difference(name, name, "missing", x, None) for x in wanted if x not in found
-            )
-            yield from (
-                Difference(name, name, "unexpected", None, x) for x in found if x not in wanted
-            )
+            missing = [item for item in wanted if item not in found]
+            extra = [item for item in found if item not in wanted]
+            yield from (Difference(name, name, "missing", item, None) for item in missing)
+            yield from (Difference(name, name, "unexpected", None, item) for item in extra)
         else:
             yield from _compare(kind, name, name, wanted, found)
 

@@ -40,7 +40,7 @@ class Inspection:
 
     @property
     def worth_retrying(self) -> bool:
-        return "*" in self.unread or any(map(_may_pass, self.unread.values()))
+        return "*" in self.unread or any(map(_is_transient, self.unread.values()))
 
 
 def inspect(fleet: Sequence[Inventory], now: float) -> dict[str, Inspection]:
@@ -115,7 +115,7 @@ def _read(kind: Kind[Any], cloud: Any, targets: Sequence[Target]) -> list[Readin
     try:
         return list(kind.observe_many(cloud, targets))
     except Exception as error:
-        if len(targets) == 1 or _may_pass(error):
+        if len(targets) == 1 or _is_transient(error):
             return [error] * len(targets)
     # One target may have failed the whole batch. Halve it, so that the others are still checked.
     middle = len(targets) // 2
@@ -186,5 +186,5 @@ def _changed(address: str, name: str, expected: str, actual: str) -> Finding:
     return Finding(address=address, kind="changed", field=name, expected=expected, actual=actual)
 
 
-def _may_pass(error: Exception) -> bool:
+def _is_transient(error: Exception) -> bool:
     return isinstance(error, CloudError) and not isinstance(error, DeniedError)

@@ -240,7 +240,9 @@ class Ensure:
 
     def _replace(self, incarnation: Incarnation, *, spoiled: bool) -> Outcome | None:
         given_up = self.work.run.delete_data or incarnation.given_up_by
-        if not (spoiled or given_up) and self._empties(incarnation):
+        holds_data = self.work.kind(incarnation).holds_data
+        loses_data = replacement_loses_data(holds_data, self.resource, incarnation)
+        if loses_data and not (spoiled or given_up):
             raise DeniedError(
                 f"The spec asks to replace {incarnation.id}, which holds data. "
                 "Undo that change, or send it with delete_data.",
@@ -256,11 +258,6 @@ class Ensure:
         """The object is gone or broken, and a change of limits must not create its successor."""
         self.record.due_limits = {}
         return Deferred()
-
-    def _empties(self, incarnation: Incarnation) -> bool:
-        return replacement_loses_data(
-            self.work.kind(incarnation).holds_data, self.resource, incarnation
-        )
 
     def _update(
         self, incarnation: Incarnation, observed: Observed, decision: Decision

@@ -26,7 +26,7 @@ def worth_starting(run: Run, later: Collection[str], verdicts: Mapping[str, Outc
     found: set[str] = set()
     while ahead:
         address = ahead.pop()
-        if address not in found and not _stands(run, address):
+        if address not in found and not _is_ready(run, address):
             found.add(address)
             ahead += resources[address].dependencies & open_
     return found
@@ -44,7 +44,7 @@ def lacking(run: Run, address: str, verdicts: Mapping[str, Outcome]) -> set[str]
         if ref.address in unmet and look_up_early(run, ref) is UNKNOWN
     }
     spared = set(resource.alongside) - set(resource.after)
-    return unknown | {a for a in unmet - spared if not _stands(run, a)}
+    return unknown | {a for a in unmet - spared if not _is_ready(run, a)}
 
 
 def look_up_early(run: Run, ref: Ref) -> Any:
@@ -71,6 +71,6 @@ def _begun(run: Run, address: str) -> Incarnation | None:
     return current if current and current.id and current.created_by == run.operation else None
 
 
-def _stands(run: Run, address: str) -> bool:
+def _is_ready(run: Run, address: str) -> bool:
     begun = _begun(run, address)
     return begun is not None and begun.was_ready

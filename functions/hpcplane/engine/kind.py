@@ -78,11 +78,8 @@ class Ownership(Enum):
         """`ours` are the tags that name the cluster, and `allow` the key of the user's consent."""
         if actual.get(allow) == "false" or any(actual.get(k, v) != v for k, v in ours.items()):
             return cls.FOREIGN
-        return (
-            cls.OURS
-            if ours.keys() <= actual.keys() or actual.get(allow) == "true"
-            else cls.UNMARKED
-        )
+        marked = ours.keys() <= actual.keys() or actual.get(allow) == "true"
+        return cls.OURS if marked else cls.UNMARKED
 
 
 @dataclass(frozen=True)
@@ -232,6 +229,11 @@ class Kind(ABC, Generic[CloudT]):
     def needs_replacement(self, name: str, before: Any, after: Any) -> bool:
         """Override where it depends on the values, as with a size that can only grow."""
         return name in self.replace_on
+
+    def is_replaced(self, before: Json, after: Json) -> bool:
+        """Whether a property that both have changes in a way that needs a replacement."""
+        changed = (name for name in after if before.get(name, after[name]) != after[name])
+        return any(self.needs_replacement(name, before[name], after[name]) for name in changed)
 
     def limits_for(self, present: Json, wanted: Json) -> Json:
         """The wanted limits, as they apply to the machines that it has at present."""

@@ -47,11 +47,8 @@ def stays_for_jobs(inventory: Inventory, address: str, wanted: Json) -> bool:
     kind, applied = inventory.kinds[current.kind], current.applied
     if not (kind.exclusive and kind.limits):
         return False
-    changed = (name for name in wanted if applied.get(name, wanted[name]) != wanted[name])
-    replaced = any(kind.needs_replacement(name, applied[name], wanted[name]) for name in changed)
-    return (
-        replaced and kind.collides(applied, wanted) and count_jobs(inventory, address, current) > 0
-    )
+    blocks = kind.is_replaced(applied, wanted) and kind.collides(applied, wanted)
+    return blocks and count_jobs(inventory, address, current) > 0
 
 
 def waits_for_more_nodes(run: Run, changed: str) -> bool:

@@ -53,9 +53,8 @@ def plan(
     there = replace(inventory, records=inventory.records | emptied)
     staying = there.pinned(leaving) | there.with_what_they_use(disowned) if leaving else set()
     for address, current in leaving.items():
-        stays = (
-            inventory.records[address].handle(current) in staying or current.id in inventory.shared
-        )
+        handle = inventory.records[address].handle(current)
+        stays = handle in staying or current.id in inventory.shared
         planned[address] = Planned(_removal(inventory, address, current, stays))
     return planned
 
@@ -197,9 +196,8 @@ def scope_of_edit(
     def moves(needed: str, user: Incarnation) -> bool:
         remade = needed in planned and planned[needed].change.action != "update"
         record = inventory.records.get(needed)
-        return remade or bool(
-            record and any(record.handle(i) in user.uses for i in record.retiring)
-        )
+        retiring = map(record.handle, record.retiring) if record else ()
+        return remade or any(handle in user.uses for handle in retiring)
 
     # A resource must be updated when something that it refers to gets a new id.
     for address, resource in after.resources.items():

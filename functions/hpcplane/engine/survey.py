@@ -72,9 +72,8 @@ def find_duplicates(inventory: Inventory, kind_name: str) -> Iterator[Orphan]:
     for address, record in list(inventory.records.items()):
         for incarnation in (*record.live(), *record.former):
             if incarnation.unanswered_creates and incarnation.kind == kind_name:
-                orphans = (
-                    Orphan(address, kind_name, i) for i in inventory.find(address, incarnation)
-                )
+                ids = inventory.find(address, incarnation)
+                orphans = (Orphan(address, kind_name, id_) for id_ in ids)
                 yield from (orphan for orphan in orphans if _is_unrecorded(inventory, orphan))
 
 
@@ -99,9 +98,8 @@ def removable_orphans(
     for name in (name for name, kind in inventory.kinds.items() if not kind.holds_data):
         try:
             orphans.update(find_duplicates(inventory, name))
-            orphans.update(
-                orphan for _, orphan in (find_tagged([inventory], name) if by_tag else ())
-            )
+            if by_tag:
+                orphans.update(orphan for _, orphan in find_tagged([inventory], name))
         except DeniedError as denial:
             denials.append(denial)
     return sorted(orphans, key=lambda orphan: (orphan.address, orphan.id)), denials

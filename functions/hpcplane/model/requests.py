@@ -61,7 +61,7 @@ class Request(Input):
     # Its plan, and so its `running_jobs` and `delete_data`, cover only what it changes.
     partial: ClassVar[bool] = False
     # It brings the cloud back to the stored spec. It ends no job, and no limit refuses it.
-    mends: ClassVar[bool] = False
+    restores: ClassVar[bool] = False
     # It only finishes work that earlier requests were admitted for.
     only_finishes: ClassVar[bool] = False
     # It also searches the cloud for objects with the cluster's tags and no record.
@@ -81,7 +81,7 @@ class Request(Input):
 
     @property
     def may_end_jobs(self) -> bool:
-        return self.running_jobs == "end" and not self.mends
+        return self.running_jobs == "end" and not self.restores
 
     @property
     def may_delete_data(self) -> bool:
@@ -321,7 +321,7 @@ class RepairCluster(Request):
     """Bring every resource back to the stored spec."""
 
     action: Literal["repair_cluster"]
-    mends = removes_orphans = True
+    restores = removes_orphans = True
 
 
 class UpdateDefaults(SpecEdit):
@@ -355,7 +355,7 @@ class CleanUp(Request):
     """Remove what has finished draining and what arrived late. The sweep sends this."""
 
     action: Literal["clean_up"]
-    mends = only_finishes = removes_orphans = True
+    restores = only_finishes = removes_orphans = True
 
 
 class CheckDrift(Request):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from hpcplane.model.backends import backend_of
 from hpcplane.model.base import Json
-from hpcplane.model.errors import Error, Reason, RefusedError, invalid
+from hpcplane.model.errors import Error, Errors, Reason, RefusedError, invalid
 from hpcplane.model.jobs import Job, PipelineStage
 from hpcplane.model.spec import FairShare, Spec
 
@@ -57,8 +57,7 @@ def requested(
         inherited = base.model_dump(exclude_defaults=True).keys() - given.keys()
         elsewhere = {field: f"spec.job_templates.{template}.{field}" for field in inherited}
         workloads = [Workload(template or "job", _filled(spec, base, given), "job", elsewhere)]
-    if errors := [error for each in workloads for error in _check(spec, each, complete=True)]:
-        raise RefusedError(*errors)
+    Errors(error for each in workloads for error in _check(spec, each, complete=True)).raise_any()
     return workloads
 
 
@@ -66,8 +65,7 @@ def brought_up_to_date(spec: Spec, name: str, job: Job) -> Workload:
     """A job that has waited, on its queue as that is now. Raises RefusedError."""
     shared = spec.queues[job.queue or ""].fair_share is not None
     workload = Workload(name, _filled(spec, job, {} if shared else {"share": None}), "job", {})
-    if errors := list(map(workload.locate, _check_complete(spec, workload.job))):
-        raise RefusedError(*errors)
+    Errors(map(workload.locate, _check_complete(spec, workload.job))).raise_any()
     return workload
 
 

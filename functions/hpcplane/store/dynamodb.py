@@ -21,7 +21,7 @@ _XZ_ABOVE_BYTES = 256 * 1024
 _XZ_MAGIC = b"\xfd7zXZ"
 # Transactions that check the same item conflict even if neither writes it. They take milliseconds.
 _COLLISION_TRIES = 8
-_PASSING = frozenset({"TransactionConflict", "ThrottlingError", "ProvisionedThroughputExceeded"})
+_TRANSIENT = frozenset({"TransactionConflict", "ThrottlingError", "ProvisionedThroughputExceeded"})
 
 
 class DynamoTable:
@@ -66,7 +66,7 @@ class DynamoTable:
                 codes |= {r.get("Code") for r in error.response.get("CancellationReasons", [])}
                 if "ConditionalCheckFailed" in codes:
                     raise ConflictError from error
-                if not codes & _PASSING or attempt == _COLLISION_TRIES - 1:
+                if not codes & _TRANSIENT or attempt == _COLLISION_TRIES - 1:
                     raise
             time.sleep(random.uniform(0, 0.02 * 2**attempt))
         return None
@@ -138,13 +138,12 @@ def _unpacked(body: bytes) -> bytes:
 
 def _row(item: Json) -> Row:
     body = item["body"]
+    listing = (item["listing_pk"]["S"], item["listing_sk"]["S"]) if "listing_pk" in item else None
     return Row(
         key=(item["pk"]["S"], item["sk"]["S"]),
         format=int(item["format"]["N"]),
         revision=item["revision"]["S"],
         body=body["S"] if "S" in body else _unpacked(body["B"]).decode(),
-        listing=(item["listing_pk"]["S"], item["listing_sk"]["S"])
-        if "listing_pk" in item
-        else None,
+        listing=listing,
         expire_time=int(item["expire_time"]["N"]) if "expire_time" in item else None,
     )

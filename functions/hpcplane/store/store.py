@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
@@ -60,10 +61,8 @@ def retry_conflicts(work: Callable[_Arguments, _Result]) -> Callable[_Arguments,
     @wraps(work)
     def retrying(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
         for _ in range(_CONFLICT_TRIES - 1):
-            try:
+            with suppress(ConflictError):
                 return work(*args, **kwargs)
-            except ConflictError:
-                continue
         return work(*args, **kwargs)
 
     return retrying
@@ -76,6 +75,10 @@ class Store:
     def get(self, model: type[_Item], key: Key) -> _Item | None:
         row = self.table.get(key)
         return decode(model, row) if row else None
+
+    def get_or(self, blank: _Item) -> _Item:
+        """The stored item with the key of `blank`, or else `blank`, whose revision is None."""
+        return self.get(type(blank), blank.key) or blank
 
     def is_current(self, item: Item) -> bool:
         """Whether the stored item still has this revision. Avoids decoding it."""
@@ -113,14 +116,17 @@ class Store:
 
     def timer(self, cluster: ClusterItem, name: TimerName) -> Timer:
         """The stored timer, or a new one whose revision is None."""
-        blank = Timer(cluster=cluster.cluster, uid=cluster.uid, name=name, due_time=0)
-        return self.get(Timer, blank.key) or blank
+        return self.get_or(Timer(cluster=cluster.cluster, uid=cluster.uid, name=name, due_time=0))
 
     def head(self, cluster: str) -> LaneHead:
-        return self.of_cluster(LaneHead, cluster) or LaneHead(cluster=cluster)
+        return self.get_or(LaneHead(cluster=cluster))
 
     def tail(self, cluster: str) -> LaneTail:
-        return self.of_cluster(LaneTail, cluster) or LaneTail(cluster=cluster)
+        return self.get_or(LaneTail(cluster=cluster))
+
+    def is_busy(self, cluster: str) -> bool:
+        """Whether an operation is queued or running in the cluster's lane."""
+        return self.tail(cluster).place != self.head(cluster).place
 
     def records(self, cluster: str, uid: str) -> dict[str, ResourceRecord]:
         records = {}
@@ -168,7 +174,7 @@ class Transaction:
         if pending and isinstance(pending[0], EventCounter):
             counter = pending[0]
         else:
-            counter = self._store.get(EventCounter, counter.key) or counter
+            counter = self._store.get_or(counter)
         counter.last += 1
         event = PendingEvent(
             cluster=cluster,

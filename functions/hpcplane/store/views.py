@@ -56,7 +56,7 @@ def read_cluster(store: Store, name: str) -> Cluster | None:
     made, sync = AutomationItem(cluster=name, uid=item.uid), None
     if item.spec.triggers or item.spec.verify:
         sync = store.of_cluster(AutomationSync, name, item.uid)
-        made = store.get(AutomationItem, made.key) or made
+        made = store.get_or(made)
     catching_up = sync is not None and sync.due_time is not None
     known = item.spec.model_dump(mode="json", exclude_none=True)
     return Cluster(

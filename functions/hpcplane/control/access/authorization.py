@@ -74,9 +74,8 @@ def is_among(deployment: Deployment, sender: str | None, entries: Iterable[str])
 
 
 def is_administrator(deployment: Deployment, sender: str | None) -> bool:
-    return is_ourselves(sender) or is_among(
-        deployment, sender, listed(deployment, "ADMINISTRATORS")
-    )
+    administrators = listed(deployment, "ADMINISTRATORS")
+    return is_ourselves(sender) or is_among(deployment, sender, administrators)
 
 
 def is_restricted(deployment: Deployment, sender: str | None) -> bool:
@@ -86,7 +85,7 @@ def is_restricted(deployment: Deployment, sender: str | None) -> bool:
 
 def may_change(deployment: Deployment, sender: str | None, cluster: ClusterItem) -> bool:
     is_editor = is_among(deployment, sender, cluster.spec.editors)
-    return is_editor or not _is_stranger(deployment, sender, cluster.owner)
+    return is_editor or not _is_not_owner(deployment, sender, cluster.owner)
 
 
 def require_owner(deployment: Deployment, sender: str | None, cluster: ClusterItem) -> None:
@@ -118,7 +117,7 @@ def check_outside_lane(services: Services, request: requests.Request, sender: st
     if request.cancels:
         target = store.operation(request.cancels)
         asker = identity_of(services.deployment, target.operation.requested_by) if target else None
-        if not _is_stranger(services.deployment, sender, asker):
+        if not _is_not_owner(services.deployment, sender, asker):
             return
         if cluster is None:  # Its create may be waiting in the lane.
             what = f"Request {request.cancels}"
@@ -178,7 +177,7 @@ def _makers(store: Store, id_: str, retained: list[RetainedStorage]) -> Iterator
                 yield cluster
 
 
-def _is_stranger(deployment: Deployment, sender: str | None, owner: str | None) -> bool:
+def _is_not_owner(deployment: Deployment, sender: str | None, owner: str | None) -> bool:
     if not is_restricted(deployment, sender):
         return False
     return owner is None or owner != identity_of(deployment, sender)

@@ -13,7 +13,7 @@ from hpcplane.control.services import listed, longest_life_seconds
 from hpcplane.engine.provider import Deployment
 from hpcplane.model import requests
 from hpcplane.model.base import epoch_seconds, timestamp
-from hpcplane.model.errors import Error, Reason, RefusedError
+from hpcplane.model.errors import Error, Errors, Reason, RefusedError
 from hpcplane.model.spec import Spec
 from hpcplane.model.times import parse_duration
 from hpcplane.store.items import ClusterItem
@@ -21,7 +21,7 @@ from hpcplane.store.items import ClusterItem
 
 def require_allowed_place(deployment: Deployment, spec: Spec, path: str) -> None:
     """Check the account and Region. Call this before any cloud call is made there."""
-    errors = []
+    errors = Errors()
     accounts = listed(deployment, "ALLOWED_ACCOUNTS")
     if spec.account and spec.account not in accounts:
         message = (
@@ -35,8 +35,7 @@ def require_allowed_place(deployment: Deployment, spec: Spec, path: str) -> None
             f"{spec.region} is not among the deployment's AllowedRegions. Use {', '.join(regions)}."
         )
         errors.append(_not_allowed(f"{path}.region", message))
-    if errors:
-        raise RefusedError(*errors)
+    errors.raise_any()
 
 
 def broken_rules(

@@ -21,11 +21,9 @@ def named_without_right(
     if not is_restricted(services.deployment, sender):
         return
     provider = load_provider(cluster.backend)
-    designs = (
-        design_of(services.deployment, cluster),
-        design_of(services.deployment, before) if before else None,
-    )
-    for path, why in provider.needs_administrator(*designs).items():
+    design = design_of(services.deployment, cluster)
+    earlier = design_of(services.deployment, before) if before else None
+    for path, why in provider.needs_administrator(design, earlier).items():
         message = f"{why}; or ask one of the deployment's Administrators to add it."
         yield Error(reason=Reason.NOT_ALLOWED, path=path, message=message)
     checked = set(provider.named_secrets(before.spec).values() if before else ())
@@ -33,9 +31,8 @@ def named_without_right(
         if name in checked:
             continue
         checked.add(name)
-        if not _is_handed_to(
-            services, sender, cluster, provider.secret_tags(inventory.cloud, name)
-        ):
+        tags = provider.secret_tags(inventory.cloud, name)
+        if not _is_granted_to(services, sender, cluster, tags):
             yield Error(
                 reason=Reason.NOT_ALLOWED,
                 path=path,
@@ -45,7 +42,7 @@ def named_without_right(
             )
 
 
-def _is_handed_to(
+def _is_granted_to(
     services: Services, sender: str | None, cluster: ClusterItem, tags: Mapping[str, str]
 ) -> bool:
     if is_among(services.deployment, sender, tags.get("hpcplane:senders", "").split()):

@@ -30,21 +30,21 @@ def about_s3_triggers(
             yield _not_allowed(
                 name, "List the buckets in full in detail.bucket.name, and only there"
             )
-        elif not all(_is_handed_over(deployment, bucket) for bucket in buckets):
+        elif not all(_is_allowed_bucket(deployment, bucket) for bucket in buckets):
             yield _not_allowed(name, "Have each bucket that it names tagged so")
 
 
-def _is_handed_over(deployment: Deployment, bucket: str) -> bool:
+def _is_allowed_bucket(deployment: Deployment, bucket: str) -> bool:
     """Looks in the deployment's own account, because the rules are there for every cluster."""
     # Imported only when needed, as back ends are.
     from hpcplane.providers.aws.cloud import Aws
     from hpcplane.providers.aws.iam.sources import Whose, look_at_bucket
 
-    home = deployment
     if not _BUCKET_NAME.fullmatch(bucket):
         return False
     with suppress(RefusedError):
-        return look_at_bucket(Aws(home, home.region, home.account), bucket, "") is Whose.OWN
+        home = Aws(deployment, deployment.region, deployment.account)
+        return look_at_bucket(home, bucket, "") is Whose.OWN
     return False
 
 

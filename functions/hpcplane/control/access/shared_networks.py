@@ -37,7 +37,7 @@ def find_lender(services: Services, operation: Operation, spec: Spec) -> Cluster
     if name == operation.cluster:
         raise RefusedError(invalid(_PATH, "A cluster cannot borrow from itself. Name another."))
     # Read the lane first: if it is empty, the next read sees all that its operations stored.
-    busy = store.tail(name).place != store.head(name).place
+    busy = store.is_busy(name)
     lender = store.cluster(name)
     if lender is None:
         age = services.clock() - epoch_seconds(operation.create_time)
@@ -107,14 +107,8 @@ def record_share(transaction: Transaction, lender: ClusterItem, borrower: Cluste
 
 
 def borrowers_of(store: Store, lender: ClusterItem) -> list[str]:
-    loans = store.query(NetworkShare, cluster_partition(lender.cluster), f"{lender.uid}#")
-    return [share.borrower for share in loans]
-
-
-def share_fence(store: Store, lender: ClusterItem) -> NetworkShareFence:
-    """Read the fence before the borrowers, so that a borrower added later fails the commit."""
-    blank = NetworkShareFence(cluster=lender.cluster)
-    return store.get(NetworkShareFence, blank.key) or blank
+    shares = store.query(NetworkShare, cluster_partition(lender.cluster), f"{lender.uid}#")
+    return [share.borrower for share in shares]
 
 
 def in_use(lender: ClusterItem, borrowers: list[str], losses: list[str]) -> Error:

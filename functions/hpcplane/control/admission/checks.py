@@ -11,7 +11,7 @@ from hpcplane.control.admission.guards import violations
 from hpcplane.control.admission.owner_limits import OwnerLimits, owner_limits_for
 from hpcplane.control.proposals.proposal import Proposal
 from hpcplane.control.services import Services
-from hpcplane.model.errors import Error, RefusedError
+from hpcplane.model.errors import Error, Errors
 from hpcplane.model.headroom import Headroom, shortages
 from hpcplane.providers import load_provider
 from hpcplane.store.items import NetworkShareFence
@@ -39,15 +39,14 @@ def admit(services: Services, proposal: Proposal) -> Admission:
     """Raises RefusedError with every violation."""
     admission = check_others(services, proposal)
     quotas = shortages(quota_headroom(proposal))
-    if errors := [*admission.errors, *violations(services, proposal), *quotas]:
-        raise RefusedError(*errors)
+    Errors([*admission.errors, *violations(services, proposal), *quotas]).raise_any()
     return admission
 
 
 def check_others(services: Services, proposal: Proposal) -> Admission:
     """Check the deployment's rules, the owner's limits and borrowers. Reads only the table."""
     cluster, before, admission = proposal.cluster, proposal.before, Admission()
-    if proposal.request.mends:
+    if proposal.request.restores:
         return admission
     losses = [
         address
@@ -57,7 +56,8 @@ def check_others(services: Services, proposal: Proposal) -> Admission:
         and proposal.inventory.current(address)
     ]
     if before and (cluster.deleting or losses):
-        admission.share_fence = shared_networks.share_fence(services.store, before)
+        # Read the fence first, so that a borrower added after the count fails the commit.
+        admission.share_fence = services.store.get_or(NetworkShareFence(cluster=before.cluster))
         if borrowers := shared_networks.borrowers_of(services.store, before):
             admission.errors.append(shared_networks.in_use(cluster, borrowers, losses))
     if not cluster.deleting:

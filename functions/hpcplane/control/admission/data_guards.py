@@ -35,7 +35,7 @@ def _losses(proposal: Proposal) -> list[str]:
     return [a for a, step in proposal.planned.items() if Effect.DELETES_DATA in step.change.effects]
 
 
-def _was_given_up(proposal: Proposal, address: str) -> bool:
+def _loss_was_allowed(proposal: Proposal, address: str) -> bool:
     """Whether an earlier request allowed this data loss, in a replacement that waits for jobs."""
     held, asked = proposal.inventory.current(address), proposal.earlier.resources.get(address)
     same = asked is not None and proposal.blueprint.resources.get(address) == asked
@@ -44,7 +44,7 @@ def _was_given_up(proposal: Proposal, address: str) -> bool:
 
 def about_data(proposal: Proposal) -> Iterator[Error]:
     deleting = proposal.request.deletes_cluster
-    losses = [address for address in _losses(proposal) if not _was_given_up(proposal, address)]
+    losses = [address for address in _losses(proposal) if not _loss_was_allowed(proposal, address)]
     before = proposal.before
     protected = before and (before.spec.deletion_protection or before.lacks("deletion_protection"))
     if protected and (deleting or losses):

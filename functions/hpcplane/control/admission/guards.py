@@ -37,7 +37,7 @@ def violations(services: Services, proposal: Proposal) -> list[Error]:
         *about_repeats(proposal),
         *about_other_clusters(services.store, proposal),
     ]
-    if not proposal.request.mends:  # A repair fixes everything else before it fails on this.
+    if not proposal.request.restores:  # A repair fixes everything else before it fails on this.
         errors += about_the_cloud(proposal, services.clock())
     if proposal.request.running_jobs != "end":
         errors += _about_later_stages(services, proposal)
@@ -111,8 +111,7 @@ def _is_waiting(proposal: Proposal, jobs: AffectedJobs, address: str) -> bool:
             return False
     kind = inventory.kinds[new.kind]
     before, after = (resolve(each.properties, inventory.look_up) for each in (old, new))
-    changed = (name for name in after if before.get(name, after[name]) != after[name])
-    replaced = any(kind.needs_replacement(name, before[name], after[name]) for name in changed)
+    replaced = kind.is_replaced(before, after)
     return not (replaced or (isinstance(kind, JobHolder) and kind.displaces_jobs(before, after)))
 
 

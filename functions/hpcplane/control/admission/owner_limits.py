@@ -46,9 +46,8 @@ def owner_limits_for(
     most_nodes = limit(services.deployment, "MAX_NODES_PER_OWNER") if share.nodes > had else 0
     if not (most_clusters or most_nodes):
         return OwnerLimits(None if before and share.nodes == had else share)
-    store, blank = services.store, OwnerFence(owner=cluster.owner)
-    fence = store.get(OwnerFence, blank.key) or blank
-    owned = store.query(OwnedCluster, owner_partition(cluster.owner))
+    fence = services.store.get_or(OwnerFence(owner=cluster.owner))
+    owned = services.store.query(OwnedCluster, owner_partition(cluster.owner))
     others = [each for each in owned if each.cluster != cluster.cluster]
     errors = list(_excesses(share, parts, others, most_clusters, most_nodes))
     nodes = sum(each.nodes for each in others) + had

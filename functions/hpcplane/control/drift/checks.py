@@ -139,14 +139,13 @@ def record(
         item.drift.repair_stopped = item.drift.repair_stopped or before.repair_stopped
     transaction = services.store.transaction().check(subject.tail).put(item)
     # After a failed read, keep the entries that were already outdated.
-    entries = {
-        *map(entry_of, inspection.outdated),
-        *(cluster.outdated if inspection.unread else ()),
-    }
+    entries = set(map(entry_of, inspection.outdated))
+    if inspection.unread:
+        entries.update(cluster.outdated)
     if entries != {*cluster.outdated}:
         cluster.outdated = sorted(entries)
         transaction.put(cluster)
-    is_news = _news(item.drift) != _news(before)
+    is_news = _announced_part(item.drift) != _announced_part(before)
     if is_news:
         detail = {**item.drift.model_dump(mode="json"), "cluster_uid": cluster.uid}
         transaction.announce(cluster.cluster, CLUSTER_DRIFT_DETECTED, detail, now)
@@ -205,7 +204,7 @@ def _identity(finding: Finding) -> str:
     return finding.model_dump_json(include={"address", "kind", "field", "expected", "actual"})
 
 
-def _news(drift: Drift) -> tuple[set[str], str | None]:
+def _announced_part(drift: Drift) -> tuple[set[str], str | None]:
     # Read failures and their messages vary between checks, so they count as one finding.
     seen = {f.kind if f.kind == "unknown" else _identity(f) for f in drift.findings}
     return seen, drift.repair_stopped

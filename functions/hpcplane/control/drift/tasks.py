@@ -160,9 +160,8 @@ def _operation(services: Services, event: Json) -> Json:
             completion = _requested_check(services, request, turn)
         else:
             completion = dry_run(services, item.operation, request)
-            completion = replace(
-                completion, result=completion.result and fitted_plan(completion.result)
-            )
+            result = completion.result and fitted_plan(completion.result)
+            completion = replace(completion, result=result)
     except RefusedError as refusal:
         completion = Completion.failed(refusal.error)
     except DeniedError as denial:
@@ -182,7 +181,7 @@ def _requested_check(
     services: Services, request: requests.CheckDrift, turn: polling.Turn
 ) -> Completion:
     store, name = services.store, request.cluster
-    if store.tail(name).place == store.head(name).place:
+    if not store.is_busy(name):
         cluster = store.cluster(name)
         check_expectations(request, cluster)
         if cluster is None:

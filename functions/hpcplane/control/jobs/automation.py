@@ -28,7 +28,7 @@ def sync_automation(services: Services, event: Json) -> Json:
         return sync
     cluster = store.cluster_or_tombstone(sync.cluster, sync.name)
     if cluster is None:
-        return _let_go(services.store, sync, turn, None, gone=True)
+        return _release_lease(services.store, sync, turn, None, gone=True)
     # Skip this while an operation changes the queues. Its end starts another sync.
     if cluster.state not in (ClusterState.CREATING, ClusterState.UPDATING):
         verify_queues(services, cluster, retry_failed=sync.retry_failed)
@@ -39,12 +39,14 @@ def sync_automation(services: Services, event: Json) -> Json:
         sync_rules(services, cluster, put_again=sync.retry_failed)
     except CloudError as fault:
         logger.warning("The triggers' rules are tried again: %s", fault)
-        return _let_go(services.store, sync, turn, min(2**turn.number, _SLOWEST_RETRY_SECONDS))
-    return _let_go(services.store, sync, turn, None, gone=isinstance(cluster, Tombstone))
+        return _release_lease(
+            services.store, sync, turn, min(2**turn.number, _SLOWEST_RETRY_SECONDS)
+        )
+    return _release_lease(services.store, sync, turn, None, gone=isinstance(cluster, Tombstone))
 
 
 @retry_conflicts
-def _let_go(
+def _release_lease(
     store: Store,
     held: AutomationSync,
     turn: polling.Turn,

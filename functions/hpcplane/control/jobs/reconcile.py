@@ -56,11 +56,11 @@ def reconcile_job(services: Services, event: Json) -> Json:
     if item and item.status.job_id != job_id:  # Poll each new stage often at first.
         turn = polling.Turn.after({}, turn.name, turn.now)
     publish_pending(services, watch.cluster)
-    return _let_go(services.store, watch, turn, seconds)
+    return _release_lease(services.store, watch, turn, seconds)
 
 
 @retry_conflicts
-def _let_go(store: Store, held: JobWatch, turn: polling.Turn, seconds: float | None) -> Json:
+def _release_lease(store: Store, held: JobWatch, turn: polling.Turn, seconds: float | None) -> Json:
     watch = store.get(JobWatch, held.key)
     if watch is None or watch.claim_until != held.claim_until:
         return polling.DONE
@@ -96,7 +96,7 @@ class _Reconciler:
         cluster = self.store.cluster_or_tombstone(item.cluster, self.status.cluster_uid or "")
         scheduler = Scheduler(self.services, cluster, item) if cluster else None
         if scheduler and not self.status.ended:
-            self._move_on(scheduler, cancellation)
+            self._advance_stages(scheduler, cancellation)
         self._save()
         self._note_progress()
         self._answer()
@@ -160,7 +160,7 @@ class _Reconciler:
             put_operation(self.services, transaction, item)
             transaction.commit()
 
-    def _move_on(self, scheduler: Scheduler, cancellation: str | None) -> None:
+    def _advance_stages(self, scheduler: Scheduler, cancellation: str | None) -> None:
         for stage in self.item.stages:
             if not (stage.progress.job_id or stage.progress.ended):
                 stage.mounts = scheduler.promises.to(stage)

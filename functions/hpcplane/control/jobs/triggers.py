@@ -53,7 +53,7 @@ def fire(services: Services, message: Json) -> None:
     cluster = services.store.cluster(message["cluster"])
     live = cluster and cluster.uid == message["uid"] and not cluster.deleting
     trigger = cluster.spec.triggers.get(name) if cluster and live else None
-    if trigger is None or not _may_hear(services.deployment, trigger, event):
+    if trigger is None or not _accepts_event(services.deployment, trigger, event):
         logger.warning("Dropped event %s, which trigger %s does not take", event["id"], name)
         return
     # A schedule may fire twice for one time, under two ids.
@@ -85,7 +85,7 @@ def fire(services: Services, message: Json) -> None:
         receive(services, body, sender)
 
 
-def _may_hear(deployment: Deployment, trigger: Trigger, event: Json) -> bool:
+def _accepts_event(deployment: Deployment, trigger: Trigger, event: Json) -> bool:
     source = event["source"]
     if trigger.event_pattern is None:
         return bool(source == "aws.events")
@@ -141,8 +141,7 @@ def _put(services: Services, cluster: ClusterItem, name: str, trigger: Trigger) 
 
 @retry_conflicts
 def _record(store: Store, cluster: ClusterItem, name: str, rule: TriggerRule | None) -> None:
-    blank = AutomationItem(cluster=cluster.cluster, uid=cluster.uid)
-    made = store.get(AutomationItem, blank.key) or blank
+    made = store.get_or(AutomationItem(cluster=cluster.cluster, uid=cluster.uid))
     made.rules.pop(name, None)
     made.rules |= {name: rule} if rule else {}
     store.transaction().put(made).commit()

@@ -87,8 +87,7 @@ def _plan_trials(
     services: Services, cluster: ClusterItem, retry_failed: bool
 ) -> dict[str, QueueTrial]:
     store, spec = services.store, cluster.spec
-    blank = AutomationItem(cluster=cluster.cluster, uid=cluster.uid)
-    made = store.get(AutomationItem, blank.key) or blank
+    made = store.get_or(AutomationItem(cluster=cluster.cluster, uid=cluster.uid))
     wanted = spec.queues if spec.verify and not cluster.deleting else {}
     trials = {queue: trial for queue, trial in made.trials.items() if queue in wanted}
     records = store.records(cluster.cluster, cluster.uid) if wanted else {}

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from hpcplane.control.access.shared_networks import network_share_of
 from hpcplane.control.outbox import publish_pending, put_operation
 from hpcplane.control.ownership.removals import (
+    is_paused,
     needs_clean_up,
-    rests,
 )
 from hpcplane.control.services import Services
 from hpcplane.control.timers.expiry import schedule_expiry
@@ -205,7 +205,7 @@ def _draining(cluster: ClusterItem, records: Records) -> list[str]:
         address
         for address, record in records.items()
         if record.waits_for_jobs or any(i.state == ResourceState.DRAINING for i in record.retiring)
-        if not rests(cluster, record)
+        if not is_paused(cluster, record)
     )
 
 
@@ -261,7 +261,7 @@ def _about_stopped_removals(
     stopped = {
         entry_of(address)
         for address, record in records.items()
-        if rests(cluster, record)
+        if is_paused(cluster, record)
         or (record.current and address in item.unwanted)
         or (record.retiring and address in item.wanted and entry_of(address) in unfinished)
     }

@@ -66,9 +66,8 @@ def answer_submission(services: Services, item: JobItem) -> None:
     status, first = item.status, item.stages[0] if item.stages else None
     error = first.error if first else item.error
     if first and first.progress.job_id:
-        completion = Completion.succeeded(
-            {"job_id": first.progress.job_id, "queue": first.progress.queue}
-        )
+        result = {"job_id": first.progress.job_id, "queue": first.progress.queue}
+        completion = Completion.succeeded(result)
     elif not status.ended:
         return
     elif error:
@@ -85,7 +84,6 @@ def answer_cancellation(services: Services, key: str, item: JobItem, *, in_time:
         completion = Completion.succeeded({"target": target, "job_id": item.status.job_id})
     else:
         message = f"Job {target} had ended as {state}, so there was nothing to cancel."
-        completion = Completion.failed(
-            Error(reason=Reason.ALREADY_ENDED, message=message, path="target")
-        )
+        error = Error(reason=Reason.ALREADY_ENDED, message=message, path="target")
+        completion = Completion.failed(error)
     end_operation(services, key, completion)

@@ -20,7 +20,7 @@ def resume(services: Services, item: OperationItem) -> None:
     elif item.operation.ended:
         return
     elif item.machine == Machine.NONE:
-        _cancel(services, item)
+        end_operation(services, item.name, _cancel(services, item))
     elif item.machine == Machine.JOB:
         job_intake.accept(services, item)
     else:
@@ -61,25 +61,19 @@ def _start_or_fail(services: Services, item: OperationItem) -> bool:
     return False
 
 
-def _cancel(services: Services, item: OperationItem) -> None:
+def _cancel(services: Services, item: OperationItem) -> Completion:
     """Ending the target advances the lane, so the target's steps can take no more claims."""
     key = (services.store.request(item.name) or {})["target"]
     target = services.store.operation(key)
     if target is None or target.cluster != item.cluster or key == item.name:
         message = f"Cluster {item.cluster} has no operation {key} to cancel. Check the key."
-        completion = Completion.failed(
-            Error(reason=Reason.NOT_FOUND, message=message, path="target")
-        )
-    else:
-        cause = Error(reason=Reason.CANCELLED, message=f"Cancelled by {item.name}.")
-        state = end_operation(services, key, Completion(OperationState.CANCELLED, cause)).state
-        advance(services, item.cluster)
-        if target.machine == Machine.JOB and state == OperationState.CANCELLED:
-            job_intake.wake_job(services, item.cluster, key, item.name)
+        return Completion.failed(Error(reason=Reason.NOT_FOUND, message=message, path="target"))
+    cause = Error(reason=Reason.CANCELLED, message=f"Cancelled by {item.name}.")
+    state = end_operation(services, key, Completion(OperationState.CANCELLED, cause)).state
+    advance(services, item.cluster)
+    if state != OperationState.CANCELLED:
         message = f"Operation {key} had ended as {state}. Undo it with a request of its own."
-        too_late = Error(reason=Reason.ALREADY_ENDED, message=message, path="target")
-        cancelled = state == OperationState.CANCELLED
-        completion = (
-            Completion.succeeded({"target": key}) if cancelled else Completion.failed(too_late)
-        )
-    end_operation(services, item.name, completion)
+        return Completion.failed(Error(reason=Reason.ALREADY_ENDED, message=message, path="target"))
+    if target.machine == Machine.JOB:
+        job_intake.wake_job(services, item.cluster, key, item.name)
+    return Completion.succeeded({"target": key})

@@ -37,7 +37,7 @@ from hpcplane.store.table import ConflictError
 MOST_QUEUE_GROUPS = 4
 
 
-class _TurnNotComeError(NotYetError):
+class _PrerequisiteError(NotYetError):
     """An earlier job, or the migration, must finish before this request can start."""
 
 
@@ -49,12 +49,11 @@ def begin(services: Services, event: Json) -> Json:
     except RefusedError as refusal:
         error = refusal.error
     except DeniedError as denial:
-        error = Error(
-            reason=denial.reason, message=redacted_message(services.store, event["key"], denial)
-        )
+        message = redacted_message(services.store, event["key"], denial)
+        error = Error(reason=denial.reason, message=message)
     except (CloudError, ContestedError, ConflictError) as passing:
         if not turn.out_of_time():
-            if isinstance(passing, LenderBusyError | _TurnNotComeError) and (
+            if isinstance(passing, LenderBusyError | _PrerequisiteError) and (
                 item := services.store.operation(event["key"])
             ):
                 polling.note_waiting(services.store, item, str(passing))
@@ -102,15 +101,15 @@ def _load(
     request = load_request(services.store.request(item.name) or {})
     refuse_if_overtaken(services.store, item, request)
     jobs = FollowedJobs(services, item.cluster)
-    if not request.mends and (job := jobs.sent_before(item, turn.now - turn.started)):
-        raise _TurnNotComeError(f"job {job}, which was sent first, to reach the scheduler")
+    if not request.restores and (job := jobs.sent_before(item, turn.now - turn.started)):
+        raise _PrerequisiteError(f"job {job}, which was sent first, to reach the scheduler")
     return request, subject_of(services.store, request)
 
 
 def _admit(services: Services, proposal: Proposal) -> Admission:
     """The data checks need the migration's record of which clusters use each object."""
     if deletes_data(proposal) and not migrate(services):
-        raise _TurnNotComeError("the owners of all stored objects to be recorded")
+        raise _PrerequisiteError("the owners of all stored objects to be recorded")
     return admit(services, proposal)
 
 
@@ -125,10 +124,7 @@ def _plan(store: Store, item: OperationItem, proposal: Proposal) -> OperationIte
     item.queue_groups = _queue_groups(proposal, item.wanted)
     item.lesser_offers = {address: loss.after for address, loss in proposal.losses.items()}
     item.left_by_others = proposal.inventory.left_by_others
-    item.warnings = [
-        *about_empty_storage(store, proposal),
-        *stopped_drains(proposal.given_up),
-    ]
+    item.warnings = [*about_empty_storage(store, proposal), *stopped_drains(proposal.given_up)]
     return item
 
 
@@ -176,9 +172,8 @@ def _amend_records(services: Services, item: OperationItem, head: LaneHead) -> N
         raise SupersededError
     inventory = inventory_of(services, cluster)
     ledger = TableLedger(store, cluster, head, inventory.records, services.clock)
-    for amendment in amend_records(
-        store, cluster, inventory, blueprint_of(services.deployment, cluster)
-    ):
+    blueprint = blueprint_of(services.deployment, cluster)
+    for amendment in amend_records(store, cluster, inventory, blueprint):
         ledger.save(*amendment)
 
 

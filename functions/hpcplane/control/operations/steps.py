@@ -8,7 +8,7 @@ from hpcplane.control import polling
 from hpcplane.control.access.authorization import is_ourselves
 from hpcplane.control.clusters import blueprint_of, inventory_of, keep_pins
 from hpcplane.control.operations.begin import head_of_lane
-from hpcplane.control.ownership.removals import rests, retry_time
+from hpcplane.control.ownership.removals import is_paused, retry_time
 from hpcplane.control.ownership.retention import note_what_is_left
 from hpcplane.control.services import Services
 from hpcplane.control.workloads.followed import FollowedJobs
@@ -72,9 +72,8 @@ def _step(services: Services, event: Json) -> Json:
     else:
         searched = searched or _retire_orphans(run, by_tag=request.removes_orphans)
         if searched or out_of_time:
-            chosen = partial(
-                _is_to_be_pruned, run, request, cluster, is_ourselves(item.operation.requested_by)
-            )
+            by_us = is_ourselves(item.operation.requested_by)
+            chosen = partial(_is_to_be_pruned, run, request, cluster, by_us)
             outcome = prune(run, chosen, out_of_time=out_of_time)
             if not isinstance(outcome, Wait):
                 note_what_is_left(services.store, run.inventory)
@@ -96,7 +95,7 @@ def _is_to_be_pruned(
         return address in run.scope
     record = run.inventory.records[address]
     timed = by_us and request.only_finishes
-    return not (rests(cluster, record) or (timed and retry_time(record) > run.clock()))
+    return not (is_paused(cluster, record) or (timed and retry_time(record) > run.clock()))
 
 
 def _context(services: Services, item: OperationItem) -> _Context:

@@ -35,7 +35,7 @@ _SPARE_SECONDS = 30
 def migrate(services: Services) -> bool:
     """Continue the migration while there is time. Returns True once it is done."""
     store = services.store
-    state = store.get(Migration, Migration().key) or Migration()
+    state = store.get_or(Migration())
     if state.done:
         return True
     try:
@@ -111,7 +111,7 @@ def _migrate_record(services: Services, cluster: ClusterItem, record: ResourceRe
         writes = objects.enter(transaction, held)
         if any(held is old for old in record.left_behind()):
             fresh = left_item(cluster, record.address, held, services.clock())
-            item = store.get(type(fresh), fresh.key) or fresh
+            item = store.get_or(fresh)
             if item is fresh or item.named_ids != fresh.named_ids:
                 item.named_ids, writes = fresh.named_ids, True
                 transaction.put(item)

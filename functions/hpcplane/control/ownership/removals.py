@@ -19,7 +19,7 @@ def retry_time(record: ResourceRecord) -> float:
     return record.failure_time + _RETRY_REMOVAL_SECONDS if record.retiring and record.failure else 0
 
 
-def rests(cluster: ClusterItem, record: ResourceRecord) -> bool:
+def is_paused(cluster: ClusterItem, record: ResourceRecord) -> bool:
     """Whether the removal was cancelled, and so is paused until the next change."""
     begun = any(old.retired_by == cluster.cancelled for old in record.retiring)
     replaced = record.current and not holds_storage(record.address)

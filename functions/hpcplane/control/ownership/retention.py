@@ -32,7 +32,7 @@ def left_by_others(store: Store, inventory: Inventory, now: float) -> list[tuple
     ours = _network_ids(inventory)
     standing = [
         *_storage_in(store, inventory, ours),
-        *_standing_in(store, inventory, ours, LeftPart),
+        *_retained_in(store, inventory, ours, LeftPart),
     ]
     gone = _gone(inventory, standing, now)
     needs = {
@@ -76,11 +76,11 @@ def _network_ids(inventory: Inventory) -> set[str]:
 
 def _storage_in(store: Store, inventory: Inventory, ids: set[str]) -> Iterator[_Left]:
     pinning = {name for name, kind in inventory.kinds.items() if kind.pins_what_it_uses}
-    standing = _standing_in(store, inventory, ids, RetainedItem) if pinning else ()
+    standing = _retained_in(store, inventory, ids, RetainedItem) if pinning else ()
     return ((address, old) for address, old in standing if old.kind in pinning)
 
 
-def _standing_in(
+def _retained_in(
     store: Store, inventory: Inventory, ids: set[str], model: type[RetainedItem]
 ) -> Iterator[_Left]:
     """The objects that other clusters have retained inside these network parts."""

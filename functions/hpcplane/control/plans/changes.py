@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from hpcplane.control.admission.affected_jobs import affected_jobs
@@ -43,16 +44,13 @@ def in_full(
     name = proposal.cluster.cluster
     changes += _orphans(proposal)
     _note_expiry(services, proposal, changes)
+    of_spec = partial(Change, cluster=name, address="spec", kind="spec")
     if not changes and (before := proposal.before) and before.deleting != proposal.cluster.deleting:
         field = FieldChange(name="deleting", before=before.deleting, after=not before.deleting)
-        changes = [
-            Change(cluster=name, address="spec", kind="spec", action="update", fields=[field])
-        ]
+        changes = [of_spec(action="update", fields=[field])]
     if proposal.adopted and not changes:  # An import that needs no change.
         fields = [FieldChange(name=address, after=id_) for address, id_ in proposal.adopted.items()]
-        changes = [
-            Change(cluster=name, address="spec", kind="spec", action="create", fields=fields)
-        ]
+        changes = [of_spec(action="create", fields=fields)]
     _redact(proposal, changes)
     entries = sorted({entry_of(a) for a in held if a.startswith("queues.") or holds_storage(a)})
     return changes, [

@@ -101,15 +101,14 @@ def dry_run(services: Services, operation: Operation, request: requests.Request)
     }
     errors = [*admission.errors, *violations(services, proposal), *shortages(quotas)]
     changes, waiting = in_full(services, whole, changes)
+    warnings = [*warnings_of(services, whole), *waiting]
+    footprint = footprint_after(services.deployment, proposal, changes)
+    headroom = (*quotas, *admission.owner_limits.headroom)
     result = {
         "changes": [change.model_dump(mode="json") for change in changes],
-        "warnings": [*warnings_of(services, whole), *waiting],
-        "footprint": footprint_after(services.deployment, proposal, changes).model_dump(
-            mode="json"
-        ),
-        "headroom": [
-            room.model_dump(mode="json") for room in (*quotas, *admission.owner_limits.headroom)
-        ],
+        "warnings": warnings,
+        "footprint": footprint.model_dump(mode="json"),
+        "headroom": [room.model_dump(mode="json") for room in headroom],
     }
     return Completion.failed(combine(errors), result) if errors else Completion.succeeded(result)
 

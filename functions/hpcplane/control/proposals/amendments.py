@@ -8,7 +8,7 @@ Begin applies them for the old design, and again for the new one after it has st
 from collections.abc import Callable, Iterator
 from functools import cache
 
-from hpcplane.control.ownership.removals import rests
+from hpcplane.control.ownership.removals import is_paused
 from hpcplane.engine.blueprint import Blueprint, entry_of, resolve
 from hpcplane.engine.diff import decide
 from hpcplane.engine.inventory import Inventory
@@ -39,7 +39,7 @@ def amend_records(
         for record in inventory.records.values()
         # Not `or`: each of them must run.
         if _undo_replacement(inventory, blueprint, record, retirer)
-        | _want_again(inventory, blueprint, record, retirer)
+        | _restore(inventory, blueprint, record, retirer)
         | _keep(blueprint, record, named)
         | _stop_waiting(blueprint, record)
     ]
@@ -52,10 +52,14 @@ def spare_data(
     """Retain data that is waiting to be deleted, if the consent to delete it no longer applies."""
     spared: list[Amendment] = []
     for record in () if cluster.deleting else inventory.records.values():
-        for old in filter(_is_whole, () if rests(cluster, record) else record.retiring):
+        for old in filter(_is_intact, () if is_paused(cluster, record) else record.retiring):
             if old.retain or not (old.owned and inventory.kinds[old.kind].holds_data):
                 continue
-            by = None if _gives_leave(request, record) else store.operation(old.retired_by or "-")
+            by = (
+                None
+                if _allows_data_loss(request, record)
+                else store.operation(old.retired_by or "-")
+            )
             if cluster.spec.deletion_protection:
                 old.retain, old.left_because = True, _PROTECTED
             elif by and by.operation.state == OperationState.CANCELLED:
@@ -75,7 +79,7 @@ def spare_data(
     return spared
 
 
-def _gives_leave(request: Request, record: ResourceRecord) -> bool:
+def _allows_data_loss(request: Request, record: ResourceRecord) -> bool:
     planned = not request.partial or request.entry == entry_of(record.address)
     return request.may_delete_data and planned
 
@@ -121,7 +125,7 @@ def _rename(
 ) -> Iterator[Amendment]:
     """When an entry takes over another entry's file system, move all of that entry's records."""
     records = inventory.records
-    heirs = {
+    successors = {
         storage.existing_id: f"storage.{name}"
         for name, storage in cluster.spec.storage.items()
         for address in (f"storage.{name}.file_system", f"storage.{name}.bucket")
@@ -130,7 +134,7 @@ def _rename(
     }
     for address in [a for a in records if holds_storage(a)]:
         held = records[address].current or _restorable(inventory, records[address], retirer)
-        old, new = entry_of(address), heirs.get(held.id or "") if held and held.owned else None
+        old, new = entry_of(address), successors.get(held.id or "") if held and held.owned else None
         new = new or _renamed_back(cluster, inventory, blueprint, address)
         if new in (None, old):
             continue
@@ -180,7 +184,7 @@ def _undo_replacement(
         desired = resolve(resource.properties, inventory.look_up)
         return decide(inventory.kinds[resource.kind], resource, desired, held).action != "replace"
 
-    for old in filter(_is_whole, reversed(record.retiring)):
+    for old in filter(_is_intact, reversed(record.retiring)):
         by = retirer(old)
         carried_out = by is None or by.operation.state == OperationState.SUCCEEDED
         if old.owned and fits(old) and not (carried_out and fits(successor)):
@@ -193,11 +197,11 @@ def _undo_replacement(
     return False
 
 
-def _is_whole(old: Incarnation) -> bool:
+def _is_intact(old: Incarnation) -> bool:
     return bool(old.id) and old.was_ready and not (old.spoiled or old.delete_accepted)
 
 
-def _want_again(
+def _restore(
     inventory: Inventory, blueprint: Blueprint, record: ResourceRecord, retirer: _Retirer
 ) -> bool:
     old = None if record.current else _restorable(inventory, record, retirer)
@@ -221,7 +225,7 @@ def _restorable(
 ) -> Incarnation | None:
     """The last incarnation at an address that has no successor, if it is still intact."""
     for old in reversed(record.retiring):
-        if _is_whole(old):
+        if _is_intact(old):
             by = retirer(old)
             if by and record.address in by.unwanted:
                 return old

@@ -91,9 +91,8 @@ class Causes:
                 choices = choose_again(self.services, before, self.proposal.inventory, spec)
         except RefusedError:
             return None
-        return blueprint_of(
-            self.services.deployment, cluster.model_copy(update={"spec": spec, "choices": choices})
-        )
+        reverted = cluster.model_copy(update={"spec": spec, "choices": choices})
+        return blueprint_of(self.services.deployment, reverted)
 
 
 def _may_reach(change: SpecChange, address: str) -> bool:
@@ -106,11 +105,7 @@ def _differing(one: Blueprint, other: Blueprint) -> _Reach:
     def traits(resource: Resource | None) -> dict[str, object]:
         if resource is None:
             return {}
-        own = {
-            "retain": resource.retain,
-            "existing_id": resource.existing_id,
-            "offer": resource.offer,
-        }
+        own = {name: getattr(resource, name) for name in ("retain", "existing_id", "offer")}
         return {**resource.properties, **own}
 
     reach = {}

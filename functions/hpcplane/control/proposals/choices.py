@@ -13,7 +13,7 @@ from hpcplane.engine.provider import Deployment, Provider
 from hpcplane.model import edits
 from hpcplane.model.base import Json
 from hpcplane.model.checks import check_spec
-from hpcplane.model.errors import Reason, RefusedError
+from hpcplane.model.errors import Errors, Reason, RefusedError
 from hpcplane.model.patches import merge_patch
 from hpcplane.model.resources import holds_storage
 from hpcplane.model.spec import Spec, Storage
@@ -25,8 +25,7 @@ from hpcplane.store.store import Store
 def choose_again(services: Services, before: ClusterItem, inventory: Inventory, spec: Spec) -> Json:
     """Raises RefusedError."""
     provider = load_provider(before.backend)
-    if errors := edits.changed_fixed_fields(before.spec, spec, provider.fixed_fields):
-        raise RefusedError(*errors)
+    Errors(edits.changed_fixed_fields(before.spec, spec, provider.fixed_fields)).raise_any()
     spec, design = on_its_network(spec, before.borrowed), design_of(services.deployment, before)
 
     def starting_from(earlier: Design) -> Json:
@@ -82,8 +81,7 @@ def on_its_network(spec: Spec, borrowed: BorrowedNetwork | None) -> Spec:
     spec = as_providers_see(spec, borrowed)
     found = check_spec(spec) if borrowed else []
     # A user may not set `internet` with `existing`, but this value comes from the lender.
-    if errors := [error for error in found if error.path != "spec.network.internet"]:
-        raise RefusedError(*errors)
+    Errors(error for error in found if error.path != "spec.network.internet").raise_any()
     return spec
 
 

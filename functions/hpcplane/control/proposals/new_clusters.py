@@ -15,7 +15,7 @@ from hpcplane.model import edits, old_defaults, requests
 from hpcplane.model.backends import backend_of, backends
 from hpcplane.model.backends.backend import Backend
 from hpcplane.model.base import Json, timestamp
-from hpcplane.model.errors import Reason, RefusedError
+from hpcplane.model.errors import Errors, Reason, RefusedError
 from hpcplane.model.spec import Spec
 from hpcplane.model.status import ClusterState, Operation
 from hpcplane.providers import load_provider
@@ -55,13 +55,10 @@ def _new_cluster(
 
 def completed(services: Services, spec: Spec, before: Spec | None, sender: str | None) -> Spec:
     spec = edits.completed(spec, before, services.deployment.region)
-    if errors := [
-        *authorization.used_without_right(
-            services, sender, authorization.ids_in(spec), authorization.ids_in(before)
-        ),
-        *authorization.unknowable_editors(services.deployment, spec, before),
-    ]:
-        raise RefusedError(*errors)
+    named, named_before = authorization.ids_in(spec), authorization.ids_in(before)
+    errors = Errors(authorization.used_without_right(services, sender, named, named_before))
+    errors += authorization.unknowable_editors(services.deployment, spec, before)
+    errors.raise_any()
     return spec.model_copy(update={"account": _other_account(services.deployment, spec.account)})
 
 
@@ -76,12 +73,10 @@ def created(
     """The new cluster, and the one whose network it shares."""
     spec = completed(services, spec, None, operation.requested_by)
     require_allowed_place(services.deployment, spec, "spec")
-    lender = (
-        shared_networks.find_lender(services, operation, spec)
-        if spec.network.from_cluster
-        else None
-    )
-    borrowed = shared_networks.borrowed_from(lender) if lender else None
+    lender = borrowed = None
+    if spec.network.from_cluster:
+        lender = shared_networks.find_lender(services, operation, spec)
+        borrowed = shared_networks.borrowed_from(lender)
     provider = load_provider(backend_of(spec).name)
     cloud = provider.connect(services.deployment, spec)
     choices = provider.choose(cloud, owner, on_its_network(spec, borrowed), None)

@@ -31,7 +31,7 @@ from hpcplane.engine.provider import Deployment
 from hpcplane.engine.survey import observe_all
 from hpcplane.model import edits, old_defaults, requests
 from hpcplane.model.base import timestamp
-from hpcplane.model.errors import Reason, RefusedError
+from hpcplane.model.errors import Errors, Reason, RefusedError
 from hpcplane.model.later_fields import refuse_unknown
 from hpcplane.model.offers import Loss
 from hpcplane.model.resources import ResourceRecord, holds_storage
@@ -119,14 +119,11 @@ def _require_rights(services: Services, sender: str | None, proposal: Proposal) 
     cluster, before = proposal.cluster, proposal.before
     # Check again, now that the provider has normalised each id.
     used, used_before = map(authorization.ids_used_by, (proposal.blueprint, proposal.earlier))
-    if errors := [
-        *authorization.used_without_right(services, sender, used, used_before),
-        *privileges.named_without_right(services, sender, cluster, before, proposal.inventory),
-        *about_s3_triggers(
-            services.deployment, sender, cluster.spec, before.spec if before else None
-        ),
-    ]:
-        raise RefusedError(*errors)
+    errors = Errors(authorization.used_without_right(services, sender, used, used_before))
+    errors += privileges.named_without_right(services, sender, cluster, before, proposal.inventory)
+    spec_before = before.spec if before else None
+    errors += about_s3_triggers(services.deployment, sender, cluster.spec, spec_before)
+    errors.raise_any()
 
 
 def _plan(services: Services, proposal: Proposal) -> dict[str, Planned]:
@@ -137,7 +134,9 @@ def _plan(services: Services, proposal: Proposal) -> dict[str, Planned]:
     if _gives_up_network(inventory, blueprint):
         inventory.left_by_others = retention.left_by_others(store, inventory, services.clock())
     objects = Objects(store, cluster)
-    going = (i for r, i in inventory.live() if i.owned and _goes_quietly(r.address, blueprint))
+    going = (
+        i for r, i in inventory.live() if i.owned and _is_retained_if_shared(r.address, blueprint)
+    )
     inventory.shared = {i.id for i in going if objects.other_users(i.kind, i.id or "")}
     return plan(inventory, blueprint, observe_all(inventory, _data_at_risk(inventory, blueprint)))
 
@@ -149,7 +148,7 @@ def _limit_to_scope(
     if request.only_finishes and not cluster.deleting:
         _scope_clean_up(proposal, planned)
     elif isinstance(request, requests.UpdateDefaults):
-        proposal.scope = _scope_of_mend(deployment, proposal, planned)
+        proposal.scope = _scope_of_new_defaults(deployment, proposal, planned)
     else:
         proposal.scope = _scope(proposal, planned)
     if proposal.before:  # They count as abandoned until the operation has finished them.
@@ -161,10 +160,8 @@ def _limit_to_scope(
 def _of_new_cluster(
     services: Services, operation: Operation, request: requests.Request, uid: str | None
 ) -> Proposal:
-    owner, sender = (
-        new_clusters.new_owner(services.deployment, operation, uid),
-        operation.requested_by,
-    )
+    owner = new_clusters.new_owner(services.deployment, operation, uid)
+    sender = operation.requested_by
     adopted: dict[str, str] = {}
     lender = None
     if isinstance(request, requests.WholeSpec):
@@ -211,7 +208,9 @@ def _of_change(
             cluster.spec = new_clusters.completed(services, spec, before.spec, sender)
             _choose(services, request, before, cluster, inventory)
             inventory.ignore = cluster.spec.drift.ignore
-    idle = cluster.generation == before.generation and _leaves_alone(request, before, inventory)
+    idle = cluster.generation == before.generation and _edits_finished_entry(
+        request, before, inventory
+    )
     if not (idle or (cleaning and authorization.is_ourselves(sender))):
         cluster.cancelled = None
     overdue += spare_data(services.store, cluster, inventory, request)
@@ -246,7 +245,9 @@ def _choose(
         cluster.generation += 1
 
 
-def _leaves_alone(request: requests.Request, before: ClusterItem, inventory: Inventory) -> bool:
+def _edits_finished_entry(
+    request: requests.Request, before: ClusterItem, inventory: Inventory
+) -> bool:
     """Whether the request edits only an entry that has no unfinished work."""
     half_done = (*before.unfinished, *(a for a, r in inventory.records.items() if r.retiring))
     return request.partial and request.entry not in {*map(entry_of, half_done)}
@@ -269,7 +270,7 @@ def _gives_up_network(inventory: Inventory, blueprint: Blueprint) -> bool:
     )
 
 
-def _goes_quietly(address: str, blueprint: Blueprint) -> bool:
+def _is_retained_if_shared(address: str, blueprint: Blueprint) -> bool:
     """Whether a removal here just retains an object that another cluster uses. For storage and
     networks, the request is refused instead."""
     guarded = holds_storage(address) or address.startswith("network.")
@@ -297,7 +298,7 @@ def _scope(proposal: Proposal, planned: dict[str, Planned]) -> set[str]:
     return {*blueprint.resources, *inventory.records, *cluster.unfinished}
 
 
-def _scope_of_mend(
+def _scope_of_new_defaults(
     deployment: Deployment, proposal: Proposal, planned: dict[str, Planned]
 ) -> set[str]:
     """What the new defaults change now, and what an earlier update_defaults left unfinished."""
@@ -350,6 +351,5 @@ def _is_half_done(
 ) -> bool:
     """Whether the entry failed, or has left the spec but still has resources."""
     existing = {entry_of(record.address) for record, _ in inventory.live()}
-    return entry in {*map(entry_of, before.unfinished)} | (
-        existing - {*map(entry_of, earlier.resources)}
-    )
+    leaving = existing - {*map(entry_of, earlier.resources)}
+    return entry in leaving.union(map(entry_of, before.unfinished))

@@ -30,9 +30,8 @@ def find(services: Services, arguments: Json, notes: Json) -> Json:
     if backend is None or backend.provider != query.search.provider:
         message = f"This stack has no back end {query.backend} on {query.search.provider}."
         raise RefusedError(invalid("backend", f"{message} Upgrade it."))
-    search = query.search.model_copy(
-        update={"region": query.search.region or services.deployment.region}
-    )
+    region = query.search.region or services.deployment.region
+    search = query.search.model_copy(update={"region": region})
     try:
         found = {each.id: each for each in _search(services.deployment, backend, search)}
     except CloudError as error:

@@ -18,8 +18,6 @@ def share_use(services: Services, arguments: Json, notes: Json) -> Json:
     provider = load_provider(cluster.backend)
     if provider.jobs is None:
         return {"cpus": None}
-    cloud, design = (
-        provider.connect(services.deployment, cluster.spec),
-        design_of(services.deployment, cluster),
-    )
+    cloud = provider.connect(services.deployment, cluster.spec)
+    design = design_of(services.deployment, cluster)
     return {"cpus": provider.jobs.share_use(cloud, design, cluster.outputs, queue)}

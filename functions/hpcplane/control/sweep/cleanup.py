@@ -7,7 +7,7 @@ from hpcplane.control.clusters import blueprint_of, inventory_of
 from hpcplane.control.intake import take_request
 from hpcplane.control.ownership import retention
 from hpcplane.control.ownership.imports import discard_staged
-from hpcplane.control.ownership.removals import needs_clean_up, rests, retry_time
+from hpcplane.control.ownership.removals import is_paused, needs_clean_up, retry_time
 from hpcplane.control.services import Services
 from hpcplane.control.timers.scheduling import reschedule, watch_retained
 from hpcplane.engine.drains import is_free_to_change
@@ -38,29 +38,28 @@ def send(services: Services, timer: Timer, fields: Json) -> None:
 def clean_up(services: Services, timer: Timer) -> None:
     store, now, pause = services.store, services.clock(), services.grace_seconds
     # Read the lane first: if it is empty, the next read sees all that its operations stored.
-    if store.tail(timer.cluster).place != store.head(timer.cluster).place:
-        return reschedule(services.store, timer, now + pause)
+    if store.is_busy(timer.cluster):
+        return reschedule(store, timer, now + pause)
     cluster = store.cluster_or_tombstone(timer.cluster, timer.uid)
     if cluster is None:
         return discard_staged(services, timer)
     inventory = inventory_of(services, cluster)
     if store.timer(cluster, "retained").revision is None:  # A cancel may have raced the step.
-        watch_retained(
-            services, transaction := store.transaction(), cluster, inventory.records.values()
-        )
+        transaction = store.transaction()
+        watch_retained(services, transaction, cluster, inventory.records.values())
         transaction.commit()
     # A clean-up would continue a cancelled delete, or act on a spec that it cannot fully read.
     if cluster.cancelled if cluster.deleting else cluster.later_fields:
-        return reschedule(
-            services.store, timer, None if cluster.deleting else now + _SLOWEST_LOOK_SECONDS
-        )
-    records = [r for r in inventory.records.values() if needs_clean_up(r) and not rests(cluster, r)]
+        return reschedule(store, timer, None if cluster.deleting else now + _SLOWEST_LOOK_SECONDS)
+    records = [
+        r for r in inventory.records.values() if needs_clean_up(r) and not is_paused(cluster, r)
+    ]
     failed = [record for record in records if retry_time(record) > now]
     # What a failed removal uses cannot be deleted before it.
     stuck = inventory.with_what_they_use(r.handle(old) for r in failed for old in r.retiring)
     records = [r for r in records if not any(r.handle(old) in stuck for old in r.retiring)]
     if failed and not any(r.retiring or r.waits_for_jobs for r in records):
-        return reschedule(services.store, timer, min(map(retry_time, failed)))
+        return reschedule(store, timer, min(map(retry_time, failed)))
     try:
         proceeds = _can_proceed(services, cluster, inventory, records)
     except NotYetError:
@@ -71,18 +70,20 @@ def clean_up(services: Services, timer: Timer) -> None:
     if proceeds or orphans:
         send(services, timer, {"action": "clean_up"})
     if proceeds or orphans or any(r.retiring or r.waits_for_jobs for r in records):
-        return reschedule(services.store, timer, now + pause)
+        return reschedule(store, timer, now + pause)
     if denials and now - epoch_seconds(cluster.update_time) < LATE_ARRIVAL_SECONDS:
         raise denials[0]
     # Only the search for late objects remains. Repeat it at doubling intervals.
     age = now - max((i.settle_time for r in records for i in (*r.live(), *r.former)), default=0)
     due_time = now + max(age, pause) if age < LATE_ARRIVAL_SECONDS else None
     if due_time is None and by_tag:
-        _forget_doubts(services, cluster, inventory)
-    return reschedule(services.store, timer, due_time)
+        _forget_unanswered_creates(services, cluster, inventory)
+    return reschedule(store, timer, due_time)
 
 
-def _forget_doubts(services: Services, cluster: ClusterItem, inventory: Inventory) -> None:
+def _forget_unanswered_creates(
+    services: Services, cluster: ClusterItem, inventory: Inventory
+) -> None:
     """Drop the incarnations kept for that search: they contain the deleted cluster's scripts."""
     head = services.store.head(cluster.cluster)
     ledger = TableLedger(services.store, cluster, head, inventory.records, services.clock)
@@ -103,16 +104,13 @@ def _can_proceed(
     if cluster.deleting and not (retiring or isinstance(cluster, Tombstone)):
         return True
     objects = Objects(services.store, cluster)
-    if any(
+    for record, old in retiring:
         # An object that blocks its successor is removed even if others still refer to it.
-        (record.deferred or not inventory.users(record, old))
-        and not (
-            old.state == ResourceState.DRAINING and objects.other_users(old.kind, old.id or "")
-        )
-        and not count_jobs(inventory, record.address, old)
-        for record, old in retiring
-    ):
-        return True
+        if not record.deferred and inventory.users(record, old):
+            continue
+        shared = old.state == ResourceState.DRAINING and objects.other_users(old.kind, old.id or "")
+        if not (shared or count_jobs(inventory, record.address, old)):
+            return True
     blueprint = blueprint_of(services.deployment, cluster)
     return any(
         limit_can_fall(inventory, r) or is_free_to_change(inventory, blueprint, r) for r in records
@@ -124,7 +122,7 @@ def look_at_retained(services: Services, timer: Timer) -> None:
     store, now = services.store, services.clock()
     cluster = store.cluster_or_tombstone(timer.cluster, timer.uid)
     if cluster is None:
-        return reschedule(services.store, timer, None)
+        return reschedule(store, timer, None)
     inventory = inventory_of(services, cluster)
     head = store.head(timer.cluster)
     ledger = TableLedger(store, cluster, head, inventory.records, services.clock)
@@ -134,4 +132,4 @@ def look_at_retained(services: Services, timer: Timer) -> None:
     retention.note_what_is_left(store, inventory)
     age = now - timer.data["since"]
     pause = min(max(age / 4, services.grace_seconds), _SLOWEST_LOOK_SECONDS)
-    return reschedule(services.store, timer, now + pause if any(inventory.left_behind()) else None)
+    return reschedule(store, timer, now + pause if any(inventory.left_behind()) else None)

@@ -28,11 +28,8 @@ def changes_what_expiry_does(before: ClusterItem | None, cluster: ClusterItem) -
     old, new = before.spec.expiry if before else None, cluster.spec.expiry
     if not (before and old and new) or before.deleting:
         return new is not None
-    return (old.at, old.after, old.running_jobs) != (
-        new.at,
-        new.after,
-        new.running_jobs,
-    ) or not doomed_storage(cluster.spec) <= doomed_storage(before.spec)
+    same_terms = (old.at, old.after, old.running_jobs) == (new.at, new.after, new.running_jobs)
+    return not (same_terms and doomed_storage(cluster.spec) <= doomed_storage(before.spec))
 
 
 def schedule_expiry(services: Services, transaction: Transaction, cluster: ClusterItem) -> None:

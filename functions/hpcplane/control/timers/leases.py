@@ -27,11 +27,9 @@ _CRASHING_PAUSE_SECONDS = 900
 def wake(services: Services, timer: LeasedTimer, cause: object = None) -> None:
     """Start an execution for the timer, once per cause. The default cause is its due time."""
     name = execution_name(*timer.key, cause or timer.due_time)
-    state = {"task": timer.task, "cluster": timer.cluster, "name": timer.name}
     key = timer.name if isinstance(timer, JobWatch) else ""
-    started = services.executions.start(
-        Machine.JOB, name, {**state, "key": key, "run": name, "step": {}}
-    )
+    state = {"task": timer.task, "cluster": timer.cluster, "name": timer.name, "key": key}
+    started = services.executions.start(Machine.JOB, name, {**state, "run": name, "step": {}})
     if not (started or cause):
         # The execution ended without finishing the work. A new due time gives a new name.
         timer.interruptions += 1

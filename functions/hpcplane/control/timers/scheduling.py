@@ -57,9 +57,8 @@ def start_due_check(services: Services, timer: Timer) -> None:
     if timer.revision is None:
         return
     state = {"task": "trigger", "key": "", "cluster": timer.cluster, "step": {}}
-    if not services.executions.start(
-        Machine.DRIFT, execution_name(timer.uid, timer.due_time), state
-    ):
+    name = execution_name(timer.uid, timer.due_time)
+    if not services.executions.start(Machine.DRIFT, name, state):
         # The execution ended without finishing the check. A new due time gives a new name.
         timer.due_time = services.clock()
         with suppress(ConflictError):

@@ -100,9 +100,8 @@ def shortfall(
         given = {name: mount for name, mount in mounts.items() if mount.folder not in new}
     what = first_lacking(mounts, given)
     if not what and (doubtful or cluster.deleting):
-        kept = blueprint_of(
-            services.deployment, cluster.model_copy(update={"deleting": False})
-        ).resources
+        undeleted = cluster.model_copy(update={"deleting": False})
+        kept = blueprint_of(services.deployment, undeleted).resources
         pairs = ((has, kept[address].offer) for address, has in offers.items() if address in kept)
         what = next(filter(None, (_lacks(job, *pair) for pair in pairs)), None)
     state = f"does not have {(what or '').removeprefix('the mount at ')} yet"

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from hpcplane.control.clusters import design_of
+from hpcplane.control.services import listed
 from hpcplane.control.workloads.mounts import Mounts, Promises, first_lacking
 from hpcplane.engine.jobs import JobRunner
 from hpcplane.engine.provider import Deployment
 from hpcplane.model import requests, workloads
-from hpcplane.model.errors import Error, Reason, RefusedError, invalid
+from hpcplane.model.errors import Error, Errors, Reason, RefusedError, invalid
 from hpcplane.model.jobs import Job
 from hpcplane.model.later_fields import refuse_unknown
 from hpcplane.model.trigger_rules import aws_sources
@@ -25,8 +26,7 @@ def runner_of(cluster: ClusterItem) -> JobRunner[Any]:
 
 
 def allowed_sources(deployment: Deployment) -> list[str]:
-    listed = deployment.settings.get("TRIGGER_SOURCES", "aws.s3")
-    return [source.strip() for source in listed.split(",") if source.strip()]
+    return listed(deployment, "TRIGGER_SOURCES", default="aws.s3")
 
 
 def jobs_of(
@@ -62,8 +62,7 @@ def require_mounts(promises: Promises, stage: JobStage, mounts: Mounts) -> None:
 def refitted(deployment: Deployment, cluster: ClusterItem, stage: JobStage) -> Job:
     """The stage's job, checked against its queue as it is now. Raises RefusedError."""
     workload = workloads.brought_up_to_date(cluster.spec, stage.progress.name, stage.job)
-    if errors := list(_misfits(deployment, cluster, [workload])):
-        raise RefusedError(*errors)
+    Errors(_misfits(deployment, cluster, [workload])).raise_any()
     return workload.job
 
 
@@ -72,7 +71,7 @@ def check_fit(deployment: Deployment, request: requests.Request, cluster: Cluste
     spec = cluster.spec
     if isinstance(request, requests.SubmitJob):
         jobs_of(deployment, cluster, request)
-    elif not (cluster.deleting or request.mends):
+    elif not (cluster.deleting or request.restores):
         placed = [each for each in workloads.declared(spec) if each.job.queue in spec.queues]
         errors = list(_misfits(deployment, cluster, placed))
         if not request.partial:
@@ -87,9 +86,8 @@ def _misfits(
     for workload in jobs:
         # Runners check only complete jobs, and a template may have no command.
         job = workload.job.model_copy(update={"command": workload.job.command or "true"})
-        yield from map(
-            workload.locate, runner_of(cluster).check(design_of(deployment, cluster), job)
-        )
+        errors = runner_of(cluster).check(design_of(deployment, cluster), job)
+        yield from map(workload.locate, errors)
 
 
 def _forbidden_sources(deployment: Deployment, cluster: ClusterItem) -> Iterator[Error]:

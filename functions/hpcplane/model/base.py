@@ -5,14 +5,7 @@ from datetime import UTC, datetime
 from ipaddress import IPv4Network
 from typing import Annotated, Any, Self, TypeVar, cast
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    model_validator,
-)
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 Json = dict[str, Any]
 

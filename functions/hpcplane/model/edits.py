@@ -4,7 +4,7 @@ from operator import attrgetter
 
 from hpcplane.model import limits
 from hpcplane.model.checks import check_spec
-from hpcplane.model.errors import Error, Reason, RefusedError, invalid
+from hpcplane.model.errors import Error, Errors, Reason, invalid
 from hpcplane.model.spec import Spec
 
 _ALWAYS_FIXED = ("provider", "region", "account", "scheduler.type", "network.from_cluster")
@@ -18,12 +18,11 @@ def completed(spec: Spec, before: Spec | None, default_region: str) -> Spec:
     spec = spec.model_copy(update={"region": region, "account": account, "scheduler": scheduler})
     if before and "deletion_protection" not in spec.model_fields_set:
         spec = spec.model_copy(update={"deletion_protection": before.deletion_protection})
-    errors = check_spec(spec)
+    errors = Errors(check_spec(spec))
     if (size := len(spec.model_dump_json(exclude_defaults=True).encode())) > limits.SPEC_BYTES:
         message = f"The spec would have {size} bytes; the limit is {limits.SPEC_BYTES}. Shorten it."
         errors.append(invalid("spec", message))
-    if errors:
-        raise RefusedError(*errors)
+    errors.raise_any()
     return spec
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from hpcplane.model import limits
 from hpcplane.model.base import Json, snake_case
 from hpcplane.model.documents import unreadable
-from hpcplane.model.errors import Error, RefusedError, invalid
+from hpcplane.model.errors import Errors, RefusedError, invalid
 from hpcplane.model.explain import printable, validate
 from hpcplane.model.free_values import check_bounds, too_large, unfinished
 from hpcplane.model.hints import suggestion
@@ -57,7 +57,7 @@ def parse_request(document: Any, *, require_key: bool = False) -> Request:
     if not isinstance(document, dict):
         raise unreadable(_not_an_object(document))
     check_bounds(document)
-    errors = list(islice(unfinished(document), limits.REPORTED_ERRORS))
+    errors = Errors(islice(unfinished(document), limits.REPORTED_ERRORS))
     if require_key and envelope_field(document, "idempotency_key") is None:
         errors.append(invalid("idempotency_key", "A request on the queue needs a key. Add one."))
     try:
@@ -71,8 +71,7 @@ def parse_request(document: Any, *, require_key: bool = False) -> Request:
     except RefusedError as refusal:
         told = {error.path for error in errors}
         errors += [error for error in refusal.error.all() if error.path not in told]
-    if errors:
-        raise RefusedError(*errors)
+    errors.raise_any()
     return request
 
 
@@ -128,7 +127,7 @@ def _with_checked_assumptions(request: Request) -> Request:
         raise RefusedError(
             invalid("assume", "Only a dry run can assume other requests. Set dry_run.")
         )
-    errors: list[Error] = []
+    errors = Errors()
     documents = []
     for index, document in enumerate(request.assume):
         try:
@@ -139,6 +138,5 @@ def _with_checked_assumptions(request: Request) -> Request:
         if assumed.cluster != request.cluster:
             errors.append(invalid(f"assume.{index}.cluster", "Name the same cluster."))
         documents.append(assumed.as_sent())
-    if errors:
-        raise RefusedError(*errors)
+    errors.raise_any()
     return request.model_copy(update={"assume": documents})

@@ -12,12 +12,7 @@ from hpcplane.model.later_fields import LaterFields, read_known, with_later
 from hpcplane.model.offers import Offer
 from hpcplane.model.resources import Incarnation, ResourceRecord, holds_storage
 from hpcplane.model.spec import ExistingNetwork, Spec
-from hpcplane.model.status import (
-    ClusterState,
-    Drift,
-    Operation,
-    RetainedStorage,
-)
+from hpcplane.model.status import ClusterState, Drift, Operation, RetainedStorage
 from hpcplane.model.timeline import Timeline
 from hpcplane.store.table import Key
 

@@ -8,12 +8,7 @@ from hpcplane.model.base import Json, Stored, epoch_seconds, timestamp
 from hpcplane.model.errors import Error
 from hpcplane.model.jobs import Job
 from hpcplane.model.offers import Provision
-from hpcplane.model.status import (
-    JobProgress,
-    JobStatus,
-    TriggerStatus,
-    Verification,
-)
+from hpcplane.model.status import JobProgress, JobStatus, TriggerStatus, Verification
 from hpcplane.store.items import DUE, KEEP_SECONDS, Item, OfCluster
 from hpcplane.store.table import Key
 

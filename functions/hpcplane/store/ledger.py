@@ -4,13 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from hpcplane.engine.ledger import ContestedError, SupersededError
 from hpcplane.model.resources import Incarnation, ResourceRecord
-from hpcplane.store.items import (
-    Alias,
-    ClusterItem,
-    LaneHead,
-    ResourceItem,
-    left_item,
-)
+from hpcplane.store.items import Alias, ClusterItem, LaneHead, ResourceItem, left_item
 from hpcplane.store.objects import Objects
 from hpcplane.store.store import Store, Transaction, retry_conflicts
 from hpcplane.store.table import ConflictError

@@ -9,10 +9,7 @@ from dataclasses import dataclass
 
 from hpcplane.control.access.shared_networks import network_share_of
 from hpcplane.control.outbox import publish_pending, put_operation
-from hpcplane.control.ownership.removals import (
-    is_paused,
-    needs_clean_up,
-)
+from hpcplane.control.ownership.removals import is_paused, needs_clean_up
 from hpcplane.control.services import Services
 from hpcplane.control.timers.expiry import schedule_expiry
 from hpcplane.control.timers.leases import schedule_automation_sync

@@ -1,9 +1,7 @@
 """When the removal of a resource is due, paused or retried."""
 
 from hpcplane.model.resources import ResourceRecord, holds_storage
-from hpcplane.store.items import (
-    ClusterItem,
-)
+from hpcplane.store.items import ClusterItem
 
 # An immediate retry of a failed removal would probably fail too, and block the lane meanwhile.
 _RETRY_REMOVAL_SECONDS = 6 * 3600

@@ -32,12 +32,8 @@ def backend_of(spec: Spec) -> Backend:
         if backend.provider == spec.provider and spec.scheduler_type in backend.schedulers:
             return backend
     offered = ", ".join(f"{b.provider} with {s}" for b in backends().values() for s in b.schedulers)
-    raise RefusedError(
-        invalid(
-            "spec.scheduler.type",
-            f"There is no {spec.scheduler_type} back end on {spec.provider}. Use {offered}.",
-        )
-    )
+    message = f"There is no {spec.scheduler_type} back end on {spec.provider}. Use {offered}."
+    raise RefusedError(invalid("spec.scheduler.type", message))
 
 
 def check_backend(spec: Spec) -> list[Error]:

@@ -187,7 +187,7 @@ def _check_nodes(queue: Queue, path: str) -> Iterator[Error]:
         if not re.fullmatch(r"ecs\.[a-z0-9-]+\.[a-z0-9.-]+", each.instance_type):
             message = f"{each.instance_type} is not an ECS type. Write it like ecs.c7.xlarge."
             yield invalid(f"{where}.{index}", message)
-    count = sum(1 + each.capacity.on_demand_fallback for each in configurations)
+    count = sum(2 if each.capacity.on_demand_fallback else 1 for each in configurations)
     if count > _MOST_CONFIGURATIONS:
         message = (
             f"That makes {count} node configurations, and a queue has {_MOST_CONFIGURATIONS} at "

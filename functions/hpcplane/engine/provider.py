@@ -26,7 +26,8 @@ class Deployment:
     account: str
     region: str
     partition: str
-    # `home_client(service, region, account)` returns an AWS client that never retries.
+    # `home_client(service, region, account)` returns a client for the cloud that we run in.
+    # The client never retries.
     home_client: Callable[[str, str, str], Any]
     # The function's environment, for a provider's own template parameters.
     settings: Mapping[str, str] = field(default_factory=dict)

@@ -128,6 +128,13 @@ def test_a_cancelled_change_of_storage_is_finished_by_sending_it_again(backend, 
     site.assert_settled()
 
 
+def test_a_mount_that_changes_nothing_does_not_finish_a_cancelled_change_of_a_queue():
+    site = Batch(storage={"d": at("/d")})
+    cancelled(site, "update_queue", "c", name="cpu", queue={"instance_types": [Batch.small]})
+    site.succeed("mount_nas", "c", name="d", storage=at("/d"))
+    assert site.types() == [Batch.large]
+
+
 def test_the_old_spec_is_accepted_after_a_cancel_although_its_bucket_has_lost_its_tag(plane):
     s3, old = plane.aws("s3"), spec(access={"s3": [{"prefix": "s3://kept"}]})
     s3.create_bucket(Bucket="kept")

@@ -8,9 +8,10 @@ from unittest.mock import patch
 import pytest
 
 from hpcplane import providers
+from hpcplane.control.operations import steps
 from hpcplane.providers.aws.nodes.boot import program_text
 from hpcplane.providers.google.startup import _functions
-from tests.control.scene import refusal
+from tests.control.scene import refusal, request
 from tests.safety.busy import DATA, Batch, Ehpc, Pcs
 from tests.safety.clouds import at, cancelled, dry_run
 from tests.safety.test_old_defaults import released
@@ -22,15 +23,16 @@ on_aws = pytest.mark.parametrize("backend", [Batch, Pcs])
 
 
 @contextmanager
-def later_release(program="aws/nodes/programs/boot.sh"):
+def later_release(program="aws/nodes/programs/boot.sh", fix=FIX):
     read = Path.read_text
 
     def with_fix(path, *args, **options):
-        return read(path, *args, **options) + (f"{FIX}\n" if path == PROVIDERS / program else "")
+        return read(path, *args, **options) + (f"{fix}\n" if path == PROVIDERS / program else "")
 
     def forget():
         program_text.cache_clear()
         _functions.cache_clear()
+        steps._contexts.clear()
 
     try:
         with patch.object(Path, "read_text", with_fix):
@@ -125,14 +127,43 @@ def test_undoing_a_cancelled_change_keeps_the_old_program(backend):
         assert (site.nodes_config(), outdated(site, "c")) == (before, True)
 
 
+@pytest.mark.parametrize("backend", ["batch", "pcs", "google"])
+@pytest.mark.parametrize("cancel", [False, True])
+def test_an_upgrade_during_or_after_an_unfinished_operation_changes_no_node(backend, cancel):
+    plane = released(f"boot-{backend}", touched=False)
+    spec, calls = plane.cluster("lab").spec | {"description": "new"}, len(plane.cloud.calls)
+    key = plane.send(request("apply_cluster", spec=spec)).idempotency_key
+    plane.run(until=lambda: plane.operation(key).state == "RUNNING")
+    if cancel:
+        plane.succeed("cancel_operation", "lab", target=key)
+    with later_release(
+        "google/startup.sh" if backend == "google" else "aws/nodes/programs/boot.sh"
+    ):
+        plane.run()
+        plane.succeed("repair_cluster", "lab")
+        assert FIX not in "".join(boot_texts(writes(plane, calls)))
+        assert (plane.plan("lab"), outdated(plane, "lab")) == ([], True)
+
+
 @on_aws
-def test_an_upgrade_in_the_middle_of_an_operation_replaces_no_node(backend):
+def test_a_longer_program_refuses_only_what_would_take_it(backend):
+    site = backend(storage=DATA)
+    with later_release(fix="x" * 16_000):
+        site.accepts("refuse", {"max_nodes": 3})
+        assert "bytes of user data" in refusal(site, "refresh_nodes", "c").message
+        assert "bytes of user data" in refusal(site, "unmount_nas", "c", name="d").message
+
+
+@on_aws
+def test_a_cancelled_refresh_leaves_outdated_as_it_was(backend):
     site = backend()
-    before, spec = site.nodes_config(), site.spec | {"description": "new"}
-    key = site.send({"action": "apply_cluster", "cluster": "c", "spec": spec}).idempotency_key
-    site.run(until=lambda: site.operation(key).state == "RUNNING")
+    cancelled(site, "refresh_nodes", "c")
+    assert not outdated(site, "c")
+    site.succeed("repair_cluster", "c")
     with later_release():
-        assert (site.wait(key).state, site.nodes_config()) == ("SUCCEEDED", before)
+        assert outdated(site, "c")
+        cancelled(site, "refresh_nodes", "c")
+        assert site.cluster("c").outdated
 
 
 @on_aws

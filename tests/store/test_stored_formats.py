@@ -102,3 +102,17 @@ def test_stored_cluster_has_no_change_when_its_keys_come_in_another_order(file):
 
     assert plan(inventory_of(services, cluster), blueprint_of(services.deployment, cluster)) == {}
     assert list(provider.warnings(design_of(services.deployment, cluster), before)) == []
+
+
+@each("clusters")
+def test_choices_of_a_later_release_outlast_a_change(file):
+    plane = Life(next(each for each in scenarios() if each.name == file.stem)).plane
+    for row in read(file):
+        plane.table.commit([Write(row.key, None, row)])
+    deployment, cluster = plane.services().deployment, plane.store.cluster(CLUSTER)
+    queue = min(cluster.choices["queues"])
+    cluster.choices["later"] = cluster.choices["queues"][queue]["later"] = 1
+    before, provider = design_of(deployment, cluster), load_provider(cluster.backend)
+    cloud = provider.connect(deployment, cluster.spec)
+    choices = provider.choose(cloud, before.owner, cluster.spec, before)
+    assert (choices["later"], choices["queues"][queue]["later"]) == (1, 1)

@@ -51,12 +51,13 @@ def blueprint_of(deployment: Deployment, cluster: ClusterItem | None) -> Bluepri
 def keep_pins(cluster: ClusterItem, inventory: Inventory, blueprint: Blueprint) -> list[Amendment]:
     """Pin the boot programs of each record that matches the stored design."""
     busy = cluster.state in (ClusterState.CREATING, ClusterState.UPDATING)
-    behind = {*cluster.abandoned, *cluster.unfinished}
 
     def is_applied(record: ResourceRecord) -> bool:
-        # An operation started by release 0.1.0 does not list the addresses that it changes.
-        unknown = busy and not (record.current and record.current.rendered)
-        return not (unknown or record.deferred or record.address in behind)
+        if record.address in cluster.rerendering:
+            return False
+        # Release 0.1.0 stored no digest, and did not list what its unfinished requests change.
+        doubtful = busy or record.deferred or record.address in cluster.unfinished
+        return not doubtful or bool(record.current and record.current.rendered)
 
     return [(record,) for record in repin(inventory, blueprint, is_applied)]
 

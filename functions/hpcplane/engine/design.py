@@ -19,6 +19,8 @@ class Design:
     spec: Spec
     # What `Provider.choose` decided for the user.
     choices: Json
+    # Its nodes are about to take this release's boot programs.
+    refreshing: bool = False
     _read: dict[type, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def chosen(self, model: type[_Choices]) -> _Choices:

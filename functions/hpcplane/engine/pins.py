@@ -10,8 +10,9 @@ from functools import reduce
 from typing import Any
 
 from hpcplane.engine.blueprint import UNKNOWN, Blueprint, Ref, Resource, references, resolve
+from hpcplane.engine.diff import decide
 from hpcplane.engine.inventory import Inventory
-from hpcplane.engine.kind import Kind
+from hpcplane.engine.kind import Kind, Kinds
 from hpcplane.model.base import Json
 from hpcplane.model.resources import ResourceRecord
 
@@ -58,15 +59,24 @@ def repin(
                 yield record
 
 
+def with_new_inputs(kinds: Kinds, before: Blueprint, after: Blueprint) -> Iterator[str]:
+    for address, new in after.resources.items():
+        old = before.resources.get(address)
+        paths = (path.split(".") for path in kinds[new.kind].rendered)
+        if any(_at(old and old.properties, keys) != _at(new.properties, keys) for keys in paths):
+            yield address
+
+
 def outdated(inventory: Inventory, blueprint: Blueprint) -> Iterator[str]:
     """The addresses whose text differs from what this release renders, or that a refresh missed."""
     for address, resource in blueprint.resources.items():
-        current = inventory.current(address)
-        if current and current.refreshed < resource.refreshed:
-            yield address
-        elif inventory.kinds[resource.kind].rendered:
+        kind, current = inventory.kinds[resource.kind], inventory.current(address)
+        missed = current and current.refreshed < resource.refreshed
+        if current and (kind.rendered or missed):
             fresh = resolve(resource.properties, inventory.look_up)
-            if fresh != pinned(inventory, resource, inventory.look_up):
+            if fresh != pinned(inventory, resource, inventory.look_up) or (
+                missed and decide(kind, resource, fresh, current).action != "keep"
+            ):
                 yield address
 
 

@@ -211,6 +211,8 @@ class ClusterItem(OfCluster):
     deleting: bool = False
     # The cancelled operation whose removals are paused until the next change.
     cancelled: str | None = None
+    # Addresses whose boot programs have new inputs, which have not been applied yet.
+    rerendering: list[str] = Field(default_factory=list)
     # By entry: how often `refresh_nodes` has been sent, and where it would change something.
     refreshed: dict[str, int] = Field(default_factory=dict)
     outdated: list[str] = Field(default_factory=list)

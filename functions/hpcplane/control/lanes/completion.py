@@ -120,10 +120,14 @@ def _settle_cluster(
     draining = _draining(cluster, records)
     cluster.draining, cluster.unfinished = bool(draining), _unfinished(item, cluster, records)
     cluster.abandoned = sorted({*cluster.abandoned} & {*cluster.unfinished})
+    behind = {*cluster.unfinished, *(a for a, record in records.items() if record.deferred)}
+    cluster.rerendering = [address for address in cluster.rerendering if address in behind]
     if succeeded:
         done = {entry_of(address) for address in (*item.wanted, *item.unwanted)}
         still = (name for name in cluster.renaming if f"storage.{name}" not in done)
         cluster.renaming = [*still] if cluster.unfinished else []
+        if item.operation.action == "refresh_nodes":
+            cluster.outdated = [entry for entry in cluster.outdated if entry not in done]
     gone = cluster.deleting and succeeded and not any(any(r.live()) for r in records.values())
     if cluster.unsettled and (gone or not (cluster.deleting or cluster.unfinished or draining)):
         transaction.delete(SettledDesign.of(cluster), overwrite=True)

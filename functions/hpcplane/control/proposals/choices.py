@@ -1,5 +1,7 @@
 """The choices for a cluster's next spec, made from what the cluster has."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -9,7 +11,7 @@ from hpcplane.control.services import Services
 from hpcplane.engine.blueprint import entry_of
 from hpcplane.engine.design import Design
 from hpcplane.engine.inventory import Inventory
-from hpcplane.engine.provider import Deployment, Provider
+from hpcplane.engine.provider import Provider
 from hpcplane.model import edits
 from hpcplane.model.base import Json
 from hpcplane.model.checks import check_spec
@@ -22,11 +24,21 @@ from hpcplane.store.items import BorrowedNetwork, ClusterItem, SettledDesign
 from hpcplane.store.store import Store
 
 
-def choose_again(services: Services, before: ClusterItem, inventory: Inventory, spec: Spec) -> Json:
-    """Raises RefusedError."""
+def choose_again(
+    services: Services,
+    before: ClusterItem,
+    inventory: Inventory,
+    spec: Spec,
+    refreshed: Sequence[str] = (),
+) -> Json:
+    """The `refreshed` entries take the newest default images. Raises RefusedError."""
     provider = load_provider(before.backend)
     Errors(edits.changed_fixed_fields(before.spec, spec, provider.fixed_fields)).raise_any()
     spec, design = on_its_network(spec, before.borrowed), design_of(services.deployment, before)
+    if refreshed:
+        newer = provider.newer_images(inventory.cloud, design, {})
+        choices = reduce(merge_patch, (newer[e] for e in refreshed if e in newer), design.choices)
+        design = replace(design, choices=choices, refreshing=True)
 
     def starting_from(earlier: Design) -> Json:
         earlier = _with_own_storage(
@@ -56,17 +68,6 @@ def choose_again(services: Services, before: ClusterItem, inventory: Inventory, 
             return starting_from(second)
         except RefusedError:
             raise refusal from None
-
-
-def with_newer_images(
-    deployment: Deployment, cluster: ClusterItem, inventory: Inventory, entries: list[str]
-) -> ClusterItem:
-    if not entries:
-        return cluster
-    design = design_of(deployment, cluster)
-    newer = load_provider(cluster.backend).newer_images(inventory.cloud, design, {})
-    patches = (newer[entry] for entry in entries if entry in newer)
-    return cluster.model_copy(update={"choices": reduce(merge_patch, patches, cluster.choices)})
 
 
 def renamed_entries(inventory: Inventory, spec: Spec) -> set[str]:
@@ -119,5 +120,5 @@ def _with_own_storage(
             choices = provider.keep_storage(earlier, old, name, id_ or "")
             storage = {name if n == old else n: each for n, each in earlier.spec.storage.items()}
             renamed = earlier.spec.model_copy(update={"storage": storage})
-            earlier = Design(earlier.owner, renamed, choices)
+            earlier = replace(earlier, spec=renamed, choices=choices)
     return earlier

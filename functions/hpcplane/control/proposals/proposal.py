@@ -19,13 +19,14 @@ from hpcplane.control.clusters import (
 from hpcplane.control.ownership import retention
 from hpcplane.control.proposals import new_clusters
 from hpcplane.control.proposals.amendments import amend_records, note_offers, spare_data
-from hpcplane.control.proposals.choices import choose_again, renamed_entries, with_newer_images
+from hpcplane.control.proposals.choices import choose_again, renamed_entries
 from hpcplane.control.services import Services
 from hpcplane.control.workloads.validation import check_fit
 from hpcplane.engine.blueprint import Blueprint, entry_of
 from hpcplane.engine.drains import redrawn, stalled
 from hpcplane.engine.inventory import Inventory
 from hpcplane.engine.offers import loss_at
+from hpcplane.engine.pins import with_new_inputs
 from hpcplane.engine.plan import Planned, as_planned, plan, scope_of_edit
 from hpcplane.engine.provider import Deployment
 from hpcplane.engine.survey import observe_all
@@ -36,7 +37,7 @@ from hpcplane.model.later_fields import refuse_unknown
 from hpcplane.model.offers import Loss
 from hpcplane.model.resources import ResourceRecord, holds_storage
 from hpcplane.model.status import ClusterState, Operation
-from hpcplane.store.items import ClusterItem
+from hpcplane.store.items import ClusterItem, SettledDesign
 from hpcplane.store.ledger import Amendment
 from hpcplane.store.objects import Objects
 from hpcplane.store.store import Store
@@ -111,7 +112,7 @@ def propose(
     check_fit(services.deployment, request, proposal.cluster)
     proposal.blueprint = blueprint_of(services.deployment, proposal.cluster)
     _require_rights(services, sender, proposal)
-    _limit_to_scope(services.deployment, proposal, _plan(services, proposal))
+    _limit_to_scope(services, proposal, _plan(services, proposal))
     return proposal
 
 
@@ -141,19 +142,19 @@ def _plan(services: Services, proposal: Proposal) -> dict[str, Planned]:
     return plan(inventory, blueprint, observe_all(inventory, _data_at_risk(inventory, blueprint)))
 
 
-def _limit_to_scope(
-    deployment: Deployment, proposal: Proposal, planned: dict[str, Planned]
-) -> None:
+def _limit_to_scope(services: Services, proposal: Proposal, planned: dict[str, Planned]) -> None:
     request, cluster = proposal.request, proposal.cluster
     if request.only_finishes and not cluster.deleting:
         _scope_clean_up(proposal, planned)
     elif isinstance(request, requests.UpdateDefaults):
-        proposal.scope = _scope_of_new_defaults(deployment, proposal, planned)
+        proposal.scope = _scope_of_new_defaults(services.deployment, proposal, planned)
     else:
-        proposal.scope = _scope(proposal, planned)
+        proposal.scope = _scope(services.store, proposal, planned)
     if proposal.before:  # They count as abandoned until the operation has finished them.
         changed = redrawn(proposal.earlier, proposal.blueprint, planned) & proposal.scope
         cluster.abandoned = sorted({*cluster.abandoned, *changed})
+        new = with_new_inputs(proposal.inventory.kinds, proposal.earlier, proposal.blueprint)
+        cluster.rerendering = sorted({*cluster.rerendering, *new})
     proposal.planned = {a: step for a, step in planned.items() if a in proposal.scope}
 
 
@@ -208,9 +209,10 @@ def _of_change(
             cluster.spec = new_clusters.completed(services, spec, before.spec, sender)
             _choose(services, request, before, cluster, inventory)
             inventory.ignore = cluster.spec.drift.ignore
-    idle = cluster.generation == before.generation and _edits_finished_entry(
-        request, before, inventory
-    )
+    # A request that changes nothing, and is not about unfinished work, leaves removals paused.
+    half_done = (*before.unfinished, *(a for a, r in inventory.records.items() if r.retiring))
+    elsewhere = request.partial and request.entry not in {*map(entry_of, half_done)}
+    idle = elsewhere and cluster.generation == before.generation
     if not (idle or (cleaning and authorization.is_ourselves(sender))):
         cluster.cancelled = None
     overdue += spare_data(services.store, cluster, inventory, request)
@@ -230,27 +232,16 @@ def _choose(
     cluster.renaming = sorted({*before.renaming, *renamed_entries(inventory, cluster.spec)})
     refreshed = request.refreshes(cluster.spec)
     cluster.refreshed = before.refreshed | {e: before.refreshed.get(e, 0) + 1 for e in refreshed}
-    entries = {"cluster", *(f"queues.{name}" for name in cluster.spec.queues)}
-    cluster.outdated = sorted(entries.intersection(before.outdated).difference(refreshed))
-    start = with_newer_images(services.deployment, before, inventory, refreshed)
     old = old_defaults.kept(before.spec, before.choices)
     cluster.choices = old_defaults.noted(
         cluster.spec,
-        choose_again(services, start, inventory, cluster.spec),
+        choose_again(services, before, inventory, cluster.spec, refreshed),
         old,
         update=isinstance(request, requests.UpdateDefaults),
     )
     updated = old != old_defaults.kept(cluster.spec, cluster.choices)
     if before.deleting or updated or not edits.same_spec(cluster.spec, before.spec):
         cluster.generation += 1
-
-
-def _edits_finished_entry(
-    request: requests.Request, before: ClusterItem, inventory: Inventory
-) -> bool:
-    """Whether the request edits only an entry that has no unfinished work."""
-    half_done = (*before.unfinished, *(a for a, r in inventory.records.items() if r.retiring))
-    return request.partial and request.entry not in {*map(entry_of, half_done)}
 
 
 def _require_known(request: requests.Request, cluster: ClusterItem, inventory: Inventory) -> None:
@@ -287,15 +278,18 @@ def _data_at_risk(inventory: Inventory, blueprint: Blueprint) -> set[str]:
     }
 
 
-def _scope(proposal: Proposal, planned: dict[str, Planned]) -> set[str]:
+def _scope(store: Store, proposal: Proposal, planned: dict[str, Planned]) -> set[str]:
     cluster, blueprint, inventory = proposal.cluster, proposal.blueprint, proposal.inventory
-    if proposal.request.partial:
-        entry = proposal.request.entry or ""
-        # Storage changes the nodes too. On a retry the blueprints are equal, so add those nodes.
-        again = entry.startswith("storage.") and proposal.earlier == blueprint
-        left = {address for address in cluster.abandoned if again and inventory.current(address)}
-        return scope_of_edit(inventory, proposal.earlier, blueprint, planned, entry, left)
-    return {*blueprint.resources, *inventory.records, *cluster.unfinished}
+    if not proposal.request.partial:
+        return {*blueprint.resources, *inventory.records, *cluster.unfinished}
+    entry, left = proposal.request.entry or "", set[str]()
+    section, _, name = entry.partition(".")
+    # Storage changes the nodes too. On a retry the blueprints are equal, so add those nodes.
+    if section == "storage" and cluster.unsettled and proposal.earlier == blueprint:
+        settled = store.of_cluster(SettledDesign, cluster.cluster, cluster.uid)
+        if settled and settled.spec.storage.get(name) != cluster.spec.storage.get(name):
+            left = {address for address in cluster.abandoned if inventory.current(address)}
+    return scope_of_edit(inventory, proposal.earlier, blueprint, planned, entry, left)
 
 
 def _scope_of_new_defaults(

@@ -83,6 +83,7 @@ class _Chooser:
     def choose(self) -> EhpcChoices:
         spec, earlier = self.spec, self.earlier
         choices = EhpcChoices(network=self.network, cluster=ClusterChoices(), storage={}, queues={})
+        choices = choices.model_copy(update=earlier.model_extra)
         if not self.settings.existing_cluster_id:
             with self.errors.collecting():
                 choices.cluster = self._manager()
@@ -225,6 +226,7 @@ class _Chooser:
             places=places[:_MOST_VSWITCHES],
             max_nodes=queue.max_nodes or max(least, kept.usual_max_nodes),
             usual_max_nodes=kept.usual_max_nodes,
+            **kept.model_extra or {},
         )
 
     def _places(self, queue: Queue, path: str) -> dict[str, str]:

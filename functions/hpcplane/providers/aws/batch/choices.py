@@ -38,7 +38,7 @@ def choose(cloud: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:
     entries = sizing.look_up_entries(cloud, {k: v for k, v in asked.items() if v is not None})
     machines = {}
     for name, queue in queues.items():
-        errors += check_user_data(queue.node, AGENT)
+        errors += () if queue.kept else check_user_data(queue.node, AGENT)
         with errors.collecting():
             machines[name] = queue.choose_machines(entries.get(name))
     with errors.collecting():
@@ -65,7 +65,8 @@ def choose(cloud: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:
         storage=storage,
         queues=machines,
     ).as_json()
-    Errors(check_sizes(blueprint(Design(owner, spec, choices)))).raise_any()
+    choices |= (earlier.model_extra or {}) if earlier else {}
+    Errors(check_sizes(blueprint, Design(owner, spec, choices), before)).raise_any()
     return choices
 
 

@@ -1,9 +1,10 @@
 """The limits on the length of user data and of policies."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from hpcplane.engine.blueprint import Blueprint, Ref, resolve, spec_path_of
+from hpcplane.engine.design import Design
 from hpcplane.model.errors import Error, invalid
 from hpcplane.providers.aws.iam.role import Role
 from hpcplane.providers.aws.nodes.boot import user_data
@@ -14,12 +15,22 @@ USER_DATA_BYTES = 16 * 1024
 POLICY_CHARACTERS = 10_240
 
 
-def check_sizes(blueprint: Blueprint, advice: str = "") -> Iterator[Error]:
+def check_sizes(
+    draw: Callable[[Design], Blueprint], design: Design, before: Design | None, advice: str = ""
+) -> Iterator[Error]:
     """`advice` is the back end's own way to shorten user data."""
-    for address, resource in blueprint.resources.items():
+    for address, resource in draw(design).resources.items():
         path = spec_path_of(address)
         if resource.kind == LaunchTemplate.name:
-            yield from _check_length(resource.properties["user_data"], path, advice)
+            text = resource.properties["user_data"]
+            for error in _check_length(text, path, advice):
+                # With the same inputs, the nodes keep the text that they have, which did fit.
+                old = draw(before).resources.get(address) if before else None
+                if (
+                    not (before and old and old.properties["user_data"] == text)
+                    or before.refreshing
+                ):
+                    yield error
         elif resource.kind == Role.name:
             policies = resolve(resource.properties["policies"], _longest).values()
             size = sum(len(json.dumps(policy, separators=(",", ":"))) for policy in policies)

@@ -85,7 +85,7 @@ def choose(cloud: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:
         choices.size = _size(spec, choices, before)
     design = Design(owner, spec, choices.as_json())
     errors += _check_partitions(queues)
-    errors += check_sizes(blueprint(design), _FEWER_KEYS if spec.users else "")
+    errors += check_sizes(blueprint, design, before, _FEWER_KEYS if spec.users else "")
     errors.raise_any()
     return design.choices
 

@@ -145,8 +145,8 @@ def test_a_stored_alibaba_key_needs_no_federation(account):
 
 def test_a_cluster_that_keeps_an_old_default_is_a_warning_with_its_remedy():
     ANSWERING[:] = [Account()]
-    checks = examine(client, client, "ours", lambda: [("lab", "It harms.", "Mend it.")])
-    assert Check("Cluster lab", "warning", "It harms.", "Mend it.") in checks
+    checks = examine(client, client, "ours", lambda: [("lab", "It harms.", "Fix it.")])
+    assert Check("Cluster lab", "warning", "It harms.", "Fix it.") in checks
 
 
 @pytest.mark.parametrize("subscriptions", [[], [{"SubscriptionArn": "PendingConfirmation"}]])

@@ -8,16 +8,7 @@ from hpcplane.store import views
 from tests.control.scene import CPU, HOME, begun, build, failure, request, spec, start_job
 from tests.providers.aws.batch.hand_made import HandMade
 from tests.safety.busy import Batch, Ehpc, Pcs
-from tests.safety.clouds import (
-    EHPC,
-    GOOGLE,
-    PCS,
-    at,
-    cancelled,
-    file_system,
-    in_cloud,
-    listed,
-)
+from tests.safety.clouds import EHPC, GOOGLE, PCS, at, cancelled, file_system, in_cloud, listed
 
 
 @pytest.mark.parametrize("base", [PCS, EHPC, GOOGLE], ids=["pcs", "ehpc", "google"])

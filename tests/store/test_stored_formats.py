@@ -1,6 +1,6 @@
 """What earlier releases stored must open, and mean the same, in this one.
 
-A failure here is an upgrade that would break a user's table or replace their resources. Mend the
+A failure here is an upgrade that would break a user's table or replace their resources. Fix the
 code, and not the files: see fixtures/generate.py.
 """
 

@@ -301,7 +301,7 @@ class Client:
         operation = self.status(key)
         if operation.state != OperationState.REJECTED:
             return operation
-        raise not_found(f"The request under {key} was rejected, so nothing ran. Mend and send it.")
+        raise not_found(f"The request under {key} was rejected, so nothing ran. Fix and send it.")
 
     def _result(self, action: str, cluster: str) -> Json:
         operation = self.submit({"action": action, "cluster": cluster})

@@ -12,7 +12,6 @@ from hpcplane.model.base import Json, Stored, epoch_seconds, timestamp
 from hpcplane.model.errors import RefusedError
 from hpcplane.model.events import CLUSTER_REQUEST
 from hpcplane.model.explain import printable
-from hpcplane.model.groups import message_group
 from hpcplane.model.json_text import read_json
 from hpcplane.model.parsing import decode_message, envelope_field
 from hpcplane.model.senders import (
@@ -20,6 +19,7 @@ from hpcplane.model.senders import (
     EVENT_ORIGIN,
     Delivery,
     event_origin,
+    message_group,
     read_deliveries,
 )
 

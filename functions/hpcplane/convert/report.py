@@ -87,7 +87,7 @@ def _prefixes(path: str) -> list[str]:
 
 
 def _leave_out_refused(draft: Draft) -> list[Error]:
-    """Returns the errors that leaving something out cannot mend."""
+    """Returns the errors that leaving something out cannot fix."""
     while True:
         found = list(places(draft))
         values = {path: part for path, part in found if isinstance(part, Carried)}

@@ -153,7 +153,7 @@ class Installer:
         if command := _WAYS_OUT.get(stack.status):
             raise DeployError(
                 "STACK_FAILED",
-                f"The stack {name} is {stack.status}. Mend the cause that its events give, run "
+                f"The stack {name} is {stack.status}. Fix the cause that its events give, run "
                 f"`{command} --stack-name {name}`, and deploy again.",
             )
         return stack

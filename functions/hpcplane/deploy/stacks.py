@@ -126,7 +126,7 @@ class CloudFormationStack:
                 break
         if stack and stack.status in _SUCCEEDED and progress != "EXECUTE_FAILED":
             return stack
-        raise self._failure(change_set.stack_id, stack, "Mend the cause, and deploy again.")
+        raise self._failure(change_set.stack_id, stack, "Fix the cause, and deploy again.")
 
     def delete(self, stack: Described) -> None:
         self.client.delete_stack(StackName=stack.id, **self._role)
@@ -134,7 +134,7 @@ class CloudFormationStack:
             if not (left := self.describe(stack.id)):
                 return
             if left.status == "DELETE_FAILED":
-                raise self._failure(stack.id, left, "Mend the cause, and delete it again.")
+                raise self._failure(stack.id, left, "Fix the cause, and delete it again.")
 
     @property
     def _role(self) -> dict[str, str]:

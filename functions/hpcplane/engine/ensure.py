@@ -229,7 +229,7 @@ class Ensure:
         else:
             cause = f"{observed.id} differs in {', '.join(sorted(decision.changed))}."
         if not incarnation.owned:
-            remedy = "It is not ours to change. Mend it, or name another in the spec."
+            remedy = "It is not ours to change. Fix it, or name another in the spec."
         elif decision.action != "replace":
             return
         elif incarnation.created_by == self.work.run.operation:

@@ -75,7 +75,7 @@ def obstacle(
     if observed.phase is Phase.FAILED:
         cause = f"failed: {observed.message.rstrip('.')}"
     return DeniedError(
-        f"{id_} {cause}. Replacing it would lose its data. Mend it in the cloud's console, or "
+        f"{id_} {cause}. Replacing it would lose its data. Fix it in the cloud's console, or "
         f"put what it has in the spec{_as_it_is(decision.differences)}.",
         reason=Reason.RESOURCE_FAILED,
     )

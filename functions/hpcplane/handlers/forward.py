@@ -5,9 +5,8 @@ import json
 from hpcplane.control.services import Services
 from hpcplane.handlers.runtime import control_client, entry_point, settings
 from hpcplane.model.base import Json
-from hpcplane.model.groups import message_group
 from hpcplane.model.parsing import envelope_field, open_envelope
-from hpcplane.model.senders import EVENT_ORIGIN, event_origin
+from hpcplane.model.senders import EVENT_ORIGIN, event_origin, message_group
 
 
 def message_for(event: Json) -> Json:

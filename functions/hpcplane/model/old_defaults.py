@@ -105,8 +105,8 @@ def warnings(
             request = {"action": "update_defaults", "cluster": cluster} | (use.instead or {})
             yield (
                 f"In cluster {cluster}, {use.field} {use.harm}, as it did in release 0.1.0.",
-                "The mend also undoes changes by hand to the resources that it changes. "
-                f"To mend that, submit {json.dumps(request)}",
+                "The fix also undoes changes by hand to the resources that it changes. "
+                f"To fix that, submit {json.dumps(request)}",
             )
     for loop in loops(spec):
         yield f"In cluster {cluster}, {loop.harm}", LOOP_REMEDY

@@ -1,6 +1,6 @@
 """What is stored about one address of a cluster. Times are seconds since the epoch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Literal
 
 from pydantic import Field
@@ -178,3 +178,6 @@ class ResourceRecord(Revised):
                 state=ResourceState.FAILED if failed else incarnation.state,
                 error=self.failure if failed else None,
             )
+
+
+Records = Mapping[str, ResourceRecord]

@@ -1,4 +1,4 @@
-"""Who sent a request, as SQS and EventBridge report it."""
+"""Who sent a request, as SQS and EventBridge report it, and its group on the queue."""
 
 import re
 from typing import Annotated
@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 
-from hpcplane.model.base import Stored
+from hpcplane.model.base import NAME_PATTERN, Stored
 
 # The message attribute in which the forward function says where an event came from.
 EVENT_ORIGIN = "event_origin"
@@ -47,3 +47,8 @@ def _identity(text: str) -> str:
 
 
 Identity = Annotated[str, AfterValidator(_identity)]
+
+
+def message_group(cluster: object) -> str:
+    """A request's group on the queue. Those with no usable name share one, and are rejected."""
+    return cluster if isinstance(cluster, str) and re.fullmatch(NAME_PATTERN, cluster) else "-"

@@ -14,7 +14,7 @@ def register(commands: Commands) -> None:
         "drift genomics --repair",
     )
     add_cluster(parser)
-    parser.add_argument("--repair", action="store_true", help="mend it, then check again")
+    parser.add_argument("--repair", action="store_true", help="fix it, then check again")
 
 
 def drift(context: Context) -> Exit:

@@ -16,6 +16,7 @@ from hpcplane.control.workloads.validation import refitted, require_mounts, runn
 from hpcplane.engine.faults import CloudError, DeniedError, InDoubtError, NotYetError
 from hpcplane.engine.jobs import JobRunner, Submission
 from hpcplane.model.errors import Error, Reason, RefusedError
+from hpcplane.model.resources import Records
 from hpcplane.model.status import JobState
 from hpcplane.providers import load_provider
 from hpcplane.store.items import ClusterItem, Tombstone
@@ -48,7 +49,7 @@ class Scheduler:
         return provider.connect(self.services.deployment, self.cluster.spec)
 
     @cached_property
-    def records(self) -> readiness.Records:
+    def records(self) -> Records:
         return self.services.store.records(self.cluster.cluster, self.cluster.uid)
 
     @cached_property
@@ -144,7 +145,7 @@ class StageWork:
             return
         state, name = f"{queue} {lacks.state}", cluster.cluster
         if not lacks.after_drain:
-            remedy = f"`hpcplane get {name}` says why. Mend that, and send the job under a new key"
+            remedy = f"`hpcplane get {name}` says why. Fix that, and send the job under a new key"
             message = (
                 f"Queue {state}: {'its cluster is being deleted' if cluster.deleting else remedy}."
             )

@@ -4,7 +4,7 @@ This module uses no provider, so a fault in a provider cannot block a lane.
 """
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from hpcplane.control.access.shared_networks import network_share_of
@@ -18,7 +18,7 @@ from hpcplane.engine.blueprint import entry_of
 from hpcplane.model.base import Json, timestamp
 from hpcplane.model.errors import Error
 from hpcplane.model.redaction import Redactor
-from hpcplane.model.resources import ResourceRecord, holds_storage
+from hpcplane.model.resources import Records, holds_storage
 from hpcplane.model.status import ClusterState, Operation, OperationState, ResourceState
 from hpcplane.model.timeline import timeline_of
 from hpcplane.store.items import (
@@ -34,7 +34,6 @@ from hpcplane.store.store import Store, Transaction, retry_conflicts
 
 logger = logging.getLogger(__name__)
 
-Records = Mapping[str, ResourceRecord]
 
 # The longest back-off for a failing clean-up. It is short because jobs may be waiting for it.
 _SLOWEST_CLEAN_UP_SECONDS = 3600

@@ -78,7 +78,7 @@ def _step(services: Services, event: Json) -> Json:
             if not isinstance(outcome, Wait):
                 note_what_is_left(services.store, run.inventory)
         else:
-            outcome = Wait(2, "the search for stray resources")
+            outcome = Wait(2, "the search for orphaned resources")
     if isinstance(outcome, Wait):
         if out_of_time:
             return polling.failed(polling.gave_up(outcome.reason))
@@ -185,7 +185,7 @@ def _retire_orphans(run: Run, *, by_tag: bool) -> bool:
     try:
         orphans, denials = removable_orphans(run.inventory, by_tag=by_tag)
         for denial in denials:  # A denial must not block a delete. The tidy timer retries.
-            logger.warning("A search for stray resources was denied: %s", denial)
+            logger.warning("A search for orphaned resources was denied: %s", denial)
         return all([retire_orphan(run, orphan) for orphan in orphans])  # noqa: C419 - try every one
     except (CloudError, ContestedError):
         return False

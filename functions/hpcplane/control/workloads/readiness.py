@@ -1,7 +1,7 @@
 """Whether a job must wait for its cluster. Jobs skip the lane, but may wait for operations in
 it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -14,13 +14,11 @@ from hpcplane.model.errors import Reason, RefusedError
 from hpcplane.model.jobs import Job
 from hpcplane.model.offers import ActiveJob, Offer
 from hpcplane.model.parsing import load_request
-from hpcplane.model.resources import ResourceRecord
+from hpcplane.model.resources import Records
 from hpcplane.model.sizes import parse_mib
 from hpcplane.store.items import ClusterItem, OperationItem, Place, Tombstone
 from hpcplane.store.job_items import JobItem
 from hpcplane.store.store import Store
-
-Records = Mapping[str, ResourceRecord]
 
 
 def operation_ahead(

@@ -151,7 +151,7 @@ def _words(text: str, line: int) -> list[str]:
     try:
         return shlex.split(text, comments=True)
     except ValueError:
-        message = "A quote is not closed, or the line ends in a backslash. Mend the line."
+        message = "A quote is not closed, or the line ends in a backslash. Fix the line."
         raise unreadable(message, line) from None
 
 

@@ -69,7 +69,7 @@ def _violations(layout: Layout, owner: Owner, queues: list[str], whole: bool) ->
         )
     elif whole and not layout.login.get("instances"):
         # It would count as failed, and a repair would replace it, with the storage that it made.
-        yield invalid(_IDS, f"{name} has no login node. Mend it first.")
+        yield invalid(_IDS, f"{name} has no login node. Fix it first.")
     elif whole and (problem := _mount_problem(layout.mounts_of(layout.login))):
         yield invalid(_IDS, f"The login nodes {problem}. Change that first.")
     for queue in queues:

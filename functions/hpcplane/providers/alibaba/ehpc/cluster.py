@@ -141,7 +141,7 @@ class Cluster(EhpcJobHolder):
     ) -> None:
         if "status" in changed:
             raise DeniedError(
-                f"{observed.id} is in the state {observed.properties['status']}. Start or mend its "
+                f"{observed.id} is in the state {observed.properties['status']}. Start or fix its "
                 "manager node in the console; or delete the cluster there, and repair.",
                 reason=Reason.RESOURCE_FAILED,
             )

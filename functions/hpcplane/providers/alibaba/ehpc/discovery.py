@@ -134,7 +134,7 @@ class _Reading:
             try:
                 arguments = shlex.split(script["arguments"])
             except ValueError:
-                message = "The script's arguments have an unclosed quote. Mend them first."
+                message = "The script's arguments have an unclosed quote. Fix them first."
                 raise RefusedError(invalid(_IDS, message)) from None
             self.spec["post_install"] = [{"url": script["url"], "arguments": arguments}]
         self.given.cluster = ClusterChoices(imported_id=found["ClusterId"], **_kept(machine))

@@ -92,7 +92,7 @@ def start_task(cloud: Alibaba, target: Target, action: str, **fields: Any) -> No
         raise NotYetError(f"task {last_id} has not ended")
     if failure := failure_of(last):
         raise DeniedError(
-            f"Task {last_id} failed: {failure}. Mend the node or leave it out, and send the "
+            f"Task {last_id} failed: {failure}. Fix the node or leave it out, and send the "
             "request again under a new key.",
             reason=Reason.RESOURCE_FAILED,
         )

@@ -13,9 +13,7 @@ from hpcplane.providers.aws.batch import sizing
 from hpcplane.providers.aws.batch.blueprint import AGENT, blueprint, job_queue_name, services
 from hpcplane.providers.aws.batch.job_queue import JobQueue
 from hpcplane.providers.aws.batch.queue_choices import QueueChoices
-from hpcplane.providers.aws.batch.stored import (
-    BatchChoices,
-)
+from hpcplane.providers.aws.batch.stored import BatchChoices
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.keys.choices import AUTO_SCALING
 from hpcplane.providers.aws.network import choose_endpoints, choose_network

@@ -10,10 +10,7 @@ from hpcplane.engine.footprint import Charges, Size, queue_of
 from hpcplane.model.base import Json
 from hpcplane.model.footprint import Footprint
 from hpcplane.providers.aws.batch.sizing import environment_limits
-from hpcplane.providers.aws.batch.stored import (
-    BatchChoices,
-    BatchQueue,
-)
+from hpcplane.providers.aws.batch.stored import BatchChoices, BatchQueue
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.footprint import CHARGES, AwsEstimator
 

@@ -121,7 +121,7 @@ class BatchKind(Kind[Aws]):
         message = found.get("statusReason", "") if phase is not Phase.READY else ""
         if phase is Phase.FAILED:
             message = (
-                f"Batch reports it INVALID: {message.rstrip('.')}. Mend the cause, then send the "
+                f"Batch reports it INVALID: {message.rstrip('.')}. Fix the cause, then send the "
                 "request again under a new key, or repair the cluster, to replace it."
             )
         properties = self.read_properties(target, found)

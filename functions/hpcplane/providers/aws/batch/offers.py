@@ -8,9 +8,7 @@ from hpcplane.model.offers import NodeSize, Offer, Provision
 from hpcplane.providers.aws.batch.jobs.sizing import usable_mib
 from hpcplane.providers.aws.batch.roles import JOB_ROLE
 from hpcplane.providers.aws.batch.sizing import environment_limits
-from hpcplane.providers.aws.batch.stored import (
-    BatchChoices,
-)
+from hpcplane.providers.aws.batch.stored import BatchChoices
 from hpcplane.providers.aws.nodes.provisions import folders, way_out
 
 

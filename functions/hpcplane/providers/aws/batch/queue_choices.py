@@ -9,10 +9,7 @@ from hpcplane.model.errors import Error, Errors, RefusedError, invalid
 from hpcplane.model.fallback import shared_limit
 from hpcplane.model.spec import Queue, Spec
 from hpcplane.providers.aws.batch import sizing
-from hpcplane.providers.aws.batch.stored import (
-    BatchChoices,
-    BatchQueue,
-)
+from hpcplane.providers.aws.batch.stored import BatchChoices, BatchQueue
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.nodes.hardware import choose_hardware, keep_architecture
 from hpcplane.providers.aws.nodes.images import choose_image

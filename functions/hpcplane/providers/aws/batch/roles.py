@@ -7,9 +7,7 @@ from hpcplane.engine.design import Design
 from hpcplane.model.base import Json
 from hpcplane.model.people import Access
 from hpcplane.providers.aws import tags
-from hpcplane.providers.aws.batch.stored import (
-    BatchChoices,
-)
+from hpcplane.providers.aws.batch.stored import BatchChoices
 from hpcplane.providers.aws.iam.access import PULL, access_statements, pull_statements
 from hpcplane.providers.aws.iam.entity import PATH
 from hpcplane.providers.aws.iam.policies import allow, role_resource

@@ -7,10 +7,7 @@ from hpcplane.engine.design import Design
 from hpcplane.model import old_defaults
 from hpcplane.model.errors import Errors, invalid
 from hpcplane.model.fallback import shared_limit
-from hpcplane.providers.aws.batch.stored import (
-    BatchChoices,
-    BatchQueue,
-)
+from hpcplane.providers.aws.batch.stored import BatchChoices, BatchQueue
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.nodes.hardware import require_one_architecture
 from hpcplane.providers.aws.nodes.instance_types import InstanceType, look_up_instance_types

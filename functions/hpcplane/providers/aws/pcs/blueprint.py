@@ -33,9 +33,7 @@ from hpcplane.providers.aws.pcs.queue import DEFAULT, Queue
 from hpcplane.providers.aws.pcs.slurm.accounts import Accounts
 from hpcplane.providers.aws.pcs.stored import PcsChoices, PcsLogin, PcsQueue
 from hpcplane.providers.aws.storage import StorageParts, storage_parts
-from hpcplane.providers.aws.stored import (
-    NodeChoices,
-)
+from hpcplane.providers.aws.stored import NodeChoices
 
 CLUSTER = Ref("cluster.pcs_cluster")
 LOGIN_GROUP = Ref("cluster.login_group")

@@ -98,7 +98,7 @@ class Cluster(PcsKind):
         if stuck := [p for p in api.parts_of(cloud, observed.id) if p["status"].endswith("FAILED")]:
             raise DeniedError(
                 f"PCS changes no cluster while {stuck[0]['name']} is {stuck[0]['status']}. Apply "
-                "the earlier scheduler and fair-share settings to mend that, then these again.",
+                "the earlier scheduler and fair-share settings to fix that, then these again.",
                 reason=Reason.RESOURCE_FAILED,
             )
         return None

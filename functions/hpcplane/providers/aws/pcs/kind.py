@@ -106,7 +106,7 @@ class PcsKind(Kind[Aws]):
         if observed.raw["status"] != ACTIVE and target.attributes.get(_UPDATE_SENT):
             target.attributes[_UPDATE_SENT] = False
             raise DeniedError(
-                f"{observed.message.rstrip('.')}. Jobs go on running. Mend the cause or undo the "
+                f"{observed.message.rstrip('.')}. Jobs go on running. Fix the cause or undo the "
                 "change, then send the request again under a new key.",
                 reason=Reason.RESOURCE_FAILED,
             )

@@ -21,12 +21,7 @@ from hpcplane.providers.aws.nodes.node import Node
 from hpcplane.providers.aws.nodes.subnets import allowed_zones, check_addresses, choose_zones
 from hpcplane.providers.aws.pcs.blueprint import compute_node, in_public_subnet
 from hpcplane.providers.aws.pcs.stored import Group, PcsChoices, PcsLogin, PcsQueue
-from hpcplane.providers.aws.stored import (
-    Image,
-    NetworkChoices,
-    NodeChoices,
-    Shape,
-)
+from hpcplane.providers.aws.stored import Image, NetworkChoices, NodeChoices, Shape
 
 DEFAULT_MAX_NODES = 10
 

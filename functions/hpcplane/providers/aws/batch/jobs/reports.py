@@ -84,7 +84,7 @@ def _why_no_node(environments: list[Json]) -> str:
     if not usable:
         causes = [e.get("statusReason", "") for e in environments if e["status"] == "INVALID"]
         cause = f"invalid ({causes[0]})" if causes else "disabled"
-        return f"Its queue's compute environment is {cause}. `hpcplane drift --repair` may mend it."
+        return f"Its queue's compute environment is {cause}. `hpcplane drift --repair` may fix it."
     sizes = [each.get("computeResources", {}) for each in usable]
     wanted, limit = (
         sum(size.get(key, 0) for size in sizes) for key in ("desiredvCpus", "maxvCpus")

@@ -8,9 +8,7 @@ from hpcplane.model.errors import Error, invalid
 from hpcplane.model.jobs import Job
 from hpcplane.model.sizes import parse_mib
 from hpcplane.providers.aws.batch.sizing import environment_limits
-from hpcplane.providers.aws.batch.stored import (
-    BatchChoices,
-)
+from hpcplane.providers.aws.batch.stored import BatchChoices
 from hpcplane.providers.aws.stored import Shape
 
 # For a queue whose instance types are not known. No family has less for each vCPU, once the

@@ -10,7 +10,7 @@ from hpcplane.engine.kind import JobHolder, Observed, Phase, Target
 from hpcplane.engine.unseen import reading_jobs, require_sight
 from hpcplane.engine.work import Run, Work
 from hpcplane.model.base import Json
-from hpcplane.model.resources import Incarnation, ResourceRecord
+from hpcplane.model.resources import Incarnation
 from hpcplane.model.status import ResourceState
 
 
@@ -134,8 +134,5 @@ def _is_unrecorded(inventory: Inventory, orphan: Orphan) -> bool:
     record = inventory.records.get(orphan.address)
     if record and any(i.id is None and i.unanswered_creates for i in record.live()):
         return False  # The next step on that address will adopt it.
-    return not any(orphan.id in _known_ids(other) for other in inventory.records.values())
-
-
-def _known_ids(record: ResourceRecord) -> set[str | None]:
-    return {i.id for i in record.live()} | {i.id for i in record.former if i.retain}
+    retained = (i for other in inventory.records.values() for i in other.former if i.retain)
+    return all(orphan.id != i.id for i in (*retained, *(held for _, held in inventory.live())))

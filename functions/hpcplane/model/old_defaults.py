@@ -43,7 +43,8 @@ def _uses(spec: Spec, choices: Json) -> Iterator[_Use]:
         for field in sorted({login_port(each.protocol, each.port) for each in spec.login.services}):
             yield _Use(field, "is open on every node, not only on the login nodes")
     shares_vpc = spec.network.existing or spec.network.from_cluster
-    if spec.provider == "alibaba" and shares_vpc and _makes_mount_targets(choices):
+    makes_targets = ("mount_target" not in each for each in choices.get("storage", {}).values())
+    if spec.provider == "alibaba" and shares_vpc and any(makes_targets):
         yield _Use(NAS_RANGE, "opens its storage to the whole VPC, not only to its own vSwitches")
     if spec.provider == "aws" and spec.network.internet == "none" and not shares_vpc:
         yield _Use(ENDPOINT_RANGE, None)  # Such a network cannot be shared until it is updated.
@@ -56,10 +57,6 @@ def _uses(spec: Spec, choices: Json) -> Iterator[_Use]:
             jobs = (each.job for each in workloads.declared(spec) if each.job.queue == name)
             can_share = on_demand and all(job.tasks * job.threads <= spot for job in jobs)
             yield _Use(fallback_of(name), harm, None if can_share else request)
-
-
-def _makes_mount_targets(choices: Json) -> bool:
-    return any("mount_target" not in chosen for chosen in choices.get("storage", {}).values())
 
 
 def is_new(choices: Json, field: str) -> bool:

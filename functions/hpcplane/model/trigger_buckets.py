@@ -37,7 +37,7 @@ class Loop:
 
 def named_buckets(pattern: Json) -> list[str] | None:
     """None unless the pattern keeps to buckets that it names in full."""
-    found = [(field, values) for field, values in _conditions(pattern) if _plain(field) == _BUCKET]
+    found = [each for each in _conditions(pattern) if each[0].replace("$or.", "") == _BUCKET]
     # Of two conditions on one field, EventBridge keeps only the last.
     if [field for field, _ in found] != [_BUCKET]:
         return None
@@ -120,10 +120,6 @@ def _matches(match: Any, text: str) -> bool:
                     {operator: str(value.get("equals-ignore-case")).lower()}, text.lower()
                 )
     return bool(match == text)
-
-
-def _plain(field: str) -> str:
-    return field.replace("$or.", "")
 
 
 def _conditions(pattern: Json, above: str = "") -> Iterator[tuple[str, Any]]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from hpcplane.cli.views.output import Output, Part, state
 
 if TYPE_CHECKING:
-    from hpcplane.model.status import Cluster, JobProgress, JobStatus
+    from hpcplane.model.status import Cluster, JobStatus
 
 
 def headline(shown: JobStatus) -> list[Part]:
@@ -25,7 +25,7 @@ def job(out: Output, shown: JobStatus) -> None:
         "queue": shown.queue,
         "template": shown.template,
         "id": shown.job_id,
-        "indexes": _counts(shown),
+        "indexes": ", ".join(f"{count} {name.lower()}" for name, count in shown.counts.items()),
         "exit code": shown.exit_code,
     }
     for label, fact in facts.items():
@@ -61,7 +61,3 @@ def automation(out: Output, cluster: Cluster) -> None:
 
 def _why(reason: str | None) -> str:
     return f": {reason}" if reason else ""
-
-
-def _counts(shown: JobProgress) -> str:
-    return ", ".join(f"{count} {name.lower()}" for name, count in shown.counts.items())

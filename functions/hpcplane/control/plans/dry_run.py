@@ -84,9 +84,10 @@ def dry_run(services: Services, operation: Operation, request: requests.Request)
         scope=proposal.scope | assumed.scope,
         assumed_left=assumed.left,
     )
+    lost = {address for address, step in planned.items() if step.change.destructive}
     changes = [
         *assumed.removed,
-        *(change for address, change in assumed.replaced.items() if not _loses(planned, address)),
+        *(change for address, change in assumed.replaced.items() if address not in lost),
         *visible_changes(planned, proposal.blueprint),
     ]
     admission = check_others(services, whole)
@@ -111,10 +112,6 @@ def dry_run(services: Services, operation: Operation, request: requests.Request)
         "headroom": [room.model_dump(mode="json") for room in headroom],
     }
     return Completion.failed(combine(errors), result) if errors else Completion.succeeded(result)
-
-
-def _loses(planned: dict[str, Planned], address: str) -> bool:
-    return address in planned and planned[address].change.destructive
 
 
 def _propose(

@@ -21,10 +21,6 @@ from hpcplane.providers.google.machine_choices import Machines
 from hpcplane.providers.google.stored import GoogleChoices, Machine
 
 
-def _login(properties: Json) -> str | None:
-    return nodes(properties["login"]["count"], "login", [properties["login"]["machine_type"]])
-
-
 def _static_nodes(properties: Json) -> str | None:
     counts = properties["static_nodes"]
     sets = zip(properties["machines"], counts, strict=True)
@@ -43,7 +39,9 @@ class ClusterDirectorEstimator(FootprintEstimator[Google]):
         "google.filestore": lambda p: f"Filestore, {p['size_gib']} GiB",
         "google.lustre": lambda p: f"Managed Lustre, {p['size_gib']} GiB",
         "google.bucket": "bucket, by what it holds",
-        "google.cluster": _login,
+        "google.cluster": lambda p: nodes(
+            p["login"]["count"], "login", [p["login"]["machine_type"]]
+        ),
         "google.partition": _static_nodes,
     }
 

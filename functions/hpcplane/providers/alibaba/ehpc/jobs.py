@@ -48,10 +48,6 @@ def command_line(job: Job) -> str:
     return f"-- /bin/bash -c {shlex.quote(script)}"
 
 
-def _job_name(submission: Submission) -> str:
-    return f"{submission.name[:31]}-{submission.token}"
-
-
 def _cluster_id(submission: Submission) -> str:
     return str(submission.notes.get("cluster_id") or submission.resource_ids.get(CLUSTER, ""))
 
@@ -106,7 +102,8 @@ class EhpcJobs(JobRunner[Alibaba]):
         if job.wall_time:
             minutes, seconds = divmod(parse_duration(job.wall_time), 60)
             spec["WallTime"] = f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
-        fields = {"ClusterId": _cluster_id(submission), "JobName": _job_name(submission)}
+        name = f"{submission.name[:31]}-{submission.token}"
+        fields = {"ClusterId": _cluster_id(submission), "JobName": name}
         return str(api.call(cloud, "CreateJob", JobSpec=spec, **fields)["JobId"])
 
     def find(self, cloud: Alibaba, submission: Submission) -> str | None:

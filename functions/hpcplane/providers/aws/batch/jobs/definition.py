@@ -57,10 +57,13 @@ def _container(design: Design, outputs: Json, job: Job) -> Json:
     aws_cli = outputs.get("aws_cli_path") if (job.package or "").startswith("s3://") else None
     shared = list(enumerate(_host_paths(design, job, aws_cli)))
     needs = {"VCPU": sizing.vcpus(job), "MEMORY": sizing.memory_mib(design, job), "GPU": job.gpus}
+    environment = facts_of(design.owner.cluster, job) | network_environment(design)
     container: Json = {
         "image": job.image or DEFAULT_IMAGE,
         "command": container_command(job, aws_cli),
-        "environment": [{"name": k, "value": v} for k, v in _environment(design, job).items() if v],
+        "environment": [
+            {"name": k, "value": v} for k, v in (environment | job.environment).items() if v
+        ],
         "resourceRequirements": [{"type": k, "value": str(v)} for k, v in needs.items() if v],
         "volumes": [{"name": f"v{n}", "host": {"sourcePath": path}} for n, (path, _) in shared],
         "mountPoints": [
@@ -94,7 +97,3 @@ def _host_paths(design: Design, job: Job, aws_cli: str | None) -> Iterator[tuple
         yield CA_FOLDER, True
     if aws_cli:  # `<installation>/bin/aws`
         yield str(PurePosixPath(aws_cli).parents[1]), True
-
-
-def _environment(design: Design, job: Job) -> dict[str, str]:
-    return facts_of(design.owner.cluster, job) | network_environment(design) | job.environment

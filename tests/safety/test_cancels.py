@@ -1,5 +1,7 @@
 """A cancel, at any moment, loses no clean-up, no data and no way back, and leaks no record."""
 
+from copy import deepcopy
+
 import pytest
 
 from hpcplane.control.operations.begin import begin
@@ -119,11 +121,47 @@ def test_a_cancelled_change_of_storage_is_finished_by_sending_it_again(backend, 
     site.assert_settled()
 
 
-def test_a_mount_that_changes_nothing_does_not_finish_a_cancelled_change_of_a_queue():
-    site = Batch(storage={"d": at("/d")})
+@pytest.mark.parametrize("backend", [Batch, Pcs, Ehpc])
+def test_so_is_one_that_undoes_another_that_was_cancelled_half_way(backend):
+    site = backend(storage={"d": at("/d")})
+    nodes = deepcopy(site.nodes_config())
+
+    def changed():
+        site.cloud.world.catch_up()
+        return site.nodes_config() != nodes
+
+    cancelled(site, "unmount_nas", "c", name="d", when=changed)
+    site.pass_time(900)
+    cancelled(site, "mount_nas", "c", name="d", storage=at("/d"))
+    site.succeed("mount_nas", "c", name="d", storage=at("/d"))
+    site.pass_time(3600)
+    assert site.plan("c") == []
+
+
+@pytest.mark.parametrize("action", ["delete_cluster", "unmount_nas"])
+def test_google_s_lustre_can_be_given_up_while_its_range_is_being_made(plane, action):
+    plane.apply("lab", GOOGLE)
+    storage = at("/d", type="lustre", retain=False)
+
+    def started():
+        return any(call.operation == "InsertAddress" for call in plane.cloud.calls)
+
+    cancelled(plane, "mount_nas", "lab", name="d", storage=storage, when=started)
+    plane.succeed(action, "lab", delete_data=True, **{"name": "d"} if "nas" in action else {})
+    assert plane.store.cluster("lab") is None or plane.plan("lab") == []
+
+
+@pytest.mark.parametrize("draining", [False, True])
+def test_a_mount_that_changes_nothing_does_not_finish_a_cancelled_change_of_a_queue(draining):
+    site = Batch()
+    if draining:
+        site.succeed("add_queue", "c", name="b", queue={"instance_types": [Batch.large]})
+        site.running_job(queue="b")
+        site.succeed("remove_queue", "c", name="b", running_jobs="drain")
+    site.succeed("mount_nas", "c", name="d", storage=at("/d"))
     cancelled(site, "update_queue", "c", name="cpu", queue={"instance_types": [Batch.small]})
     site.succeed("mount_nas", "c", name="d", storage=at("/d"))
-    assert site.types() == [Batch.large]
+    assert Batch.small not in str([each.data for each in site.region.all("compute_environment")])
 
 
 def test_the_old_spec_is_accepted_after_a_cancel_although_its_bucket_has_lost_its_tag(plane):

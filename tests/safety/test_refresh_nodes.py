@@ -10,10 +10,10 @@ import pytest
 from hpcplane import providers
 from hpcplane.control.operations import steps
 from hpcplane.providers.aws.nodes.boot import program_text
-from hpcplane.providers.google.startup import _functions
+from hpcplane.providers.google.startup import SCRIPT_BYTES, _functions
 from tests.control.scene import refusal, request
 from tests.safety.busy import DATA, Batch, Ehpc, Pcs
-from tests.safety.clouds import at, cancelled, dry_run
+from tests.safety.clouds import GOOGLE, at, cancelled, dry_run
 from tests.safety.test_old_defaults import released
 
 PROVIDERS = Path(providers.__file__).parent
@@ -152,6 +152,60 @@ def test_a_longer_program_refuses_only_what_would_take_it(backend):
         site.accepts("refuse", {"max_nodes": 3})
         assert "bytes of user data" in refusal(site, "refresh_nodes", "c").message
         assert "bytes of user data" in refusal(site, "unmount_nas", "c", name="d").message
+
+
+def test_a_queue_that_is_too_long_does_not_stop_the_refresh_of_another():
+    site, script = Batch(), {"url": "https://example.com/a.sh", "arguments": ["y" * 900] * 6}
+    site.succeed("add_queue", "c", name="big", queue={"post_install": [script]})
+    with later_release(fix="x" * 8500):
+        site.succeed("refresh_nodes", "c", queues=["cpu"])
+        assert refusal(site, "refresh_nodes", "c", queues=["big"]).path == "spec.queues.big"
+
+
+@pytest.mark.parametrize(
+    ("action", "fields"),
+    [("refresh_nodes", {}), ("mount_nas", {"name": "d", "storage": at("/d")})],
+)
+def test_a_longer_program_is_refused_after_a_cancel_too(action, fields):
+    site = Batch()
+    cancelled(site, "mount_nas", "c", name="d", storage=at("/d"))
+    with later_release(fix="x" * 16_000):
+        assert "bytes of user data" in refusal(site, action, "c", **fields).message
+
+
+def test_on_google_too_a_longer_program_refuses_only_what_would_take_it(plane):
+    plane.apply("c", GOOGLE | {"post_install": [{"url": "https://example.com/a.sh"}]})
+    with later_release("google/startup.sh", fix="x" * SCRIPT_BYTES):
+        plane.succeed("update_queue", "c", name="cpu", queue={"max_nodes": 3})
+        assert "startup script" in refusal(plane, "refresh_nodes", "c").message
+
+
+def test_storage_that_is_put_back_does_not_undo_a_refresh():
+    site = Pcs(storage=DATA)
+
+    def images():
+        return {group.data["amiId"] for group in site.region.all("pcs_node_group")}
+
+    old = images()
+    cancelled(site, "unmount_nas", "c", name="d")
+    site.region.notes |= {"pcs_image_release": 2}
+    site.succeed("refresh_nodes", "c")
+    site.succeed("mount_nas", "c", name="d", storage=at("/d"))
+    assert images().isdisjoint(old)
+
+
+def test_a_queue_that_is_gone_or_waits_for_its_jobs_is_not_outdated():
+    site = Pcs(storage=DATA)
+    site.succeed("add_queue", "c", name="b", queue={"instance_types": [site.large]})
+    with later_release():
+        assert outdated(site, "c")
+        site.succeed("remove_queue", "c", name="b")
+        site.succeed("refresh_nodes", "c")
+        assert not site.cluster("c").outdated
+        site.running_job()
+        site.succeed("unmount_nas", "c", name="d", running_jobs="drain")
+        site.succeed("refresh_nodes", "c", running_jobs="drain")
+        assert not outdated(site, "c")
 
 
 @on_aws

@@ -204,6 +204,8 @@ class ClusterItem(OfCluster):
     new_mounts: dict[str, list[str]] = Field(default_factory=dict)
     # Addresses whose new design comes from a request that is running, failed or was cancelled.
     abandoned: list[str] = Field(default_factory=list)
+    # By storage entry: those of them that its change affects.
+    remounting: dict[str, list[str]] = Field(default_factory=dict)
     # The old names of the storage entries that such a request renames.
     renaming: list[str] = Field(default_factory=list)
     # Something waits for jobs to end, after which the sweep queues the clean-up.

@@ -119,6 +119,10 @@ def _settle_cluster(
     draining = _draining(cluster, records)
     cluster.draining, cluster.unfinished = bool(draining), _unfinished(item, cluster, records)
     cluster.abandoned = sorted({*cluster.abandoned} & {*cluster.unfinished})
+    left = {e: sorted({*each} & {*cluster.abandoned}) for e, each in cluster.remounting.items()}
+    cluster.remounting = {entry: each for entry, each in left.items() if each}
+    live = {entry_of(address) for address, record in records.items() if record.current}
+    cluster.outdated = [entry for entry in cluster.outdated if entry in live]
     behind = {*cluster.unfinished, *(a for a, record in records.items() if record.deferred)}
     cluster.rerendering = [address for address in cluster.rerendering if address in behind]
     if succeeded:

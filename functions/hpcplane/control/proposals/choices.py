@@ -35,39 +35,50 @@ def choose_again(
     provider = load_provider(before.backend)
     Errors(edits.changed_fixed_fields(before.spec, spec, provider.fixed_fields)).raise_any()
     spec, design = on_its_network(spec, before.borrowed), design_of(services.deployment, before)
+    refreshing = frozenset((*refreshed, *map(entry_of, before.rerendering)))
     if refreshed:
         newer = provider.newer_images(inventory.cloud, design, {})
         choices = reduce(merge_patch, (newer[e] for e in refreshed if e in newer), design.choices)
-        design = replace(design, choices=choices, refreshing=True)
+        design = replace(design, choices=choices)
 
     def starting_from(earlier: Design) -> Json:
         earlier = _with_own_storage(
             services.store, provider, earlier, inventory, spec, before.renaming
         )
+        earlier = replace(earlier, refreshing=refreshing)
         return provider.choose(inventory.cloud, design.owner, spec, earlier)
 
     store = services.store
-    settled = (
-        store.of_cluster(SettledDesign, before.cluster, before.uid) if before.unsettled else None
-    )
-    if settled is None:
+    settled = before.unsettled and store.of_cluster(SettledDesign, before.cluster, before.uid)
+    if not settled or refreshed:
         return starting_from(design)
     # The stored spec was not fully applied, so the cloud may still match the settled one.
     older = Design(design.owner, as_providers_see(settled.spec, before.borrowed), settled.choices)
-    put_back = (older.spec.storage.keys() - design.spec.storage.keys()) & spec.storage.keys()
-    first, second = (older, design) if put_back else (design, older)
     try:
-        return starting_from(first)
+        return starting_from(_with_storage_put_back(provider, design, older, spec))
     except RefusedError as refusal:
         # Try the other design only if it already has the refused sections unchanged.
         denied = (e.path or "" for e in refusal.error.all() if e.reason == Reason.NOT_ALLOWED)
         sections = {section for path in denied for section in path.split(".")[1:2]}
-        if spec.model_dump(include=sections) != second.spec.model_dump(include=sections):
+        if spec.model_dump(include=sections) != older.spec.model_dump(include=sections):
             raise
         try:
-            return starting_from(second)
+            return starting_from(older)
         except RefusedError:
             raise refusal from None
+
+
+def _with_storage_put_back(
+    provider: Provider[Any], design: Design, older: Design, spec: Spec
+) -> Design:
+    """Storage that returns to the spec before it is gone gets the choices that it had."""
+    gone = older.spec.storage.keys() - design.spec.storage.keys()
+    back = {name: older.spec.storage[name] for name in gone & spec.storage.keys()}
+    had = older.choices.get("storage", {})
+    chosen = {key: had[key] for key in map(provider.storage_key, back) if key in had}
+    choices = design.choices | {"storage": design.choices.get("storage", {}) | chosen}
+    both = design.spec.model_copy(update={"storage": design.spec.storage | back})
+    return Design(design.owner, both, choices if chosen else design.choices)
 
 
 def renamed_entries(inventory: Inventory, spec: Spec) -> set[str]:

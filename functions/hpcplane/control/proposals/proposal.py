@@ -37,7 +37,7 @@ from hpcplane.model.later_fields import refuse_unknown
 from hpcplane.model.offers import Loss
 from hpcplane.model.resources import ResourceRecord, holds_storage
 from hpcplane.model.status import ClusterState, Operation
-from hpcplane.store.items import ClusterItem, SettledDesign
+from hpcplane.store.items import ClusterItem
 from hpcplane.store.ledger import Amendment
 from hpcplane.store.objects import Objects
 from hpcplane.store.store import Store
@@ -149,10 +149,14 @@ def _limit_to_scope(services: Services, proposal: Proposal, planned: dict[str, P
     elif isinstance(request, requests.UpdateDefaults):
         proposal.scope = _scope_of_new_defaults(services.deployment, proposal, planned)
     else:
-        proposal.scope = _scope(services.store, proposal, planned)
+        proposal.scope = _scope(proposal, planned)
     if proposal.before:  # They count as abandoned until the operation has finished them.
         changed = redrawn(proposal.earlier, proposal.blueprint, planned) & proposal.scope
         cluster.abandoned = sorted({*cluster.abandoned, *changed})
+        was, now = proposal.before.spec.storage, cluster.spec.storage
+        for entry in (f"storage.{n}" for n in was | now if was.get(n) != now.get(n)):
+            left = sorted({*cluster.remounting.get(entry, ()), *changed})
+            cluster.remounting = cluster.remounting | {entry: left}
         new = with_new_inputs(proposal.inventory.kinds, proposal.earlier, proposal.blueprint)
         cluster.rerendering = sorted({*cluster.rerendering, *new})
     proposal.planned = {a: step for a, step in planned.items() if a in proposal.scope}
@@ -278,17 +282,13 @@ def _data_at_risk(inventory: Inventory, blueprint: Blueprint) -> set[str]:
     }
 
 
-def _scope(store: Store, proposal: Proposal, planned: dict[str, Planned]) -> set[str]:
+def _scope(proposal: Proposal, planned: dict[str, Planned]) -> set[str]:
     cluster, blueprint, inventory = proposal.cluster, proposal.blueprint, proposal.inventory
     if not proposal.request.partial:
         return {*blueprint.resources, *inventory.records, *cluster.unfinished}
-    entry, left = proposal.request.entry or "", set[str]()
-    section, _, name = entry.partition(".")
+    entry = proposal.request.entry or ""
     # Storage changes the nodes too. On a retry the blueprints are equal, so add those nodes.
-    if section == "storage" and cluster.unsettled and proposal.earlier == blueprint:
-        settled = store.of_cluster(SettledDesign, cluster.cluster, cluster.uid)
-        if settled and settled.spec.storage.get(name) != cluster.spec.storage.get(name):
-            left = {address for address in cluster.abandoned if inventory.current(address)}
+    left = {address for address in cluster.remounting.get(entry, ()) if inventory.current(address)}
     return scope_of_edit(inventory, proposal.earlier, blueprint, planned, entry, left)
 
 

@@ -34,7 +34,7 @@ class ServiceRange(ComputeKind):
         return {"cidr": f"{found['address']}/{found['prefixLength']}"}
 
     def must_stay(self, cloud: Google, target: Target, observed: Observed) -> str | None:
-        return needed_by_storage(cloud, observed.properties["network"], LUSTRE)
+        return needed_by_storage(cloud, target.properties["network"], LUSTRE)
 
 
 class ServicePeering(GoogleKind):

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 
-from hpcplane.engine.blueprint import Blueprint, Ref, resolve, spec_path_of
+from hpcplane.engine.blueprint import Blueprint, Ref, entry_of, resolve, spec_path_of
 from hpcplane.engine.design import Design
 from hpcplane.model.errors import Error, invalid
 from hpcplane.providers.aws.iam.role import Role
@@ -26,10 +26,8 @@ def check_sizes(
             for error in _check_length(text, path, advice):
                 # With the same inputs, the nodes keep the text that they have, which did fit.
                 old = draw(before).resources.get(address) if before else None
-                if (
-                    not (before and old and old.properties["user_data"] == text)
-                    or before.refreshing
-                ):
+                same = old and old.properties["user_data"] == text
+                if not (before and same) or entry_of(address) in before.refreshing:
                     yield error
         elif resource.kind == Role.name:
             policies = resolve(resource.properties["policies"], _longest).values()

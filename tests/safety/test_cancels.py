@@ -164,6 +164,70 @@ def test_a_mount_that_changes_nothing_does_not_finish_a_cancelled_change_of_a_qu
     assert Batch.small not in str([each.data for each in site.region.all("compute_environment")])
 
 
+def unsettled_by_another_queue():
+    site = Batch()
+    site.succeed("add_queue", "c", name="b", queue={"instance_types": [Batch.large]})
+    site.running_job(queue="b")
+    site.succeed("remove_queue", "c", name="b", running_jobs="drain")
+    return site
+
+
+def mount_lustre(site, **fields):
+    storage = {"type": "lustre", "retain": False, "mounts": [{"path": "/d", "queues": ["cpu"]}]}
+    site.succeed("mount_nas", "c", name="d", storage=storage | fields, running_jobs="drain")
+    return site.ids("c")["storage.d.file_system"]
+
+
+def test_storage_that_returns_before_it_is_gone_has_the_size_that_it_had_last():
+    site = unsettled_by_another_queue()
+    data = mount_lustre(site, size_gib=2400)
+    mount_lustre(site)
+    job = site.running_job()
+    site.succeed("unmount_nas", "c", name="d", delete_data=True, running_jobs="drain")
+    assert mount_lustre(site) == data
+    site.finish(job)
+    assert data in in_cloud(site)
+
+
+def test_storage_that_is_gone_leaves_nothing_to_the_next_of_its_name():
+    site = Batch()
+    mount_lustre(site, size_gib=4800)
+    cancelled(site, "add_queue", "c", name="b", queue={})
+    site.succeed("unmount_nas", "c", name="d", delete_data=True)
+    mount_lustre(site)
+    assert site.store.cluster("c").choices["storage"]["d"]["size_gib"] == 1200
+
+
+def test_lustre_returns_together_with_its_zone():
+    zones = {"zones": ["us-east-1b", "us-east-1a"], "internet": "nat"}
+    site = Batch(network=zones, storage={"d": at("/d", type="lustre"), "k": at("/k")})
+    ids = site.ids("c")
+    named = {"k": at("/k", existing_id=ids["storage.k.file_system"])}
+    whole = site.spec | {"storage": site.spec["storage"] | named}
+    site.apply("c", whole)
+    less = whole | {"storage": named, "network": zones | {"zones": ["us-east-1a"]}}
+    cancelled(site, "apply_cluster", "c", spec=less)
+    site.apply("c", whole)
+    assert site.ids("c")["storage.d.file_system"] == ids["storage.d.file_system"]
+
+
+def test_a_cancelled_delete_says_that_it_stopped_an_earlier_drain_and_comes_to_rest():
+    site = Pcs(storage={"d": at("/d")})
+    site.running_job()
+    site.succeed("unmount_nas", "c", name="d", running_jobs="drain")
+    key = site.send(request("delete_cluster", "c", running_jobs="drain")).idempotency_key
+
+    def at_the_first_step(made, proceed):
+        if made.function == "step":
+            site.interceptors.remove(at_the_first_step)
+            site.send(request("cancel_operation", "c", target=key))
+        return proceed()
+
+    site.interceptors.append(at_the_first_step)
+    assert "waits for you" in str(site.wait(key).result["warnings"])
+    assert not site.cluster("c").reconciling
+
+
 def test_the_old_spec_is_accepted_after_a_cancel_although_its_bucket_has_lost_its_tag(plane):
     s3, old = plane.aws("s3"), spec(access={"s3": [{"prefix": "s3://kept"}]})
     s3.create_bucket(Bucket="kept")

@@ -162,6 +162,15 @@ def test_a_queue_that_is_too_long_does_not_stop_the_refresh_of_another():
         assert refusal(site, "refresh_nodes", "c", queues=["big"]).path == "spec.queues.big"
 
 
+def test_nor_does_one_whose_creation_was_cancelled():
+    site, script = Batch(), {"url": "https://example.com/a.sh", "arguments": ["y" * 900] * 6}
+    cancelled(site, "add_queue", "c", name="big", queue={"post_install": [script]})
+    with later_release(fix="x" * 8500):
+        site.succeed("update_queue", "c", name="cpu", queue={"max_nodes": 3})
+        site.succeed("refresh_nodes", "c", queues=["cpu"])
+        assert refusal(site, "update_queue", "c", name="big", queue={}).path == "spec.queues.big"
+
+
 @pytest.mark.parametrize(
     ("action", "fields"),
     [("refresh_nodes", {}), ("mount_nas", {"name": "d", "storage": at("/d")})],

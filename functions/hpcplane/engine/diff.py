@@ -53,13 +53,11 @@ def _compare(
     if isinstance(wanted, dict) and isinstance(found, dict):
         for key in {**wanted, **found}:
             yield from _compare(kind, name, f"{field}.{key}", wanted.get(key), found.get(key))
-    elif wanted is UNKNOWN or not (wanted == found or _alike(kind, field, wanted, found)):
+    elif wanted is UNKNOWN or (
+        wanted != found and (None in (wanted, found) or not kind.same(field, wanted, found))
+    ):
         extra = wanted is None and field != name
         yield Difference(name, field, "unexpected" if extra else "changed", wanted, found)
-
-
-def _alike(kind: Kind[Any], field: str, wanted: Any, found: Any) -> bool:
-    return wanted is not None and found is not None and kind.same(field, wanted, found)
 
 
 def is_ignored(rules: Sequence[IgnoreRule], address: str, field: str | None) -> bool:

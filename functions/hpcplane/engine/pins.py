@@ -71,9 +71,8 @@ def outdated(inventory: Inventory, blueprint: Blueprint) -> Iterator[str]:
     """The addresses whose text differs from what this release renders, or that a refresh missed."""
     for address, resource in blueprint.resources.items():
         kind, current = inventory.kinds[resource.kind], inventory.current(address)
-        due = current and not inventory.records[address].deferred
-        missed = current and due and current.refreshed < resource.refreshed
-        if current and (kind.rendered or missed):
+        missed = current and current.refreshed < resource.refreshed
+        if current and (kind.rendered or (missed and not inventory.records[address].deferred)):
             fresh = resolve(resource.properties, inventory.look_up)
             if fresh != pinned(inventory, resource, inventory.look_up) or (
                 missed and decide(kind, resource, fresh, current).action != "keep"

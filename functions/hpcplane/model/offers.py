@@ -145,7 +145,8 @@ class Loss(Stored):
         for name, lost in self.provisions.items():
             if job.sees(lost.folder) and not (lost.kept_once_started and job.waiting is False):
                 return name
-        if self.users and job.user in (None, *self.users):
+        # For a user whom the login node no longer knows, Slurm gives the uid, or `nobody`.
+        if self.users and (job.user in (None, "nobody", *self.users) or str(job.user).isdecimal()):
             return f"the user {job.user or ', '.join(self.users)}"
         if self.shares and job.share in (None, *self.shares):
             return f"the share {job.share or ', '.join(self.shares)}"

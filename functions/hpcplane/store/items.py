@@ -11,7 +11,7 @@ from hpcplane.model.base import Json, Revised, Stored, epoch_seconds, timestamp
 from hpcplane.model.later_fields import LaterFields, read_known, with_later
 from hpcplane.model.offers import Offer
 from hpcplane.model.resources import Incarnation, ResourceRecord, holds_storage
-from hpcplane.model.spec import ExistingNetwork, Spec
+from hpcplane.model.spec import ExistingNetwork, Spec, Storage
 from hpcplane.model.status import ClusterState, Drift, Operation, RetainedStorage
 from hpcplane.model.timeline import Timeline
 from hpcplane.store.table import Key
@@ -208,6 +208,8 @@ class ClusterItem(OfCluster):
     remounting: dict[str, list[str]] = Field(default_factory=dict)
     # The old names of the storage entries that such a request renames.
     renaming: list[str] = Field(default_factory=list)
+    # The spec and choices of storage that has left the spec, in case it returns before it is gone.
+    unmounted: dict[str, tuple[Storage, Json | None]] = Field(default_factory=dict)
     # Something waits for jobs to end, after which the sweep queues the clean-up.
     draining: bool = False
     deleting: bool = False
@@ -261,7 +263,8 @@ class Tombstone(ClusterItem):
     def of(cls, cluster: ClusterItem) -> Self:
         kept = {"provider": True, "region": True, "account": True, "editors": True}
         spec = cluster.spec.model_dump(include={**kept, "scheduler": {"type"}})
-        return cls(**cluster.model_dump() | {"spec": spec, "choices": {}, "outputs": {}})
+        blank: Json = {"choices": {}, "outputs": {}, "unmounted": {}}
+        return cls(**cluster.model_dump() | blank | {"spec": spec})
 
     def suffix(self) -> str:
         return self.uid

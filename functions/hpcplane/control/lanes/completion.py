@@ -209,7 +209,7 @@ def _draining(cluster: ClusterItem, records: Records) -> list[str]:
         address
         for address, record in records.items()
         if record.waits_for_jobs or any(i.state == ResourceState.DRAINING for i in record.retiring)
-        if not is_paused(cluster, record)
+        if not (is_paused(cluster, record) or (cluster.deleting and cluster.cancelled))
     )
 
 
@@ -241,8 +241,10 @@ def _result(item: OperationItem, cluster: ClusterItem, records: Records) -> Json
 
 
 def _about_stopped_drains(cluster: ClusterItem, records: Records) -> list[str]:
-    """Warn of drains that cannot finish, because a later request failed to create what they
-    need."""
+    """Warn of drains that a cancelled delete stopped, or that need what a request failed at."""
+    if cluster.deleting and cluster.cancelled:
+        by = {a: {old.retired_by for old in r.retiring} for a, r in records.items()}
+        return stopped_drains(a for a in by if records[a].deferred or by[a] - {cluster.cancelled})
     failed = (a for a, record in records.items() if record.failure and not record.retiring)
     stopped = {*map(entry_of, (*cluster.abandoned, *failed))}
     return stopped_drains(a for a, r in records.items() if r.deferred and entry_of(a) in stopped)

@@ -105,18 +105,20 @@ def note_offers(
     return noted
 
 
-def own_storage(store: Store, inventory: Inventory, blueprint: Blueprint) -> dict[str, str]:
-    """The entry name, by id, of each file system that the cluster created and has or can
-    restore."""
+def own_storage(
+    store: Store, inventory: Inventory, blueprint: Blueprint, returning: set[str]
+) -> dict[str, str]:
+    """The entry name, by id, of each file system that we created and have or can restore."""
     names = {}
-    for address, resource in blueprint.resources.items():
-        record = inventory.records.get(address)
-        if record and address.startswith("storage.") and holds_storage(address):
+    for address, record in inventory.records.items():
+        name, drawn = entry_of(address).removeprefix("storage."), blueprint.resources.get(address)
+        wanted = not drawn.existing_id if drawn else name in returning
+        if wanted and address.startswith("storage.") and holds_storage(address):
             held = record.current or _restorable(
                 inventory, record, lambda old: store.operation(old.retired_by or "-")
             )
-            if held and held.owned and held.id and not resource.existing_id:
-                names[held.id] = entry_of(address).removeprefix("storage.")
+            if held and held.owned and held.id:
+                names[held.id] = name
     return names
 
 

@@ -1,6 +1,6 @@
 """The choices for a cluster's next spec, made from what the cluster has."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -11,7 +11,6 @@ from hpcplane.control.services import Services
 from hpcplane.engine.blueprint import entry_of
 from hpcplane.engine.design import Design
 from hpcplane.engine.inventory import Inventory
-from hpcplane.engine.provider import Provider
 from hpcplane.model import edits
 from hpcplane.model.base import Json
 from hpcplane.model.checks import check_spec
@@ -30,55 +29,46 @@ def choose_again(
     inventory: Inventory,
     spec: Spec,
     refreshed: Sequence[str] = (),
+    rerendered: Iterable[str] = (),
 ) -> Json:
-    """The `refreshed` entries take the newest default images. Raises RefusedError."""
+    """`refreshed` entries take new images and programs, `rerendered` ones new programs only."""
     provider = load_provider(before.backend)
     Errors(edits.changed_fixed_fields(before.spec, spec, provider.fixed_fields)).raise_any()
     spec, design = on_its_network(spec, before.borrowed), design_of(services.deployment, before)
-    refreshing = frozenset((*refreshed, *map(entry_of, before.rerendering)))
     if refreshed:
         newer = provider.newer_images(inventory.cloud, design, {})
         choices = reduce(merge_patch, (newer[e] for e in refreshed if e in newer), design.choices)
         design = replace(design, choices=choices)
 
     def starting_from(earlier: Design) -> Json:
-        earlier = _with_own_storage(
-            services.store, provider, earlier, inventory, spec, before.renaming
-        )
-        earlier = replace(earlier, refreshing=refreshing)
+        earlier = _with_own_storage(services.store, before, earlier, inventory, spec)
+        earlier = replace(earlier, refreshing=frozenset((*refreshed, *rerendered)))
         return provider.choose(inventory.cloud, design.owner, spec, earlier)
 
-    store = services.store
-    settled = before.unsettled and store.of_cluster(SettledDesign, before.cluster, before.uid)
-    if not settled or refreshed:
-        return starting_from(design)
-    # The stored spec was not fully applied, so the cloud may still match the settled one.
-    older = Design(design.owner, as_providers_see(settled.spec, before.borrowed), settled.choices)
     try:
-        return starting_from(_with_storage_put_back(provider, design, older, spec))
+        return starting_from(design)
     except RefusedError as refusal:
-        # Try the other design only if it already has the refused sections unchanged.
+        settled = services.store.of_cluster(SettledDesign, before.cluster, before.uid)
+        if not settled or refreshed:
+            raise
+        # The cloud may still match the settled spec. Try that, if it has the refused sections too.
+        older = as_providers_see(settled.spec, before.borrowed)
         denied = (e.path or "" for e in refusal.error.all() if e.reason == Reason.NOT_ALLOWED)
         sections = {section for path in denied for section in path.split(".")[1:2]}
-        if spec.model_dump(include=sections) != older.spec.model_dump(include=sections):
+        if spec.model_dump(include=sections) != older.model_dump(include=sections):
             raise
         try:
-            return starting_from(older)
+            return starting_from(Design(design.owner, older, settled.choices))
         except RefusedError:
             raise refusal from None
 
 
-def _with_storage_put_back(
-    provider: Provider[Any], design: Design, older: Design, spec: Spec
-) -> Design:
-    """Storage that returns to the spec before it is gone gets the choices that it had."""
-    gone = older.spec.storage.keys() - design.spec.storage.keys()
-    back = {name: older.spec.storage[name] for name in gone & spec.storage.keys()}
-    had = older.choices.get("storage", {})
-    chosen = {key: had[key] for key in map(provider.storage_key, back) if key in had}
-    choices = design.choices | {"storage": design.choices.get("storage", {}) | chosen}
-    both = design.spec.model_copy(update={"storage": design.spec.storage | back})
-    return Design(design.owner, both, choices if chosen else design.choices)
+def held_storage(before: ClusterItem, inventory: Inventory) -> dict[str, tuple[Storage, Any]]:
+    """Each entry whose file system still exists, with the spec and the choices that it had last."""
+    key, chosen = load_provider(before.backend).storage_key, before.choices.get("storage", {})
+    last = {name: (each, chosen.get(key(name))) for name, each in before.spec.storage.items()}
+    held = {entry_of(r.address) for r, _ in inventory.live() if holds_storage(r.address)}
+    return {n: each for n, each in (before.unmounted | last).items() if f"storage.{n}" in held}
 
 
 def renamed_entries(inventory: Inventory, spec: Spec) -> set[str]:
@@ -98,15 +88,17 @@ def on_its_network(spec: Spec, borrowed: BorrowedNetwork | None) -> Spec:
 
 
 def _with_own_storage(
-    store: Store,
-    provider: Provider[Any],
-    earlier: Design,
-    inventory: Inventory,
-    spec: Spec,
-    renaming: list[str],
+    store: Store, before: ClusterItem, drawn: Design, inventory: Inventory, spec: Spec
 ) -> Design:
-    """The cluster still owns a file system of its own that an entry names by id, if the entry is
-    the original one or a new one that replaces it."""
+    """The cluster still owns a file system of its own if its entry returns before it is gone, or if
+    the original entry, or a new one that replaces it, names it by id."""
+    provider, last = load_provider(before.backend), held_storage(before, inventory)
+    earlier, back = drawn, last.keys() & spec.storage.keys() - before.spec.storage.keys()
+    for name in back:
+        had, chosen = last[name]
+        both = earlier.spec.model_copy(update={"storage": earlier.spec.storage | {name: had}})
+        one = {"storage": earlier.choices.get("storage", {}) | {provider.storage_key(name): chosen}}
+        earlier = Design(drawn.owner, both, earlier.choices | ({} if chosen is None else one))
     named = {
         entry_of(held.made_for).removeprefix("storage."): held.id
         for record, held in inventory.live()
@@ -117,9 +109,9 @@ def _with_own_storage(
         name: named[name]
         for name in named.keys() & spec.storage.keys() - earlier.spec.storage.keys()
     }
-    named = {n: i for n, i in named.items() if spec.storage[n].retain or n in renaming}
+    named = {n: i for n, i in named.items() if spec.storage[n].retain or n in before.renaming}
     named |= {name: each.existing_id for name, each in spec.storage.items() if each.existing_id}
-    own = own_storage(store, inventory, provider.blueprint(earlier)) if named else {}
+    own = own_storage(store, inventory, provider.blueprint(drawn), back) if named else {}
     taken = {entry_of(record.address) for record, _ in inventory.live()}
     # If two entries name one file system, its current entry comes first.
     for name, id_ in sorted(named.items(), key=lambda each: each[0] not in own.values()):

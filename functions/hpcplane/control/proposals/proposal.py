@@ -19,7 +19,7 @@ from hpcplane.control.clusters import (
 from hpcplane.control.ownership import retention
 from hpcplane.control.proposals import new_clusters
 from hpcplane.control.proposals.amendments import amend_records, note_offers, spare_data
-from hpcplane.control.proposals.choices import choose_again, renamed_entries
+from hpcplane.control.proposals.choices import choose_again, held_storage, renamed_entries
 from hpcplane.control.services import Services
 from hpcplane.control.workloads.validation import check_fit
 from hpcplane.engine.blueprint import Blueprint, entry_of
@@ -236,10 +236,15 @@ def _choose(
     cluster.renaming = sorted({*before.renaming, *renamed_entries(inventory, cluster.spec)})
     refreshed = request.refreshes(cluster.spec)
     cluster.refreshed = before.refreshed | {e: before.refreshed.get(e, 0) + 1 for e in refreshed}
+    held = held_storage(before, inventory)
+    cluster.unmounted = {name: held[name] for name in held.keys() - cluster.spec.storage.keys()}
+    # Storage reaches every node. Any other partial request finishes only its own entry.
+    every = not request.partial or (request.entry or "").startswith("storage.")
+    rerendered = {e for e in map(entry_of, before.rerendering) if every or e == request.entry}
     old = old_defaults.kept(before.spec, before.choices)
     cluster.choices = old_defaults.noted(
         cluster.spec,
-        choose_again(services, before, inventory, cluster.spec, refreshed),
+        choose_again(services, before, inventory, cluster.spec, refreshed, rerendered),
         old,
         update=isinstance(request, requests.UpdateDefaults),
     )

@@ -12,7 +12,6 @@ from importlib.resources import files
 from pathlib import PurePosixPath
 
 from hpcplane.model.backends.google.storage import HOME
-from hpcplane.model.nodes import Script
 from hpcplane.model.spec import Mount, Spec
 
 SCRIPT_BYTES = 64 * 1024  # The service takes 256 KB, but a resource's record must hold several.
@@ -41,7 +40,8 @@ def startup_of(spec: Spec, queue: str | None) -> Startup:
     mounts = spec.mounts_of(queue, role)
     paths = _service_paths(mounts)
     wanted = [script for script in scripts if script.roles is None or role in script.roles]
-    commands = [*_binds(mounts, paths), *map(_download, wanted)]
+    downloads = (["run_url", s.url, (s.sha256 or "").lower(), *s.arguments] for s in wanted)
+    commands = [*_binds(mounts, paths), *downloads]
     if not commands:
         return Startup(paths, text or "")
     if text:
@@ -82,7 +82,3 @@ def loses_folder(before: str, after: str) -> bool:
     kept = set(after.splitlines())
     kept |= {line.removesuffix(" rw") + " ro" for line in kept}
     return any(line.startswith("bind_folder ") and line not in kept for line in before.splitlines())
-
-
-def _download(script: Script) -> list[str]:
-    return ["run_url", script.url, (script.sha256 or "").lower(), *script.arguments]

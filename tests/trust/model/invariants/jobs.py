@@ -42,8 +42,15 @@ class Jobs(Invariant):
                 self._judge(job, "a job was ended", "")
             elif lost:
                 self._judge(job, f"a {job.state} job lost its mount", min(lost))
-            elif job.orphaned:
+            elif job.orphaned and not self._may_be_locked_out(known):
                 self._judge(job, f"a {job.state} job lost its user", job.user)
+
+    def _may_be_locked_out(self, known):
+        """As documented, a drain keeps a removed user on the compute nodes only."""
+        turns = (t for t in self.watch.turns.values() if t.uid == known.uid)
+        drains = (t for t in turns if t.request.get("running_jobs") == "drain")
+        specs = ((t.before.spec, t.stored.spec) for t in drains if t.before and t.stored)
+        return any({*old.get("users", ())} - {*new.get("users", ())} for old, new in specs)
 
     def _protect(self, job):
         for name in self.watch.clusters:

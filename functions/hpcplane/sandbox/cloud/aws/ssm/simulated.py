@@ -188,12 +188,14 @@ def _load(slurm: _Slurm, request: Json) -> Json:
             each = int(job.data["ntasks"]) * int(job.data["cpus-per-task"])
             account = job.data["account"]
             cpus[account] = cpus.get(account, 0) + each * len(job.notes["indexes"])
-    sorts = sorted({_sort(job.data) for job in jobs})
+    sorts = sorted({_sort(slurm, job.data) for job in jobs})
     return {"jobs": len(jobs), "cpus": cpus, "sorts": sorts, "last_busy": _last_busy(slurm)}
 
 
-def _sort(job: Json) -> tuple[bool, str, str, int, int, int, int]:
-    return job["state"] == "PENDING", job["user"], job["account"], int(job["nodes"]), *_needs(job)
+def _sort(slurm: _Slurm, job: Json) -> tuple[bool, str, str, int, int, int, int]:
+    known = job["user"] == IMAGE_USER or users_on(slurm.region, slurm.login).knows(job["user"])
+    user = job["user"] if known else "nobody"  # squeue looks the name up on its own node.
+    return job["state"] == "PENDING", user, job["account"], int(job["nodes"]), *_needs(job)
 
 
 def _last_busy(slurm: _Slurm) -> dict[str, int]:
@@ -219,7 +221,7 @@ def _limit(slurm: _Slurm, request: Json) -> Json:
 def _cancel(slurm: _Slurm, request: Json) -> Json:
     field = "name" if request["verb"] == "cancel" else "partition"
     for job in slurm.active(**{field: request[field]}):
-        if "sorts" not in request or list(_sort(job.data)) in request["sorts"]:
+        if "sorts" not in request or list(_sort(slurm, job.data)) in request["sorts"]:
             _end(slurm.region, job, "CANCELLED")
     return {}
 

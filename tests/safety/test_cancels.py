@@ -198,6 +198,61 @@ def test_storage_that_is_gone_leaves_nothing_to_the_next_of_its_name():
     assert site.store.cluster("c").choices["storage"]["d"]["size_gib"] == 1200
 
 
+def test_nor_does_it_if_its_removal_was_cancelled_too_late():
+    site = Batch()
+    mount_lustre(site, size_gib=4800)
+
+    def deleted():
+        return any(call.operation == "DeleteFileSystem" for call in site.cloud.calls)
+
+    cancelled(site, "unmount_nas", "c", name="d", delete_data=True, when=deleted)
+    site.pass_time(7200)
+    mount_lustre(site)
+    assert site.store.cluster("c").choices["storage"]["d"]["size_gib"] == 1200
+
+
+@pytest.mark.parametrize("base", [spec(), PCS, EHPC], ids=["batch", "pcs", "ehpc"])
+def test_storage_returns_by_its_id_after_a_swap_and_a_removal_were_cancelled(plane, base):
+    def with_d(**fields):
+        return base | {"storage": base.get("storage", {}) | {"d": at("/d", **fields)}}
+
+    plane.apply("lab", with_d())
+    other = file_system(plane, "d")
+    plane.apply("lab", base)
+    plane.apply("lab", with_d(retain=False))
+    data = file_system(plane, "d")
+    for each in (with_d(existing_id=other), base):
+        cancelled(plane, "apply_cluster", spec=each, delete_data=True)
+    plane.succeed("apply_cluster", "lab", spec=with_d(existing_id=data), delete_data=True)
+    plane.pass_time(1800)
+    assert file_system(plane, "d") == data != other
+    assert data in in_cloud(plane)
+
+
+def test_a_second_cancelled_delete_warns_of_no_drain(lab):
+    for _ in range(2):
+        since = len(lab.cloud.calls)
+
+        def wrote(since=since):
+            return any(call.writes for call in lab.cloud.calls[since:])
+
+        cancelled(lab, "delete_cluster", when=wrote)
+    deletes = (o for o in views.read_history(lab.store, "lab") if o.action == "delete_cluster")
+    assert [o.result.get("warnings") for o in deletes] == [None, None]
+
+
+@pytest.mark.parametrize("then_removed", [False, True])
+def test_lustre_keeps_its_size_through_a_cancelled_change_of_type(plane, then_removed):
+    plane.apply("lab", lustre(2400))
+    data, old = file_system(plane, "d"), spec(storage={"d": at("/d", type="lustre", retain=False)})
+    plane.apply("lab", old)
+    cancelled(plane, "mount_nas", name="d", storage=at("/d", retain=False), delete_data=True)
+    if then_removed:
+        cancelled(plane, "unmount_nas", name="d", delete_data=True)
+    plane.apply("lab", old)
+    assert file_system(plane, "d") == data
+
+
 def test_lustre_returns_together_with_its_zone():
     zones = {"zones": ["us-east-1b", "us-east-1a"], "internet": "nat"}
     site = Batch(network=zones, storage={"d": at("/d", type="lustre"), "k": at("/k")})
@@ -212,9 +267,7 @@ def test_lustre_returns_together_with_its_zone():
 
 
 def test_a_cancelled_delete_says_that_it_stopped_an_earlier_drain_and_comes_to_rest():
-    site = Pcs(storage={"d": at("/d")})
-    site.running_job()
-    site.succeed("unmount_nas", "c", name="d", running_jobs="drain")
+    site = unsettled_by_another_queue()
     key = site.send(request("delete_cluster", "c", running_jobs="drain")).idempotency_key
 
     def at_the_first_step(made, proceed):

@@ -47,6 +47,15 @@ def test_end_ends_only_that_users_jobs(start):
     site.assert_settled()
 
 
+def test_the_job_of_a_user_who_returns_is_not_taken_for_another_s():
+    site = Pcs(users=BOTH, storage=HOME)
+    job = site.running_job(user="ann")
+    site.accepts("drain", users=ONE)
+    site.pass_time(900)
+    site.accepts("end", users={"ann": {}})
+    assert site.state(job) == "running"
+
+
 def test_a_user_without_jobs_goes_at_once():
     site = Pcs(SHARES, users=BOTH, storage=HOME)
     job, nodes = site.running_job(user="bob"), site.nodes_config()

@@ -74,6 +74,7 @@ class Offer(Stored):
     provisions: dict[str, Provision] = Field(default_factory=dict)
     # Those that the spec makes. Other users and shares are not ours to take away.
     users: list[str] = Field(default_factory=list)
+    uids: dict[str, int] = Field(default_factory=dict)
     shares: list[str] = Field(default_factory=list)
     # Empty where they are not known.
     sizes: list[NodeSize] = Field(default_factory=list)
@@ -145,8 +146,9 @@ class Loss(Stored):
         for name, lost in self.provisions.items():
             if job.sees(lost.folder) and not (lost.kept_once_started and job.waiting is False):
                 return name
-        # For a user whom the login node no longer knows, Slurm gives the uid, or `nobody`.
-        if self.users and (job.user in (None, "nobody", *self.users) or str(job.user).isdecimal()):
+        # Slurm lists the job under its uid once the login node no longer knows the user.
+        uids = (str(self.before.uids.get(name)) for name in self.users)
+        if self.users and job.user in (None, "nobody", *self.users, *uids):
             return f"the user {job.user or ', '.join(self.users)}"
         if self.shares and job.share in (None, *self.shares):
             return f"the share {job.share or ', '.join(self.shares)}"

@@ -208,8 +208,8 @@ class ClusterItem(OfCluster):
     remounting: dict[str, list[str]] = Field(default_factory=dict)
     # The old names of the storage entries that such a request renames.
     renaming: list[str] = Field(default_factory=list)
-    # The spec and choices of storage that has left the spec, in case it returns before it is gone.
-    unmounted: dict[str, tuple[Storage, Json | None]] = Field(default_factory=dict)
+    # The spec and choices of storage that was changed or removed, in case it returns.
+    former_storage: dict[str, tuple[Storage, Json | None]] = Field(default_factory=dict)
     # Something waits for jobs to end, after which the sweep queues the clean-up.
     draining: bool = False
     deleting: bool = False
@@ -263,7 +263,7 @@ class Tombstone(ClusterItem):
     def of(cls, cluster: ClusterItem) -> Self:
         kept = {"provider": True, "region": True, "account": True, "editors": True}
         spec = cluster.spec.model_dump(include={**kept, "scheduler": {"type"}})
-        blank: Json = {"choices": {}, "outputs": {}, "unmounted": {}}
+        blank: Json = {"choices": {}, "outputs": {}, "former_storage": {}}
         return cls(**cluster.model_dump() | blank | {"spec": spec})
 
     def suffix(self) -> str:

@@ -116,7 +116,7 @@ def _settle_cluster(
     removes = item.unwanted or any(old.retired_by == item.name for old in retired)
     if item.operation.state == OperationState.CANCELLED and removes:
         cluster.cancelled = cluster.cancelled or item.name
-    draining = _draining(cluster, records)
+    draining = not (cluster.deleting and cluster.cancelled) and _draining(cluster, records)
     cluster.draining, cluster.unfinished = bool(draining), _unfinished(item, cluster, records)
     cluster.abandoned = sorted({*cluster.abandoned} & {*cluster.unfinished})
     left = {e: sorted({*each} & {*cluster.abandoned}) for e, each in cluster.remounting.items()}
@@ -209,7 +209,7 @@ def _draining(cluster: ClusterItem, records: Records) -> list[str]:
         address
         for address, record in records.items()
         if record.waits_for_jobs or any(i.state == ResourceState.DRAINING for i in record.retiring)
-        if not (is_paused(cluster, record) or (cluster.deleting and cluster.cancelled))
+        if not is_paused(cluster, record)
     )
 
 
@@ -236,15 +236,14 @@ def _result(item: OperationItem, cluster: ClusterItem, records: Records) -> Json
         "outputs": {} if cluster.deleting else cluster.outputs,
         "retained": storage,
         **{name: value for name, value in details.items() if value},
-        "draining": _draining(cluster, records),
+        "draining": _draining(cluster, records) if cluster.draining else [],
     }
 
 
 def _about_stopped_drains(cluster: ClusterItem, records: Records) -> list[str]:
     """Warn of drains that a cancelled delete stopped, or that need what a request failed at."""
     if cluster.deleting and cluster.cancelled:
-        by = {a: {old.retired_by for old in r.retiring} for a, r in records.items()}
-        return stopped_drains(a for a in by if records[a].deferred or by[a] - {cluster.cancelled})
+        return stopped_drains(_draining(cluster, records))
     failed = (a for a, record in records.items() if record.failure and not record.retiring)
     stopped = {*map(entry_of, (*cluster.abandoned, *failed))}
     return stopped_drains(a for a, r in records.items() if r.deferred and entry_of(a) in stopped)

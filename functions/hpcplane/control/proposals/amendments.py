@@ -106,7 +106,7 @@ def note_offers(
 
 
 def own_storage(
-    store: Store, inventory: Inventory, blueprint: Blueprint, returning: set[str]
+    store: Store, inventory: Inventory, blueprint: Blueprint, returning: dict[str, str | None]
 ) -> dict[str, str]:
     """The entry name, by id, of each file system that we created and have or can restore."""
     names = {}
@@ -117,7 +117,7 @@ def own_storage(
             held = record.current or _restorable(
                 inventory, record, lambda old: store.operation(old.retired_by or "-")
             )
-            if held and held.owned and held.id:
+            if held and held.owned and held.id and returning.get(name) in (None, held.id):
                 names[held.id] = name
     return names
 

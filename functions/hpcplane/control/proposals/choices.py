@@ -64,11 +64,13 @@ def choose_again(
 
 
 def held_storage(before: ClusterItem, inventory: Inventory) -> dict[str, tuple[Storage, Any]]:
-    """Each entry whose file system still exists, with the spec and the choices that it had last."""
+    """Each entry whose file system still exists, with the spec and choices that it was given."""
     key, chosen = load_provider(before.backend).storage_key, before.choices.get("storage", {})
     last = {name: (each, chosen.get(key(name))) for name, each in before.spec.storage.items()}
-    held = {entry_of(r.address) for r, _ in inventory.live() if holds_storage(r.address)}
-    return {n: each for n, each in (before.unmounted | last).items() if f"storage.{n}" in held}
+    unbuilt = {address.split(".")[1] for address in before.abandoned if holds_storage(address)}
+    last |= {n: old for n, old in before.former_storage.items() if n in unbuilt or n not in last}
+    held = (r.address for r, each in inventory.live() if not each.delete_accepted)
+    return {n: last[n] for n in last.keys() & {a.split(".")[1] for a in held if holds_storage(a)}}
 
 
 def renamed_entries(inventory: Inventory, spec: Spec) -> set[str]:
@@ -93,7 +95,8 @@ def _with_own_storage(
     """The cluster still owns a file system of its own if its entry returns before it is gone, or if
     the original entry, or a new one that replaces it, names it by id."""
     provider, last = load_provider(before.backend), held_storage(before, inventory)
-    earlier, back = drawn, last.keys() & spec.storage.keys() - before.spec.storage.keys()
+    undone = {n for n in before.former_storage if n in last and last[n][0] == spec.storage.get(n)}
+    earlier, back = drawn, undone | last.keys() & spec.storage.keys() - before.spec.storage.keys()
     for name in back:
         had, chosen = last[name]
         both = earlier.spec.model_copy(update={"storage": earlier.spec.storage | {name: had}})
@@ -111,7 +114,8 @@ def _with_own_storage(
     }
     named = {n: i for n, i in named.items() if spec.storage[n].retain or n in before.renaming}
     named |= {name: each.existing_id for name, each in spec.storage.items() if each.existing_id}
-    own = own_storage(store, inventory, provider.blueprint(drawn), back) if named else {}
+    returning = {name: last[name][0].existing_id for name in back}
+    own = own_storage(store, inventory, provider.blueprint(drawn), returning) if named else {}
     taken = {entry_of(record.address) for record, _ in inventory.live()}
     # If two entries name one file system, its current entry comes first.
     for name, id_ in sorted(named.items(), key=lambda each: each[0] not in own.values()):

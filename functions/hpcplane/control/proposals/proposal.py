@@ -236,8 +236,8 @@ def _choose(
     cluster.renaming = sorted({*before.renaming, *renamed_entries(inventory, cluster.spec)})
     refreshed = request.refreshes(cluster.spec)
     cluster.refreshed = before.refreshed | {e: before.refreshed.get(e, 0) + 1 for e in refreshed}
-    held = held_storage(before, inventory)
-    cluster.unmounted = {name: held[name] for name in held.keys() - cluster.spec.storage.keys()}
+    held, now = held_storage(before, inventory), cluster.spec.storage
+    cluster.former_storage = {n: old for n, old in held.items() if old[0] != now.get(n)}
     # Storage reaches every node. Any other partial request finishes only its own entry.
     every = not request.partial or (request.entry or "").startswith("storage.")
     rerendered = {e for e in map(entry_of, before.rerendering) if every or e == request.entry}

@@ -9,7 +9,7 @@ from hpcplane.providers.aws.pcs.stored import PcsChoices, PcsQueue
 
 
 def offers(design: Design, blueprint: Blueprint) -> dict[str, Offer]:
-    spec, users = design.spec, sorted(design.spec.users)
+    spec, users, uids = design.spec, sorted(design.spec.users), design.chosen(PcsChoices).uids
     # A busy node stays where it is, and reaches storage through its own zone.
     shared = {
         f"the zone {zone}": Provision(path="spec.network.zones")
@@ -21,12 +21,13 @@ def offers(design: Design, blueprint: Blueprint) -> dict[str, Offer]:
         f"queues.{name}.pcs_queue": Offer(
             provisions=folders(spec, name) | way_out(spec) | shared,
             users=users,
+            uids=uids,
             sizes=_sizes(design.chosen(PcsChoices).queues[name]),
         )
         for name in spec.queues
     }
     # Accounts serve every partition, also one that has left the spec and is draining.
-    accounts = Offer(users=users, shares=list(shares.accounts(spec)))
+    accounts = Offer(users=users, uids=uids, shares=list(shares.accounts(spec)))
     return queues | {"cluster.slurm_accounts": accounts}
 
 

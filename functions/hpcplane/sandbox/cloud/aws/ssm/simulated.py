@@ -71,7 +71,8 @@ def _submit(slurm: _Slurm, request: Json) -> Json:
     if (found := _find(slurm, request))["id"]:
         return found
     region, user = slurm.region, request["user"] or IMAGE_USER
-    if user != IMAGE_USER and not users_on(region, slurm.login).knows(user):
+    users = users_on(region, slurm.login)
+    if user != IMAGE_USER and not users.knows(user):
         raise _RefusedError(f"The login node has no user {user}. Add them to the spec's users.")
     options = dict(option[2:].partition("=")[::2] for option in request["options"])
     indexes = [index for part in parse_array(options.get("array", "0")) for index in part]
@@ -80,6 +81,7 @@ def _submit(slurm: _Slurm, request: Json) -> Json:
     _nodes_for(slurm.cluster, options)
     data = {"name": request["name"], "cluster": slurm.cluster.resource.id, "user": user}
     data |= {"account": _account(slurm, request, user), "state": "PENDING", **options}
+    data["uid"] = str(users.uids.get(user, "nobody"))
     # One count for all regions, so that `end_job` needs no more than the id.
     id_ = str(1 + sum(len(each.listed(JOB)) for each in region.world.regions.values()))
     job = region.add(Resource(JOB, id_, data, {}))
@@ -194,7 +196,7 @@ def _load(slurm: _Slurm, request: Json) -> Json:
 
 def _sort(slurm: _Slurm, job: Json) -> tuple[bool, str, str, int, int, int, int]:
     known = job["user"] == IMAGE_USER or users_on(slurm.region, slurm.login).knows(job["user"])
-    user = job["user"] if known else "nobody"  # squeue looks the name up on its own node.
+    user = job["user"] if known else job["uid"]  # squeue looks the name up on its own node.
     return job["state"] == "PENDING", user, job["account"], int(job["nodes"]), *_needs(job)
 
 

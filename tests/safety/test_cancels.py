@@ -253,6 +253,17 @@ def test_lustre_keeps_its_size_through_a_cancelled_change_of_type(plane, then_re
     assert file_system(plane, "d") == data
 
 
+@pytest.mark.parametrize("types", [("nfs", "bucket"), ("bucket", "nfs"), ("nfs", "lustre")])
+def test_retain_keeps_the_old_data_when_it_comes_with_a_new_type(plane, types):
+    old, new = (at("/d", type=each, retain=each == types[1]) for each in types)
+    plane.apply("lab", GOOGLE | {"storage": {"d": old}})
+    ids = {r.id for r in plane.cluster("lab").resources if r.address.startswith("storage.d.")}
+    plane.succeed("mount_nas", "lab", name="d", storage=new, delete_data=True)
+    plane.pass_time(1800)
+    assert ids
+    assert ids <= listed(plane)
+
+
 def test_lustre_returns_together_with_its_zone():
     zones = {"zones": ["us-east-1b", "us-east-1a"], "internet": "nat"}
     site = Batch(network=zones, storage={"d": at("/d", type="lustre"), "k": at("/k")})

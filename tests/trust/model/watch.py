@@ -181,8 +181,11 @@ class Watch(Plane):
             return
         self.look()
         request = self.store.request(key)
-        changes = (self.dry_run(request).result or {}).get("changes")
-        self._news_at_plan[key] = self._news
+        planned = self.dry_run(request)
+        changes = (planned.result or {}).get("changes")
+        # A plan that timed out behind the lender of its network is made again at the next try.
+        if not (planned.error and planned.error.reason == "TIMED_OUT"):
+            self._news_at_plan[key] = self._news
         if earlier := self.turns.get(key):
             earlier.changes, earlier.disturbed = changes, False
             return

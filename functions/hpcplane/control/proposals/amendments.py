@@ -253,6 +253,11 @@ def _reinstate(record: ResourceRecord, old: Incarnation) -> None:
 def _keep(blueprint: Blueprint, record: ResourceRecord, named: set[str | None]) -> bool:
     """`retain` applies at once. A network part is retained only while storage needs it."""
     resource, changed = blueprint.resources.get(record.address), False
+    if resource is None and holds_storage(record.address):  # A bucket has its own address.
+        others = (each for each in blueprint.resources.values() if holds_storage(each.address))
+        resource = next(
+            (r for r in others if entry_of(r.address) == entry_of(record.address)), None
+        )
     for held in (each for each in record.live() if each.owned):
         wished = held is record.current and resource is not None and resource.retain
         kept = held.retain and not record.address.startswith("network.")

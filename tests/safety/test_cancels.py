@@ -264,6 +264,47 @@ def test_retain_keeps_the_old_data_when_it_comes_with_a_new_type(plane, types):
     assert ids <= listed(plane)
 
 
+@pytest.mark.parametrize("then_removed", [False, True])
+def test_lustre_stays_as_large_as_a_cancelled_request_made_it(then_removed):
+    site = Batch()
+    data = mount_lustre(site)
+    bigger = site.cluster("c").spec["storage"]["d"] | {"size_gib": 2400}
+
+    def grown():
+        return any(call.operation == "UpdateFileSystem" for call in site.cloud.calls)
+
+    cancelled(site, "mount_nas", "c", name="d", storage=bigger, when=grown)
+    site.pass_time(3600)
+    if then_removed:
+        cancelled(site, "unmount_nas", "c", name="d", delete_data=True)
+    assert mount_lustre(site) == data
+
+
+def test_grown_lustre_survives_the_spec_without_a_size_after_a_cancelled_change_of_type(plane):
+    old = spec(storage={"d": at("/d", type="lustre", retain=False)})
+    plane.apply("lab", lustre(4800))
+    data = file_system(plane, "d")
+    cancelled(plane, "mount_nas", name="d", storage=at("/d", retain=False), delete_data=True)
+    plane.succeed("apply_cluster", "lab", spec=old, delete_data=True)
+    assert file_system(plane, "d") == data
+
+
+@pytest.mark.parametrize("base", [spec(), GOOGLE], ids=["batch", "google"])
+def test_storage_that_returns_by_its_id_after_a_cancelled_swap_is_still_ours(plane, base):
+    def with_d(**fields):
+        return base | {"storage": {"d": at("/d", **fields)}}
+
+    plane.apply("lab", with_d())
+    other = file_system(plane, "d")
+    plane.apply("lab", base)
+    plane.apply("lab", with_d())
+    data = file_system(plane, "d")
+    cancelled(plane, "apply_cluster", spec=with_d(existing_id=other), delete_data=True)
+    plane.apply("lab", with_d(existing_id=data))
+    plane.apply("lab", with_d())
+    assert file_system(plane, "d") == data
+
+
 def test_lustre_returns_together_with_its_zone():
     zones = {"zones": ["us-east-1b", "us-east-1a"], "internet": "nat"}
     site = Batch(network=zones, storage={"d": at("/d", type="lustre"), "k": at("/k")})

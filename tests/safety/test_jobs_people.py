@@ -56,6 +56,15 @@ def test_the_job_of_a_user_who_returns_is_not_taken_for_another_s():
     assert site.state(job) == "running"
 
 
+def test_a_user_who_returns_with_another_uid_does_not_end_the_drain():
+    site = Pcs(users=BOTH, storage=HOME)
+    site.running_job(user="ann")
+    site.accepts("drain", users=ONE)
+    site.accepts("drain", users=ONE | {"ann": {"uid": 30_000}})
+    site.pass_time(3600)
+    assert site.cluster("c").reconciling
+
+
 def test_a_user_without_jobs_goes_at_once():
     site = Pcs(SHARES, users=BOTH, storage=HOME)
     job, nodes = site.running_job(user="bob"), site.nodes_config()

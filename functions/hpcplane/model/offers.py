@@ -121,7 +121,9 @@ class Loss(Stored):
 
     @property
     def users(self) -> list[str]:
-        return sorted({*self.before.users} - {*self.after.users})
+        was, now = self.before.uids, self.after.uids
+        kept = {name for name in self.after.users if was.get(name) in (None, now.get(name))}
+        return sorted({*self.before.users} - kept)
 
     @property
     def shares(self) -> list[str]:
@@ -147,7 +149,7 @@ class Loss(Stored):
             if job.sees(lost.folder) and not (lost.kept_once_started and job.waiting is False):
                 return name
         # Slurm lists the job under its uid once the login node no longer knows the user.
-        uids = (str(self.before.uids.get(name)) for name in self.users)
+        uids = (str((self.after.uids | self.before.uids).get(name)) for name in self.users)
         if self.users and job.user in (None, "nobody", *self.users, *uids):
             return f"the user {job.user or ', '.join(self.users)}"
         if self.shares and job.share in (None, *self.shares):

@@ -112,7 +112,7 @@ def own_storage(
     names = {}
     for address, record in inventory.records.items():
         name, drawn = entry_of(address).removeprefix("storage."), blueprint.resources.get(address)
-        wanted = not drawn.existing_id if drawn else name in returning
+        wanted = name in returning or (drawn and not drawn.existing_id)
         if wanted and address.startswith("storage.") and holds_storage(address):
             held = record.current or _restorable(
                 inventory, record, lambda old: store.operation(old.retired_by or "-")

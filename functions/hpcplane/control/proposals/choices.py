@@ -68,9 +68,17 @@ def held_storage(before: ClusterItem, inventory: Inventory) -> dict[str, tuple[S
     key, chosen = load_provider(before.backend).storage_key, before.choices.get("storage", {})
     last = {name: (each, chosen.get(key(name))) for name, each in before.spec.storage.items()}
     unbuilt = {address.split(".")[1] for address in before.abandoned if holds_storage(address)}
-    last |= {n: old for n, old in before.former_storage.items() if n in unbuilt or n not in last}
+    for name, old in before.former_storage.items():
+        if name not in last or (name in unbuilt and not _only_grows(old[1], last[name][1])):
+            last[name] = old
     held = (r.address for r, each in inventory.live() if not each.delete_accepted)
     return {n: last[n] for n in last.keys() & {a.split(".")[1] for a in held if holds_storage(a)}}
+
+
+def _only_grows(old: Json | None, new: Json | None) -> bool:
+    """Growth cannot be undone, and may have reached the cloud before its request was cancelled."""
+    size = (new or {}).get("size_gib") or 0
+    return bool(old and size > (old.get("size_gib") or 0) and old | {"size_gib": size} == new)
 
 
 def renamed_entries(inventory: Inventory, spec: Spec) -> set[str]:
@@ -95,8 +103,9 @@ def _with_own_storage(
     """The cluster still owns a file system of its own if its entry returns before it is gone, or if
     the original entry, or a new one that replaces it, names it by id."""
     provider, last = load_provider(before.backend), held_storage(before, inventory)
-    undone = {n for n in before.former_storage if n in last and last[n][0] == spec.storage.get(n)}
-    earlier, back = drawn, undone | last.keys() & spec.storage.keys() - before.spec.storage.keys()
+    # An entry that changes again starts from what was built, not from what was last asked for.
+    earlier, asked = drawn, before.spec.storage
+    back = {n for n in last.keys() & spec.storage if spec.storage[n] != asked.get(n) != last[n][0]}
     for name in back:
         had, chosen = last[name]
         both = earlier.spec.model_copy(update={"storage": earlier.spec.storage | {name: had}})

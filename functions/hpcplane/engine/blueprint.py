@@ -45,6 +45,10 @@ class Computed:
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
 
+    @cached_property
+    def refs(self) -> tuple[Ref, ...]:
+        return tuple(dict.fromkeys(references(self.arguments)))
+
 
 @dataclass(frozen=True)
 class Resource:
@@ -141,7 +145,7 @@ def references(value: Any) -> Iterator[Ref]:
     if isinstance(value, Ref):
         yield value
     elif isinstance(value, Computed):
-        yield from references(value.arguments)
+        yield from value.refs
     elif isinstance(value, Mapping | list | tuple):
         for child in value.values() if isinstance(value, Mapping) else value:
             yield from references(child)
@@ -153,7 +157,7 @@ def resolve(value: Any, look_up: Callable[[Ref], Any]) -> Any:
     if isinstance(value, Ref):
         return look_up(value)
     if isinstance(value, Computed):
-        if any(look_up(ref) is UNKNOWN for ref in references(value)):
+        if any(look_up(ref) is UNKNOWN for ref in value.refs):
             return UNKNOWN
         return value.function(*resolve(value.arguments, look_up))
     if isinstance(value, Mapping):

@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
-from pathlib import PurePosixPath
 
 from hpcplane.model.backends.google.storage import HOME
 from hpcplane.model.spec import Mount, Spec
@@ -57,12 +56,12 @@ def _is_whole(mount: Mount) -> bool:
 
 
 def _service_paths(mounts: Sequence[tuple[str, Mount]]) -> dict[str, str]:
-    taken = {PurePosixPath(mount.path) for _, mount in mounts}
+    taken = tuple(f"{mount.path}/" for _, mount in mounts)
     paths = {name: HOME for name, mount in mounts if mount.path == HOME}
     for name, mount in mounts:
         # A bind around it would hide the service's mount.
-        if _is_whole(mount) and taken.isdisjoint(PurePosixPath(mount.path).parents):
-            paths.setdefault(name, mount.path)
+        if _is_whole(mount) and name not in paths and not mount.path.startswith(taken):
+            paths[name] = mount.path
     return {name: paths.get(name, f"{_OUT_OF_THE_WAY}/{name}") for name, _ in mounts}
 
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from pathlib import PurePosixPath
 
 from hpcplane.model.errors import Error, invalid
 
@@ -35,7 +34,7 @@ _TEMPORARY = ("/tmp", "/var/tmp")
 
 
 def check_mount_point(point: str, path: str, *, shared: bool = False) -> Iterator[Error]:
-    if need := _need(PurePosixPath(_without_links(point))):
+    if need := _need(_without_links(point)):
         message = f"A node cannot run with {point} mounted over: it needs {need}."
         yield invalid(path, f"{message} Choose another path.")
     elif shared and point in _TEMPORARY:
@@ -48,10 +47,11 @@ def _without_links(point: str) -> str:
     return re.sub(r"^/var/run(?=/|$)", "/run", re.sub(r"^/var/lock$", "/run/lock", point))
 
 
-def _need(point: PurePosixPath) -> str | None:
+def _need(point: str) -> str | None:
+    inside = f"{point.rstrip('/')}/"
     for whole, needs in ((False, _FOLDERS), (True, _TREES)):
         for purpose, folders in needs.items():
-            for folder in map(PurePosixPath, folders):
-                if folder.is_relative_to(point) or (whole and point.is_relative_to(folder)):
+            for folder in folders:
+                if f"{folder}/".startswith(inside) or (whole and inside.startswith(f"{folder}/")):
                     return f"{folder} for {purpose}"
     return None

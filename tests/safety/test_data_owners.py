@@ -127,7 +127,7 @@ def test_a_network_that_another_cluster_names_by_id_is_not_deleted(plane):
     plane.apply("net", {"network": NETWORK})
     cancelled(plane, "apply_cluster", "b", spec=on_network_of_net(plane))
     error = refusal(plane, "delete_cluster", "net")
-    assert (error.reason, "b names them" in error.message) == ("NETWORK_IN_USE", True)
+    assert (error.reason, "b names that network" in error.message) == ("NETWORK_IN_USE", True)
 
 
 def ehpc_by_hand(plane):
@@ -206,3 +206,35 @@ def test_retained_storage_does_not_let_a_delete_cut_off_a_cluster_in_its_subnet(
     assert refusal(plane, "delete_cluster").reason == "NETWORK_IN_USE"
     plane.succeed("delete_cluster", "guest")
     plane.succeed("delete_cluster", "lab")
+
+
+def test_a_cluster_in_our_subnet_does_not_lose_its_way_out(plane):
+    zones = ["us-east-1a", "us-east-1b"]
+    plane.apply("lab", BATCH | {"network": {"internet": "nat", "zones": zones}})
+    network = plane.cluster("lab").outputs["network"]
+    existing = {"vpc_id": network["vpc_id"], "subnet_ids": network["subnet_ids"][:1]}
+    plane.apply("guest", BATCH | {"network": {"existing": existing}})
+    plane.apply("lab", BATCH | {"network": {"internet": "nat", "zones": zones[:1]}})
+    closed = BATCH | {"network": {"internet": "none", "zones": zones[:1]}}
+    assert refusal(plane, "apply_cluster", spec=closed).reason == "NETWORK_IN_USE"
+    plane.succeed("delete_cluster", "guest")
+    plane.apply("lab", closed)
+
+
+@pytest.mark.parametrize("seconds", [0, 3000])
+def test_undoing_a_growth_that_was_cancelled_too_late_is_refused_with_the_size(plane, seconds):
+    spec = GOOGLE | {"storage": {"l": at("/l", type="lustre")}}
+    plane.apply("lab", spec)
+    plane.cloud.world.time_scale, sent = 1, len(plane.cloud.calls)
+    grown = GOOGLE | {"storage": {"l": at("/l", type="lustre", size_gib=36000)}}
+    cancelled(
+        plane,
+        "apply_cluster",
+        spec=grown,
+        when=lambda: any(call.writes for call in plane.cloud.calls[sent:]),
+    )
+    plane.pass_time(seconds)
+    generation = plane.cluster("lab").generation
+    assert "size_gib: 36000" in refusal(plane, "apply_cluster", spec=spec).message
+    assert plane.cluster("lab").generation == generation
+    plane.apply("lab", grown)

@@ -10,7 +10,7 @@ from hpcplane.engine.faults import DeniedError
 from hpcplane.sandbox.cloud.alibaba.ehpc import base as ehpc
 from hpcplane.store import views
 from hpcplane.store.table import Write
-from tests.control.scene import raising, request
+from tests.control.scene import raising, refusal, request
 from tests.providers.google import by_hand
 from tests.safety.busy import DATA, Batch, Ehpc, Pcs
 from tests.safety.clouds import at, cancelled, dry_run, file_system, in_cloud, listed
@@ -362,3 +362,24 @@ def test_a_blocked_delete_stays_failed_through_a_clean_up():
     assert site.submit(request("delete_cluster", "c", running_jobs="drain")).state == "FAILED"
     site.finish(job)
     assert (clean_ups(site), site.cluster("c").state) == (["SUCCEEDED"], "FAILED")
+
+
+@pytest.mark.parametrize("action", ["add_queue", "update_queue"])
+def test_on_google_no_queue_waits_in_silence_for_a_drain_that_a_cancel_stopped(plane, action):
+    queues = {"cpu": {"min_nodes": 2, "max_nodes": 10}, "idle": {}}
+    spec = by_hand.PLACE | {"queues": queues, "storage": {"home": at("/home"), "d": at("/d")}}
+    plane.apply("lab", spec)
+    run_on(plane, 3)
+    plane.succeed("unmount_nas", "lab", name="d", running_jobs="drain")
+    cancelled(plane, "mount_nas", name="e", storage=at("/e"), running_jobs="drain")
+    change = {"queue": {"max_nodes": 3}, "running_jobs": "drain"}
+    if action == "update_queue":
+        warnings = plane.succeed(action, "lab", name="idle", **change).result["warnings"]
+        assert any("queues.idle" in each for each in warnings)
+        return
+    assert "Apply the spec" in refusal(plane, action, name="new", **change).message
+    spec |= {"queues": queues | {"new": {}}, "storage": {"home": at("/home"), "e": at("/e")}}
+    plane.succeed("apply_cluster", "lab", spec=spec, running_jobs="drain")
+    run_on(plane)
+    plane.pass_time(3600, 600)
+    assert (plane.cluster("lab").state, plane.plan("lab")) == ("READY", [])

@@ -322,3 +322,38 @@ def test_where_nothing_is_newer_a_refresh_changes_nothing():
         False,
         1,
     )
+
+
+@on_aws
+@pytest.mark.parametrize("how", ["cancel", "drain"])
+def test_a_queue_that_returns_before_it_is_gone_keeps_its_image(backend, how):
+    queue = {"instance_types": [backend.large], "max_nodes": 2}
+    site = backend(queues={"cpu": queue, "other": queue})
+    job, before = site.running_job(queue="other"), site.ids("c")
+    chosen = site.store.cluster("c").choices["queues"]["other"]
+    site.region.notes |= {"batch_image_release": 2, "pcs_image_release": 2}
+    if how == "cancel":
+        cancelled(site, "remove_queue", "c", name="other", running_jobs="drain")
+    else:
+        site.succeed("remove_queue", "c", name="other", running_jobs="drain")
+    site.succeed("update_queue", "c", name="cpu", queue={"max_nodes": 3})
+    site.succeed("add_queue", "c", name="other", queue=queue)
+    assert (site.ids("c"), site.state(job)) == (before, "running")
+    assert site.store.cluster("c").choices["queues"]["other"] == chosen
+
+
+def test_a_queue_that_returns_to_another_network_is_chosen_afresh():
+    queue = {"instance_types": [Batch.large], "max_nodes": 2}
+    site = Batch(queues={"cpu": queue, "other": queue}, network={"zones": ["us-east-1a"]})
+    site.running_job(queue="other")
+    site.succeed("remove_queue", "c", name="other", running_jobs="drain")
+    site.accepts("drain", queues={"cpu": queue}, network={"zones": ["us-east-1a", "us-east-1b"]})
+    site.succeed("add_queue", "c", name="other", queue=queue, running_jobs="drain")
+    chosen = site.store.cluster("c").choices["queues"]
+    assert chosen["other"] == chosen["cpu"]
+
+
+def test_on_google_a_long_login_script_names_its_field(plane):
+    scripts = [{"url": "https://example.com/a.sh", "arguments": ["x" * 1000] * 10}] * 8
+    error = refusal(plane, "apply_cluster", spec=GOOGLE | {"post_install": scripts})
+    assert [each.path for each in error.all()] == ["spec.post_install", "spec.queues.cpu"]

@@ -8,8 +8,9 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from hpcplane.engine.blueprint import Resource, resolve, spec_path_of
-from hpcplane.engine.ensure import Ensure, hold_back, is_to_be_replaced, keep_to_limits
+from hpcplane.engine.blueprint import Resource, spec_path_of
+from hpcplane.engine.drains import is_unfit_to_build_on
+from hpcplane.engine.ensure import Ensure, hold_back, keep_to_limits
 from hpcplane.engine.faults import DeniedError, InDoubtError, NotYetError
 from hpcplane.engine.head_start import lacking, worth_starting
 from hpcplane.engine.kind import JobHolder
@@ -110,7 +111,7 @@ def _verdicts(run: Run) -> dict[str, Outcome]:
     for address, resource in run.blueprint.resources.items():
         record = run.inventory.records.get(address)
         if address not in run.scope:
-            waits = record and record.deferred and _is_unfit_to_build_on(run, resource)
+            waits = record and record.deferred and is_unfit_to_build_on(run.inventory, resource)
             verdicts[address] = Deferred() if waits else Done()
         elif record and record.judged_by == run.operation:
             settled = Deferred() if record.deferred else Done()
@@ -120,13 +121,6 @@ def _verdicts(run: Run) -> dict[str, Outcome]:
             if failed := next((v for v in needed if isinstance(v, Failed)), None):
                 verdicts[address] = failed
     return verdicts
-
-
-def _is_unfit_to_build_on(run: Run, resource: Resource) -> bool:
-    inventory, held = run.inventory, run.inventory.current(resource.address)
-    kind, desired = inventory.kinds[resource.kind], resolve(resource.properties, inventory.look_up)
-    lacks = held is not None and kind.gains_what_users_need(held.applied, desired)
-    return lacks or is_to_be_replaced(inventory, resource)
 
 
 def _ensure(work: Work, verdicts: Mapping[str, Outcome]) -> Outcome:

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Mapping
 
-from hpcplane.engine.blueprint import Blueprint
+from hpcplane.engine.blueprint import Blueprint, Resource, resolve
+from hpcplane.engine.ensure import is_to_be_replaced
 from hpcplane.engine.inventory import Inventory
 from hpcplane.engine.kind import JobHolder, Phase
 from hpcplane.engine.limits import stays_for_jobs
@@ -54,6 +55,29 @@ def stalled(
     while more := {then for first, then in links if first in stuck} & waiting - stuck:
         stuck |= more
     return stuck & waiting
+
+
+def behind_stalled(
+    inventory: Inventory,
+    blueprint: Blueprint,
+    planned: Mapping[str, Planned],
+    abandoned: Collection[str],
+    scope: set[str],
+) -> set[str]:
+    """The changes in the scope that would wait for a stalled change outside it."""
+    others = {address: step for address, step in planned.items() if address not in scope}
+    stuck = stalled(inventory, blueprint, others, {*abandoned} - scope) - scope
+    unfit = {a for a in stuck if is_unfit_to_build_on(inventory, blueprint.resources[a])}
+    changing = scope & planned.keys() & blueprint.resources.keys()
+    return {address for address in changing if blueprint.resources[address].dependencies & unfit}
+
+
+def is_unfit_to_build_on(inventory: Inventory, resource: Resource) -> bool:
+    """Whether the resources that depend on it must wait for its deferred change."""
+    held = inventory.current(resource.address)
+    kind, desired = inventory.kinds[resource.kind], resolve(resource.properties, inventory.look_up)
+    lacks = held is not None and kind.gains_what_users_need(held.applied, desired)
+    return lacks or is_to_be_replaced(inventory, resource)
 
 
 def is_free_to_change(inventory: Inventory, blueprint: Blueprint, record: ResourceRecord) -> bool:

@@ -133,9 +133,7 @@ def _plan_wanted(
             effects |= {Effect.DELETES_DATA, Effect.IRREVERSIBLE}
         return Planned(_change(inventory, address, kind, "replace", decision.differences, effects))
     fields = list(decision.differences)
-    if not fields and observed and observed.phase is Phase.PENDING and incarnation.attempted:
-        # A stopped request's update is still under way, and will have to be undone.
-        landed = replace(observed, properties=observed.properties | incarnation.attempted[-1])
+    if not fields and (landed := as_it_will_be(incarnation, observed)) is not observed:
         fields += decide(kind, resource, desired, incarnation, landed, inventory.ignore).differences
     if incarnation.owned and kind.holds_data:
         retain = blueprint.retains(resource, incarnation.id)
@@ -149,6 +147,13 @@ def _plan_wanted(
     if isinstance(kind, JobHolder) and kind.displaces_jobs(actual, after):
         effects.add(Effect.ENDS_JOBS)
     return Planned(_change(inventory, address, kind, "update", fields, effects), desired)
+
+
+def as_it_will_be(incarnation: Incarnation, observed: Observed | None) -> Observed | None:
+    """A stopped request's update that is still under way will land, and may have to be undone."""
+    if observed and observed.phase is Phase.PENDING and incarnation.attempted:
+        return replace(observed, properties=observed.properties | incarnation.attempted[-1])
+    return observed
 
 
 def _removal(inventory: Inventory, address: str, incarnation: Incarnation, pinned: bool) -> Change:

@@ -210,6 +210,8 @@ class ClusterItem(OfCluster):
     renaming: list[str] = Field(default_factory=list)
     # The spec and choices of storage that was changed or removed, in case it returns.
     former_storage: dict[str, tuple[Json, Json | None]] = Field(default_factory=dict)
+    # The same for queues that left the spec and still drain.
+    former_queues: dict[str, tuple[Json, Json | None]] = Field(default_factory=dict)
     # Something waits for jobs to end, after which the sweep queues the clean-up.
     draining: bool = False
     deleting: bool = False
@@ -263,7 +265,7 @@ class Tombstone(ClusterItem):
     def of(cls, cluster: ClusterItem) -> Self:
         kept = {"provider": True, "region": True, "account": True, "editors": True}
         spec = cluster.spec.model_dump(include={**kept, "scheduler": {"type"}})
-        blank: Json = {"choices": {}, "outputs": {}, "former_storage": {}}
+        blank: Json = {"choices": {}, "outputs": {}, "former_storage": {}, "former_queues": {}}
         return cls(**cluster.model_dump() | blank | {"spec": spec})
 
     def suffix(self) -> str:

@@ -11,7 +11,7 @@ from hpcplane.engine.blueprint import Blueprint, Resource, entry_of, resolve, sp
 from hpcplane.engine.kind import Phase
 from hpcplane.engine.ledger import BeingDeletedError
 from hpcplane.engine.obstacles import obstacle
-from hpcplane.engine.plan import as_planned
+from hpcplane.engine.plan import as_it_will_be, as_planned
 from hpcplane.engine.survey import observe_all
 from hpcplane.model.errors import Error, Reason, RefusedError, invalid
 from hpcplane.model.resources import holds_storage
@@ -73,6 +73,21 @@ def about_data(proposal: Proposal) -> Iterator[Error]:
         )
 
 
+def network_losses(proposal: Proposal) -> list[str]:
+    return [
+        address
+        for address, step in proposal.planned.items()
+        if entry_of(address) == "network" and step.change.action in ("delete", "replace")
+        if proposal.inventory.current(address)
+    ]
+
+
+def _closes_way_out(proposal: Proposal, lost: set[str]) -> bool:
+    before, cluster = proposal.before, proposal.cluster
+    rerouted = before and before.spec.network.internet != cluster.spec.network.internet
+    return cluster.deleting or rerouted or any(".endpoints." in address for address in lost)
+
+
 def about_other_clusters(store: Store, proposal: Proposal) -> Iterator[Error]:
     """A request cannot delete storage or network parts that another cluster uses."""
     cluster, objects = proposal.cluster, Objects(store, proposal.cluster)
@@ -82,17 +97,16 @@ def about_other_clusters(store: Store, proposal: Proposal) -> Iterator[Error]:
     except RefusedError as refusal:
         yield refusal.error
     on_network, losses = set(), _losses(proposal)
-    network = {a: s.change.action for a, s in proposal.planned.items() if entry_of(a) == "network"}
-    lost = {address for address, action in network.items() if action in ("delete", "replace")}
-    # A subnet that stays for retained storage is of no use to others without its routes.
-    lost |= network.keys() if lost and cluster.deleting else set()
-    for address in proposal.planned:
+    lost = set(network_losses(proposal))
+    if lost and _closes_way_out(proposal, lost):  # Others name only the subnets, but need that too.
+        lost |= {each for each in proposal.inventory.records if entry_of(each) == "network"}
+    for address in sorted({*lost, *losses}):
         held = proposal.inventory.current(address)
         if not (held and held.id and held.owned) or held.retain:
             continue
         if address in lost:
             on_network.update(objects.other_users(held.kind, held.id))
-        elif address in losses and (others := objects.other_users(held.kind, held.id)):
+        elif others := objects.other_users(held.kind, held.id):
             yield Error(
                 reason=Reason.STORAGE_IN_USE,
                 path=f"spec.{entry_of(address)}",
@@ -105,7 +119,7 @@ def about_other_clusters(store: Store, proposal: Proposal) -> Iterator[Error]:
             reason=Reason.NETWORK_IN_USE,
             path="cluster",
             message=f"Parts of the network of {cluster.cluster} would be deleted, and "
-            f"{', '.join(others)} names them in network.existing. Delete that first.",
+            f"{', '.join(others)} names that network in network.existing. Delete that first.",
         )
 
 
@@ -192,6 +206,7 @@ def about_the_cloud(proposal: Proposal, now: float) -> Iterator[Error]:
         if seen.phase is Phase.DELETING if seen else now < current.settle_time:
             continue
         kind, desired = inventory.kinds[resource.kind], resolve(resource.properties, look_up)
-        if denial := obstacle(kind, resource, desired, current, seen, inventory.ignore):
+        landed = as_it_will_be(current, seen)
+        if denial := obstacle(kind, resource, desired, current, landed, inventory.ignore):
             path = spec_path_of(address)
             yield Error(reason=denial.reason, path=path, message=f"{address}: {denial}")

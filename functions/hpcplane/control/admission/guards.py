@@ -36,13 +36,15 @@ def violations(services: Services, proposal: Proposal) -> list[Error]:
     errors = [
         *_about_expiry(services, proposal),
         *about_data(proposal),
+        *_about_stranded(proposal),
         *proposal.lacks.errors,
         *about_repeats(proposal),
         *about_mount_targets(proposal),
         *about_other_clusters(services.store, proposal),
     ]
     if not proposal.request.restores:  # A repair fixes everything else before it fails on this.
-        errors += (*_about_boot_programs(proposal), *about_the_cloud(proposal, services.clock()))
+        errors += islice(_about_boot_programs(proposal), 3)  # Long ones are slow to render.
+        errors += about_the_cloud(proposal, services.clock())
     if proposal.request.running_jobs != "end":
         errors += _about_later_stages(services, proposal)
     if proposal.request.may_end_jobs:
@@ -81,6 +83,18 @@ def _about_expiry(services: Services, proposal: Proposal) -> Iterator[Error]:
         )
 
 
+def _about_stranded(proposal: Proposal) -> Iterator[Error]:
+    """What exists already can still take new limits, so it only gets a warning."""
+    unmade = (a for a in proposal.stranded if not proposal.inventory.current(a))
+    for entry in sorted({*map(entry_of, unmade)}):
+        yield Error(
+            reason=Reason.RESOURCE_FAILED,
+            path=spec_path_of(entry),
+            message=f"{entry} needs an earlier change, which a cancel or a failure has stopped. "
+            "Apply the spec that you want, with running_jobs: drain.",
+        )
+
+
 def _about_boot_programs(proposal: Proposal) -> Iterator[Error]:
     known = as_planned(proposal.inventory, proposal.blueprint, proposal.planned)
 
@@ -93,7 +107,8 @@ def _about_boot_programs(proposal: Proposal) -> Iterator[Error]:
             old = proposal.earlier.resources.get(address)
             spare = old is not None and may_use_spare(proposal.inventory, old, resource, look_up)
             for problem in too_long(proposal.inventory, resource, look_up, spare=spare):
-                yield invalid(spec_path_of(address), problem)
+                path = spec_path_of(address)
+                yield invalid("spec.post_install" if path == "spec" else path, problem)
 
 
 def _about_jobs(services: Services, proposal: Proposal, jobs: AffectedJobs) -> Iterator[Error]:

@@ -126,8 +126,8 @@ def _plan(store: Store, item: OperationItem, proposal: Proposal) -> OperationIte
     item.queue_groups = _queue_groups(proposal, item.wanted)
     item.lesser_offers = {address: loss.after for address, loss in proposal.losses.items()}
     item.left_by_others = proposal.inventory.left_by_others
-    item.warnings = [*about_empty_storage(store, proposal), *stopped_drains(proposal.given_up)]
-    item.warnings += proposal.lacks.warnings
+    item.warnings = [*about_empty_storage(store, proposal), *proposal.lacks.warnings]
+    item.warnings += stopped_drains(proposal.given_up | proposal.stranded)
     return item
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from hpcplane.control.clusters import design_of
+from hpcplane.control.lanes.completion import stopped_drains
 from hpcplane.control.proposals.proposal import Proposal
 from hpcplane.control.services import Services
 from hpcplane.control.timers.expiry import changes_what_expiry_does, doomed_storage, expire_time
@@ -22,6 +23,7 @@ def warnings_of(services: Services, proposal: Proposal) -> list[str]:
     return [
         *about_empty_storage(services.store, proposal),
         *proposal.lacks.warnings,
+        *stopped_drains(proposal.stranded),
         *_about_expiry(services, proposal),
         *map(" ".join, cluster.old_defaults()),
         *load_provider(cluster.backend).warnings(design_of(services.deployment, cluster), earlier),

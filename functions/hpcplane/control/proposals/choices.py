@@ -1,26 +1,27 @@
 """The choices for a cluster's next spec, made from what the cluster has."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any
 
-from hpcplane.control.clusters import as_providers_see, design_of
+from hpcplane.control.clusters import as_last_settled, as_providers_see, design_of
 from hpcplane.control.proposals.amendments import own_storage
 from hpcplane.control.services import Services
 from hpcplane.engine.blueprint import entry_of
 from hpcplane.engine.design import Design
 from hpcplane.engine.inventory import Inventory
+from hpcplane.engine.kind import JobHolder
+from hpcplane.engine.provider import Provider
 from hpcplane.model import edits
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Errors, Reason, RefusedError
 from hpcplane.model.later_fields import read_known
 from hpcplane.model.patches import merge_patch
 from hpcplane.model.resources import holds_storage
-from hpcplane.model.spec import Spec, Storage
+from hpcplane.model.spec import Queue, Spec, Storage
 from hpcplane.providers import load_provider
-from hpcplane.store.items import BorrowedNetwork, ClusterItem, SettledDesign
-from hpcplane.store.store import Store
+from hpcplane.store.items import BorrowedNetwork, ClusterItem
 
 
 def choose_again(
@@ -40,24 +41,38 @@ def choose_again(
         choices = reduce(merge_patch, (newer[e] for e in refreshed if e in newer), design.choices)
         design = replace(design, choices=choices)
 
-    def starting_from(earlier: Design) -> Json:
-        earlier = _with_own_storage(services.store, before, earlier, inventory, spec)
+    # An entry that changes again starts from what was built, not from what was last asked for.
+    storage = {
+        name: last
+        for name, last in held_storage(before, inventory).items()
+        if name in spec.storage and spec.storage[name] != before.spec.storage.get(name) != last[0]
+    }
+    back = spec.queues.keys() - before.spec.queues.keys()
+    queues = {n: last for n, last in held_queues(before, inventory, spec).items() if n in back}
+
+    def starting_from(drawn: Design) -> Json:
+        earlier = _with_entries(drawn, "storage", storage, provider.storage_key)
+        earlier = _with_entries(earlier, "queues", queues, str)
+        if named := _named_storage(before, inventory, earlier.spec, spec):
+            returning = {name: had.existing_id for name, (had, _) in storage.items()}
+            own = own_storage(services.store, inventory, provider.blueprint(drawn), returning)
+            earlier = _with_own_storage(provider, earlier, inventory, spec, named, own)
         return provider.choose(inventory.cloud, design.owner, spec, earlier)
 
     try:
         return starting_from(design)
     except RefusedError as refusal:
-        settled = services.store.of_cluster(SettledDesign, before.cluster, before.uid)
+        settled = as_last_settled(services.store, before)
         if not settled or refreshed:
             raise
         # The cloud may still match the settled spec. Try that, if it has the refused sections too.
-        older = as_providers_see(settled.spec, before.borrowed)
+        older = design_of(services.deployment, settled)
         denied = (e.path or "" for e in refusal.error.all() if e.reason == Reason.NOT_ALLOWED)
         sections = {section for path in denied for section in path.split(".")[1:2]}
-        if spec.model_dump(include=sections) != older.model_dump(include=sections):
+        if spec.model_dump(include=sections) != older.spec.model_dump(include=sections):
             raise
         try:
-            return starting_from(Design(design.owner, older, settled.choices))
+            return starting_from(older)
         except RefusedError:
             raise refusal from None
 
@@ -72,6 +87,23 @@ def held_storage(before: ClusterItem, inventory: Inventory) -> dict[str, tuple[S
             last[name] = read_known(Storage, had)[0], old
     held = (r.address for r, each in inventory.live() if not each.delete_accepted)
     return {n: last[n] for n in last.keys() & _names(held)}
+
+
+def held_queues(
+    before: ClusterItem, inventory: Inventory, spec: Spec
+) -> dict[str, tuple[Queue, Any]]:
+    """The same for the queues whose scheduler still has them, if their choices still fit."""
+    was = before.spec
+    if spec.network != was.network or spec.scheduler.version != was.scheduler.version:
+        return {}
+    last = {n: (read_known(Queue, had)[0], old) for n, (had, old) in before.former_queues.items()}
+    last |= {n: (each, before.choices.get("queues", {}).get(n)) for n, each in was.queues.items()}
+    held = {
+        entry_of(record.address)
+        for record, each in inventory.live()
+        if isinstance(inventory.kinds[each.kind], JobHolder) and not each.delete_accepted
+    }
+    return {name: each for name, each in last.items() if f"queues.{name}" in held}
 
 
 def _names(addresses: Iterable[str]) -> set[str]:
@@ -103,28 +135,39 @@ def on_its_network(
     return spec
 
 
-def _with_own_storage(
-    store: Store, before: ClusterItem, drawn: Design, inventory: Inventory, spec: Spec
+def _with_entries(
+    design: Design, section: str, entries: Mapping[str, tuple[Any, Any]], key: Callable[[str], str]
 ) -> Design:
-    """The cluster still owns a file system of its own if its entry returns before it is gone, or if
-    the original entry, or a new one that replaces it, names it by id."""
-    provider, last = load_provider(before.backend), held_storage(before, inventory)
-    # An entry that changes again starts from what was built, not from what was last asked for.
-    earlier, asked = drawn, before.spec.storage
-    back = {n for n in last.keys() & spec.storage if spec.storage[n] != asked.get(n) != last[n][0]}
-    for name in back:
-        had, chosen = last[name]
-        both = earlier.spec.model_copy(update={"storage": earlier.spec.storage | {name: had}})
-        one = {"storage": earlier.choices.get("storage", {}) | {provider.storage_key(name): chosen}}
-        earlier = Design(drawn.owner, both, earlier.choices | ({} if chosen is None else one))
-    # An entry with the original name gets the file system back, as when a rename is undone.
+    """The design with these entries' specs and choices put back."""
+    specs = getattr(design.spec, section) | {name: had for name, (had, _) in entries.items()}
+    chosen = {key(name): old for name, (_, old) in entries.items() if old is not None}
+    choices = {section: design.choices.get(section, {}) | chosen} if chosen else {}
+    spec = design.spec.model_copy(update={section: specs})
+    return Design(design.owner, spec, design.choices | choices)
+
+
+def _named_storage(
+    before: ClusterItem, inventory: Inventory, earlier: Spec, spec: Spec
+) -> dict[str, str | None]:
+    """The file system that each entry asks for. An entry with the original name gets its file
+    system back, as when a rename is undone."""
     moved = (i for r, i in inventory.live() if i is r.current and i.made_for)
     first = {name: held.id for held in moved for name in _names([held.made_for or ""])}
-    again = first.keys() & spec.storage.keys() - earlier.spec.storage.keys()
+    again = first.keys() & spec.storage.keys() - earlier.storage.keys()
     named = {n: first[n] for n in again if spec.storage[n].retain or n in before.renaming}
-    named |= {name: each.existing_id for name, each in spec.storage.items() if each.existing_id}
-    returning = {name: last[name][0].existing_id for name in back}
-    own = own_storage(store, inventory, provider.blueprint(drawn), returning) if named else {}
+    return named | {name: s.existing_id for name, s in spec.storage.items() if s.existing_id}
+
+
+def _with_own_storage(
+    provider: Provider[Any],
+    earlier: Design,
+    inventory: Inventory,
+    spec: Spec,
+    named: Mapping[str, str | None],
+    own: dict[str, str],
+) -> Design:
+    """The cluster still owns a file system of its own if the original entry, or a new one that
+    replaces it, names it."""
     taken = {entry_of(record.address) for record, _ in inventory.live()}
     # If two entries name one file system, its current entry comes first.
     for name, id_ in sorted(named.items(), key=lambda each: each[0] not in own.values()):

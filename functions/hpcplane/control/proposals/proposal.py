@@ -21,11 +21,16 @@ from hpcplane.control.clusters import (
 from hpcplane.control.ownership import retention
 from hpcplane.control.proposals import new_clusters, prerequisites
 from hpcplane.control.proposals.amendments import amend_records, note_offers, spare_data
-from hpcplane.control.proposals.choices import choose_again, held_storage, renamed_entries
+from hpcplane.control.proposals.choices import (
+    choose_again,
+    held_queues,
+    held_storage,
+    renamed_entries,
+)
 from hpcplane.control.services import Services
 from hpcplane.control.workloads.validation import check_fit
 from hpcplane.engine.blueprint import Blueprint, entry_of
-from hpcplane.engine.drains import redrawn, stalled
+from hpcplane.engine.drains import behind_stalled, redrawn, stalled
 from hpcplane.engine.inventory import Inventory
 from hpcplane.engine.kind import JobHolder
 from hpcplane.engine.offers import loss_at
@@ -60,6 +65,8 @@ class Proposal:
     limits_only: set[str] = field(default_factory=set)
     # For a clean-up: the deferred changes that it cannot make.
     given_up: set[str] = field(default_factory=set)
+    # For other requests: the changes that would wait for a drain which a cancel or failure stopped.
+    stranded: set[str] = field(default_factory=set)
     # The changes within the scope, according to the records.
     planned: dict[str, Planned] = field(default_factory=dict)
     # For an import, the object to adopt at each address.
@@ -170,6 +177,13 @@ def _limit_to_scope(services: Services, proposal: Proposal, planned: dict[str, P
             cluster.remounting = cluster.remounting | {entry: left}
         new = with_new_inputs(proposal.inventory.kinds, proposal.earlier, proposal.blueprint)
         cluster.rerendering = sorted({*cluster.rerendering, *new})
+        proposal.stranded = behind_stalled(
+            proposal.inventory,
+            proposal.blueprint,
+            planned,
+            proposal.before.abandoned,
+            proposal.scope,
+        )
     proposal.planned = {a: step for a, step in planned.items() if a in proposal.scope}
 
 
@@ -266,6 +280,10 @@ def _choose(
     cluster.refreshed = before.refreshed | {e: before.refreshed.get(e, 0) + 1 for e in refreshed}
     held, now = held_storage(before, inventory).items(), cluster.spec.storage
     cluster.former_storage = {n: (s.model_dump(), c) for n, (s, c) in held if s != now.get(n)}
+    queues = held_queues(before, inventory, cluster.spec).items()
+    cluster.former_queues = {
+        n: (q.model_dump(), c) for n, (q, c) in queues if n not in cluster.spec.queues
+    }
     old = old_defaults.kept(before.spec, before.choices)
     cluster.choices = old_defaults.noted(
         cluster.spec,

@@ -1,6 +1,5 @@
 """What node and job roles may do. An older cluster keeps its roles until it asks."""
 
-import json
 from unittest.mock import patch
 
 import pytest
@@ -42,8 +41,7 @@ def verdicts(plane, name, question):
     iam, role = plane.aws("iam"), plane.ids("lab")[f"cluster.{name}_role"]
     (tags,) = (item.tags for item in made(plane, "role") if item.id == role)
     document = iam.get_role_policy(RoleName=role, PolicyName=name)["PolicyDocument"]
-    in_organisation = json.dumps(document).replace("${aws:PrincipalOrgID, 'none'}", "o-ours")
-    own = Policy(json.loads(in_organisation)["Statement"], tags)
+    own = Policy(document["Statement"], tags)
     return own.allows(question), Deployed().boundary(tags).allows(question)
 
 
@@ -57,10 +55,8 @@ def joining(plane, cluster):
     ]
 
 
-def pull(organisation):
-    arn = f"arn:aws:ecr:{REGION}:{ACCOUNT[::-1]}:repository/image"
-    context = {"aws:ResourceOrgID": organisation} if organisation else {}
-    return Question("ecr:BatchGetImage", arn, context)
+def pull(account=ACCOUNT[::-1]):
+    return Question("ecr:BatchGetImage", f"arn:aws:ecr:{REGION}:{account}:repository/image")
 
 
 def tagged_submission(plane):
@@ -77,12 +73,11 @@ def test_a_node_joins_its_own_ecs_cluster_and_no_other(old):
     assert {verdicts(plane, "node", each) for each in joining(plane, "other")} == {(old, False)}
 
 
-def test_a_node_pulls_from_the_organisations_other_accounts_only_what_is_named():
-    plane = lab()
-    pulls = [pull("o-ours"), pull("o-amazon"), pull(None)]
-    assert [all(verdicts(plane, "node", each)) for each in pulls] == [False, True, True]
-    plane.apply("lab", spec(access={"ecr": [pulls[0].resource]}))
-    assert all(verdicts(plane, "node", pulls[0]))
+def test_a_node_pulls_from_other_accounts_only_what_is_named_and_aws_own_images():
+    plane, deep_learning = lab(), pull("763104351884")
+    assert [all(verdicts(plane, "node", each)) for each in (pull(), deep_learning)] == [False, True]
+    plane.apply("lab", spec(access={"ecr": [pull().resource]}))
+    assert all(all(verdicts(plane, "node", each)) for each in (pull(), deep_learning))
 
 
 def test_a_job_may_submit_a_job_with_tags():
@@ -114,7 +109,7 @@ def test_an_older_cluster_keeps_its_roles_and_is_warned_until_it_asks():
         return (
             len(dry_run(plane, "apply_cluster", spec=LAB)["warnings"]),
             labels_on_roles(plane),
-            all(verdicts(plane, "node", pull("o-ours"))),
+            all(verdicts(plane, "node", pull())),
             all(verdicts(plane, "job", tagged_submission(plane))),
         )
 

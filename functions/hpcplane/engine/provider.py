@@ -111,12 +111,14 @@ class Provider(ABC, Generic[CloudT]):
         """The tags of a named secret. Empty if there is no such secret."""
         return {}
 
-    def named_objects(self, spec: Spec) -> Mapping[str, str]:
-        """By path, the ids that give nodes a way to other people's data or networks. Pure."""
+    def named_objects(self, design: Design) -> Mapping[str, str]:
+        """By path, the ids that give nodes other people's data, networks or capacity. Pure."""
         return {}
 
-    def object_tags(self, cloud: CloudT, ids: Collection[str]) -> Mapping[str, Mapping[str, str]]:
-        """For named objects, the tags that say who may use each."""
+    def object_tags(
+        self, cloud: CloudT, ids: Collection[str]
+    ) -> Mapping[str, Mapping[str, str] | None]:
+        """For named objects, the tags that say who may use each. None if no tag can say so."""
         return {}
 
     def needs_administrator(self, design: Design, before: Design | None) -> Mapping[str, str]:

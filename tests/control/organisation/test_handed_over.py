@@ -1,13 +1,16 @@
-"""A sender gains no private image, subnet or security group that nobody handed to them."""
+"""A sender gains no image, network or reservation on AWS that nobody handed to them."""
 
 import pytest
 
+from hpcplane.sandbox.cloud.aws.ec2 import reservations
 from tests.control.organisation.office import ADMIN, BIOLOGY, PHYSICS, outcome, paths, refused
 from tests.control.scene import CPU, cancel, request
 from tests.providers.aws.batch.hand_made import HandMade
-from tests.providers.aws.brought.site import Site
+from tests.providers.aws.brought.site import A, Site
+from tests.support.plane import ACCOUNT, REGION
 
 GROUP, SUBNET = "spec.network.existing.security_group_ids.0", "spec.network.existing.subnet_ids"
+RESERVATION = "spec.queues.cpu.capacity.reservation"
 
 
 @pytest.fixture(params=["batch", "slurm"])
@@ -45,6 +48,35 @@ def test_a_login_image_too_and_a_public_image_is_everyones():
     name = "/aws/service/pcs/ami/dlami-base-ubuntu2404/x86_64/latest/ami-id"
     public = site.aws("ssm").get_parameter(Name=name)["Parameter"]["Value"]
     assert succeeds(site, apply(site, login={"image": public}))
+
+
+def reserving(site, reservation, type_="reserved", **fields):
+    capacity = {"type": type_, "reservation": reservation}
+    queue = {"instance_types": ["c5.large"], "max_nodes": 2, "capacity": capacity}
+    return apply(site, queues={"cpu": queue}, **fields)
+
+
+@pytest.mark.parametrize("type_", ["reserved", "capacity_block"])
+def test_a_reservation_needs_a_tag_that_names_the_sender(site, type_):
+    place = {"AvailabilityZone": A, "InstanceType": "c5.large", "InstanceCount": 2}
+    region = site.plane.cloud.world.region(ACCOUNT, REGION)
+    id_ = reservations.add(region, place, block=type_ == "capacity_block").id
+    body = reserving(site, id_, type_)
+    operation = refused(site.plane, body)
+    assert (outcome(operation), paths(operation)) == ("NOT_ALLOWED", [RESERVATION])
+    tag(site, id_, "hpcplane:senders", "AROAPHYSICS")
+    assert outcome(refused(site.plane, body, BIOLOGY)) == "NOT_ALLOWED"
+    assert succeeds(site, body)
+
+
+def test_only_an_administrator_adds_a_group_of_reservations(site):
+    group = f"arn:aws:resource-groups:{REGION}:{ACCOUNT[::-1]}:group/held"
+    shared = {"editors": ["AROAPHYSICS"]}
+    operation = refused(site.plane, reserving(site, group, **shared))
+    assert (outcome(operation), paths(operation)) == ("NOT_ALLOWED", [RESERVATION])
+    assert "tagged" not in operation.error.message
+    assert succeeds(site, reserving(site, group, **shared), ADMIN)
+    assert succeeds(site, reserving(site, group, **shared, description="Changed"))
 
 
 def test_a_vpcs_tag_hands_over_its_subnets_but_no_group_and_no_subnet_that_says_otherwise(site):

@@ -7,6 +7,7 @@ from hpcplane.control.services import Services, listed
 from hpcplane.engine.blueprint import Blueprint
 from hpcplane.engine.provider import Deployment
 from hpcplane.model import requests
+from hpcplane.model.backends.alibaba.lingjun.rules import BLOCK, block_of
 from hpcplane.model.errors import Error, Reason, RefusedError, invalid
 from hpcplane.model.senders import Delivery
 from hpcplane.model.spec import Spec
@@ -163,6 +164,8 @@ def ids_in(spec: Spec | None) -> dict[str, str]:
     if existing := spec.network.existing:
         ids = (existing.vpc_id, *existing.subnet_ids, *existing.security_group_ids)
         named |= dict.fromkeys(ids, "spec.network.existing")
+    if (vpd := block_of(spec).vpd) and (place := vpd.monitoring):
+        named |= dict.fromkeys((place.vpc_id, place.vswitch_id), f"{BLOCK}.vpd.monitoring")
     return named
 
 

@@ -1,9 +1,10 @@
-"""Which secrets, images, networks and permissions a sender may add to a spec.
+"""Which secrets, images, networks, capacity and permissions a sender may add to a spec.
 
 All users of the nodes get them.
 """
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from hpcplane.control.access.authorization import (
     identity_of,
@@ -58,34 +59,38 @@ def objects_without_right(
     before: ClusterItem | None,
     inventory: Inventory,
 ) -> Iterator[Error]:
-    """A node can read all of its image, and reach all that its subnet and its groups can."""
-    if not is_restricted(services.deployment, sender):
+    """A node can read all of its image, reach all that its network can, and use up capacity."""
+    if cluster.deleting or not is_restricted(services.deployment, sender):
         return
     provider = load_provider(cluster.backend)
+
+    def named_by(item: ClusterItem) -> Mapping[str, str]:
+        # As the spec was written: for a borrowed network, its lender has decided.
+        return provider.named_objects(replace(design_of(services.deployment, item), spec=item.spec))
+
     undone = as_last_settled(services.store, before) if before and before.abandoned else None
-    had = {
-        i for each in (before, undone) if each for i in provider.named_objects(each.spec).values()
-    }
-    new = {
-        path: id_ for path, id_ in provider.named_objects(cluster.spec).items() if id_ not in had
-    }
+    had = {id_ for each in (before, undone) if each for id_ in named_by(each).values()}
+    new = {path: id_ for path, id_ in named_by(cluster).items() if id_ not in had}
     # For what another cluster made, that cluster's owner decides. See `used_without_right`.
     made = made_by_clusters(services.store, new.values())
-    asked = {*new.values()} - made
-    found = provider.object_tags(inventory.cloud, asked) if asked else {}
-    for path, id_ in new.items():
+    asked = {path: id_ for path, id_ in new.items() if id_ not in made}
+    found = provider.object_tags(inventory.cloud, {*asked.values()}) if asked else {}
+    for path, id_ in asked.items():
+        tags = found.get(id_, {})
         # Every stack sets `hpcplane:cluster` on what it makes, so here it gives nothing away.
-        tags = {
-            key: value for key, value in found.get(id_, {}).items() if key != "hpcplane:cluster"
-        }
-        if id_ in asked and not _is_granted_to(services, sender, cluster, tags):
-            yield Error(
-                reason=Reason.NOT_ALLOWED,
-                path=path,
-                message=f"{id_} has not been handed to you. Have it tagged hpcplane:senders="
+        consent = {key: value for key, value in (tags or {}).items() if key != "hpcplane:cluster"}
+        if _is_granted_to(services, sender, cluster, consent):
+            continue
+        if tags is None:
+            why = f"{id_} is not public, and no tag can hand it to you. Name another"
+        else:
+            why = (
+                f"{id_} has not been handed to you. Have it tagged hpcplane:senders="
                 f"{identity_of(services.deployment, sender)}, or hpcplane:allow=true for every "
-                "sender; or ask one of the deployment's Administrators to send the request.",
+                "sender"
             )
+        message = f"{why}; or ask one of the deployment's Administrators to send the request."
+        yield Error(reason=Reason.NOT_ALLOWED, path=path, message=message)
 
 
 def _is_granted_to(

@@ -98,3 +98,8 @@ def tag_list(tags: Mapping[str, str]) -> list[Json]:
 
 def tag_map(tags: Iterable[Json] | None) -> Tags:
     return {tag["Key"]: tag.get("Value", "") for tag in tags or ()}
+
+
+def deciding(own: Tags, inherited: Tags) -> Tags:
+    """The tags that say who may use an object: its own, unless they are silent on that."""
+    return own if own.keys() & {ALLOW, SENDERS} else inherited

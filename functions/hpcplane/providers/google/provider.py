@@ -7,6 +7,7 @@ from hpcplane.engine.provider import Deployment, Provider
 from hpcplane.model.backends.google.rules import named_default
 from hpcplane.model.spec import Spec
 from hpcplane.providers.default_queue import default_queue_warning
+from hpcplane.providers.google import consent
 from hpcplane.providers.google.blueprint import blueprint
 from hpcplane.providers.google.choices import choose
 from hpcplane.providers.google.cloud import Google
@@ -37,6 +38,8 @@ class ClusterDirectorProvider(Provider[Google]):
     blueprint = staticmethod(blueprint)
     keep_storage = staticmethod(keep_storage)
     machine_groups = staticmethod(machine_groups)
+    named_objects = staticmethod(consent.named_objects)
+    object_tags = staticmethod(consent.object_tags)
     discover = staticmethod(discover)
     search = staticmethod(search)
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from hpcplane.model.backends.alibaba.ehpc import settings_of
 from hpcplane.model.spec import Spec
+from hpcplane.providers.alibaba.ehpc import consent
 from hpcplane.providers.alibaba.ehpc.admission import secrets_of
 from hpcplane.providers.alibaba.ehpc.application import Application
 from hpcplane.providers.alibaba.ehpc.blueprint import blueprint
@@ -30,6 +31,8 @@ class EhpcProvider(AlibabaProvider):
     blueprint = staticmethod(blueprint)
     offers = staticmethod(offers)
     machine_groups = staticmethod(machine_groups)
+    named_objects = staticmethod(consent.named_objects)
+    object_tags = staticmethod(consent.object_tags)
     discover = staticmethod(discover)
     search = staticmethod(search)
 

@@ -46,7 +46,11 @@ def clusters(cloud: Alibaba, having: Mapping[str, str]) -> Iterator[Json]:
 
 
 def cluster_tags(cloud: Alibaba, id_: str) -> list[Json]:
-    which: Json = {"ResourceType": "Cluster", "ResourceId": [id_]}
+    return listed_tags(cloud, "Cluster", id_)
+
+
+def listed_tags(cloud: Alibaba, resource_type: str, id_: str) -> list[Json]:
+    which: Json = {"ResourceType": resource_type, "ResourceId": [id_]}
     found = cloud.token_pages(CONTROLLER, "ListTagResources", "TagResources.TagResource", **which)
     return list(found)
 
@@ -62,6 +66,10 @@ def nodes(cloud: Alibaba, cluster_id: str, group_id: str | None = None) -> list[
 
 def free_nodes(cloud: Alibaba) -> list[Json]:
     return list(cloud.token_pages(CONTROLLER, "ListFreeNodes", "Nodes", MaxResults=100))
+
+
+def images(cloud: Alibaba) -> list[Json]:
+    return cloud.call(CONTROLLER, "ListImages").get("Images") or []
 
 
 def machine_types(cloud: Alibaba) -> dict[str, Json]:

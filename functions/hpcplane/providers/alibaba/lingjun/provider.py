@@ -1,6 +1,7 @@
 """Lingjun as the engine sees it. It has no job API, and so no job runner."""
 
 from hpcplane.model.backends.alibaba.lingjun.rules import secrets_of
+from hpcplane.providers.alibaba.lingjun import consent
 from hpcplane.providers.alibaba.lingjun.blueprint import blueprint
 from hpcplane.providers.alibaba.lingjun.choices import choose
 from hpcplane.providers.alibaba.lingjun.cluster import Cluster
@@ -20,6 +21,9 @@ class LingjunProvider(AlibabaProvider):
     blueprint = staticmethod(blueprint)
     named_secrets = staticmethod(secrets_of)
     machine_groups = staticmethod(machine_groups)
+    named_objects = staticmethod(consent.named_objects)
+    object_tags = staticmethod(consent.object_tags)
+    needs_administrator = staticmethod(consent.needs_administrator)
     discover = staticmethod(discover)
     search = staticmethod(search)
 

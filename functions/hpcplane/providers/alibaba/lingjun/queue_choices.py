@@ -32,7 +32,7 @@ class Account:
 
     @cached_property
     def images(self) -> list[Json]:
-        return self.cloud.call(api.CONTROLLER, "ListImages").get("Images") or []
+        return api.images(self.cloud)
 
     @cached_property
     def free_nodes(self) -> dict[str, Json]:

@@ -32,8 +32,9 @@ _JOINING = (
 )
 _SERVING = ("ecs:Poll", "ecs:StartTelemetrySession", "ecs:UpdateContainerInstancesState")
 _TAG, _READ_TAGS = "ecs:TagResource", "ecs:ListTagsForResource"
-# No key says that an account is AWS's, but none of AWS's is in a customer's organisation.
-_OUTSIDE = {"StringNotEquals": {"aws:ResourceOrgID": "${aws:PrincipalOrgID, 'none'}"}}
+# By partition, where AWS publishes its Deep Learning Containers to everyone. Any other account
+# may trust the cluster's account and not the sender, so `access.ecr` must name its repositories.
+_PUBLISHERS = {"aws": "763104351884", "aws-cn": "727897471807"}
 # How Nextflow and Snakemake follow their jobs, and find the machine that each ran on.
 _WATCHING = (
     "batch:DescribeComputeEnvironments",
@@ -59,13 +60,13 @@ def node_identity(design: Design) -> list[Resource]:
     chosen, access = design.chosen(BatchChoices), design.spec.access
     own = f"arn:{chosen.partition}:ecr:*:{chosen.account}:repository/*"
     pulls = pull_statements(design, access.ecr if access and access.ecr else [own])
-    # Other accounts' repositories, such as AWS's own, decide for themselves who may pull.
-    others = {"Effect": "Allow", "Action": list(PULL), "NotResource": own}
     if not old_defaults.is_new(design.choices, old_roles.NODE_RIGHTS):
+        others = {"Effect": "Allow", "Action": list(PULL), "NotResource": own}
         actions = sorted([*_ANYWHERE, *_JOINING, *_SERVING, _TAG, _READ_TAGS])
         return identity_resources(design, actions, statements=[*pulls, others])
-    statements = [*_agent(design), *pulls, others | {"Condition": _OUTSIDE}]
-    return identity_resources(design, _ANYWHERE, statements=statements)
+    if publisher := _PUBLISHERS.get(chosen.partition):
+        pulls.append(allow(PULL, [f"arn:{chosen.partition}:ecr:*:{publisher}:repository/*"]))
+    return identity_resources(design, _ANYWHERE, statements=[*_agent(design), *pulls])
 
 
 def _agent(design: Design) -> Iterator[Json]:

@@ -1,9 +1,9 @@
-"""The tags by which an owner hands an image, a subnet or a security group to senders."""
+"""The tags by which an owner hands an image, a network or a reservation to senders."""
 
 from collections.abc import Collection
 from functools import partial
 
-from hpcplane.model.spec import Spec
+from hpcplane.engine.design import Design
 from hpcplane.providers.aws import tags
 from hpcplane.providers.aws.brought.machines import by_id
 from hpcplane.providers.aws.cloud import Aws
@@ -11,33 +11,35 @@ from hpcplane.providers.aws.ec2 import tags_of
 from hpcplane.providers.aws.network.security_group import SecurityGroup
 from hpcplane.providers.aws.network.subnet import Subnet
 from hpcplane.providers.aws.network.vpc import Vpc
+from hpcplane.providers.aws.nodes.hardware import describe_reservations
 from hpcplane.providers.aws.nodes.images import describe_images
+from hpcplane.providers.consent import images_of, network_of
 
 
-def named_objects(spec: Spec) -> dict[str, str]:
-    images = {f"spec.queues.{name}.image": queue.image for name, queue in spec.queues.items()}
-    images["spec.login.image"] = spec.login.image if spec.login else None
-    named = {path: id_ for path, id_ in images.items() if id_}
-    for field in ("subnet_ids", "security_group_ids") if spec.network.existing else ():
-        for index, id_ in enumerate(getattr(spec.network.existing, field)):
-            named[f"spec.network.existing.{field}.{index}"] = id_
-    return named
-
-
-def object_tags(cloud: Aws, ids: Collection[str]) -> dict[str, tags.Tags]:
-    """A public image is everyone's, and a subnet has the tags of its VPC unless it has its own."""
-    images, subnets, groups = (
-        [i for i in ids if i.startswith(p)] for p in ("ami-", "subnet-", "sg-")
-    )
-    found = {
-        id_: tags_of(each) for id_, each in SecurityGroup().describe_ids(cloud, groups).items()
+def named_objects(design: Design) -> dict[str, str]:
+    reservations = {
+        f"spec.queues.{name}.capacity.reservation": queue.capacity.reservation
+        for name, queue in design.spec.queues.items()
+        if queue.capacity.reservation
     }
+    return images_of(design.spec) | network_of(design.spec) | reservations
+
+
+def object_tags(cloud: Aws, ids: Collection[str]) -> dict[str, tags.Tags | None]:
+    """A public image is everyone's, and a subnet has the tags of its VPC unless it has its own."""
+    images, subnets, groups, reservations, arns = (
+        [i for i in ids if i.startswith(p)] for p in ("ami-", "subnet-", "sg-", "cr-", "arn:")
+    )
+    # The members of a group of reservations change, so its tag could not speak for their owners.
+    found: dict[str, tags.Tags | None] = dict.fromkeys(arns)
+    tagged = SecurityGroup().describe_ids(cloud, groups)
+    if reservations:
+        tagged |= by_id(partial(describe_reservations, cloud), reservations)
+    found |= {id_: tags_of(each) for id_, each in tagged.items()}
     for id_, image in by_id(partial(describe_images, cloud), images).items() if images else ():
         found[id_] = {tags.ALLOW: "true"} if image.get("Public") else tags_of(image)
     described = Subnet().describe_ids(cloud, subnets)
     vpcs = Vpc().describe_ids(cloud, (each["VpcId"] for each in described.values()))
     for id_, subnet in described.items():
-        own = tags_of(subnet)
-        decides = own.keys() & {tags.ALLOW, tags.SENDERS}
-        found[id_] = own if decides else tags_of(vpcs.get(subnet["VpcId"], {}))
+        found[id_] = tags.deciding(tags_of(subnet), tags_of(vpcs.get(subnet["VpcId"], {})))
     return found

@@ -1,4 +1,4 @@
-"""ECS as E-HPC's users meet it: instance types, key pairs, and the instances that it starts."""
+"""ECS as E-HPC's users meet it: instance types, images, key pairs and instances."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from hpcplane.sandbox.cloud.alibaba.wire import action
 from hpcplane.sandbox.cloud.calls import ApiError, Json
 from hpcplane.sandbox.cloud.world import Region, Resource
 
-KEY_PAIR, INSTANCE = "alibaba_key_pair", "alibaba_instance"
+KEY_PAIR, INSTANCE, IMAGE = "alibaba_key_pair", "alibaba_instance", "alibaba_image"
 
 # [unconfirmed] A sample of families: GiB per vCPU, and whether it has eRDMA.
 _FAMILIES = {
@@ -47,6 +47,7 @@ TYPES: dict[str, Json] = {
 
 common.taggable("ecs", "keypair", KEY_PAIR)
 common.taggable("ecs", "instance", INSTANCE)
+common.taggable("ecs", "image", IMAGE)
 
 
 def zones_with(region: Region, instance_type: str) -> list[str]:
@@ -78,6 +79,28 @@ def describe_instance_types(region: Region, fields: Json) -> Json:
 
 def _described(resource: Resource) -> Json:
     return {**resource.data, "Tags": {"Tag": common.listed_tags(resource, "TagKey", "TagValue")}}
+
+
+def add_image(region: Region, **fields: object) -> Resource:
+    """[sdk] The id of every image but a system one starts with m."""
+    key = common.new_id(region, "m")
+    data = {"ImageId": key, "ImageOwnerAlias": "self", "IsPublic": False, **fields}
+    return region.add(Resource(IMAGE, key, data, {}, implicit=True))
+
+
+@action("ecs", "DescribeImages", required=["RegionId"])
+def describe_images(region: Region, fields: Json) -> Json:
+    """[sdk] Marketplace and community images show only on request. System ones are left out."""
+    owners = [fields["ImageOwnerAlias"]] if "ImageOwnerAlias" in fields else ["self", "others"]
+    community = str(fields.get("IsPublic")).lower() == "true"
+    if community and owners != ["others"]:  # [sdk]
+        raise ApiError("InvalidParameter", "IsPublic needs the ImageOwnerAlias others.")
+    found = [
+        _described(image)
+        for image in common.matching(region, IMAGE, fields, "ImageId")
+        if image.data["ImageOwnerAlias"] in owners and image.data["IsPublic"] == community
+    ]
+    return common.listing(region, found, fields, "Images.Image", most=100)
 
 
 @action("ecs", "CreateKeyPair", required=["RegionId", "KeyPairName"])

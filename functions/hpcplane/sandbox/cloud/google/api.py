@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 ACCOUNT, REGION = "google", "global"
 NAME = r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?"  # [api] RFC 1035.
 
-_PATH = re.compile(r"/([a-z]+)\.googleapis\.com/")
+# [docs] A service's endpoint in one location is LOCATION-SERVICE.googleapis.com.
+_PATH = re.compile(r"/(?:([a-z0-9-]+)-)?([a-z]+)\.googleapis\.com/")
 _ROUTES = Map(merge_slashes=False)
 _HTTP_STATUS = {
     "INVALID_ARGUMENT": 400,
@@ -72,9 +73,10 @@ def state_of(cloud: "StrictCloud") -> Region:
 def answer(cloud: "StrictCloud", request: Request) -> Response | None:
     if not (host := _PATH.match(request.path)):
         return None
-    service = host[1]
+    location, service = host.groups()
     try:
-        operation, params = _decode(request)
+        operation, params = _decode(request, f"/{request.path[host.start(2) :]}")
+        params |= {"endpoint_location": location} if location else {}
         token = request.headers.get("Authorization", "").removeprefix("Bearer ")
         # [sdk] google.rpc.Code.
         if service != "sts" and token not in state_of(cloud).notes.get("tokens", ()):
@@ -85,9 +87,9 @@ def answer(cloud: "StrictCloud", request: Request) -> Response | None:
     return Response(json.dumps(result), mimetype="application/json")
 
 
-def _decode(request: Request) -> tuple[str, Json]:
+def _decode(request: Request, path: str) -> tuple[str, Json]:
     try:
-        operation, variables = _ROUTES.bind("").match(request.path, request.method)
+        operation, variables = _ROUTES.bind("").match(path, request.method)
     except HTTPException:
         message = f"The strict cloud does not emulate {request.method} {request.path}."
         raise error("UNIMPLEMENTED", message) from None  # [unconfirmed] Our own limit.

@@ -1,6 +1,7 @@
 """Compute Engine's networks, subnets, firewall rules, routers, addresses and reservations."""
 
 import re
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -152,7 +153,8 @@ def _insert(collection: _Collection, region: Region, params: Json) -> Json:
     name = f"{collection.parent(params)}/{body['name']}"
     if region.get(collection.type, name):  # [unconfirmed]
         raise error("ALREADY_EXISTS", f"The resource '{name}' already exists")
-    data = {**body, "selfLink": COMPUTE_URL + name}
+    # [api] The id is a number, given as text.
+    data = {**body, "selfLink": COMPUTE_URL + name, "id": str(zlib.crc32(name.encode()))}
     uses = []
     if "network" in collection.fields.split():
         uses.append(ready(region, NETWORK, body.get("network", "")).id)

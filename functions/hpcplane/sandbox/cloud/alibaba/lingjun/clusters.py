@@ -162,13 +162,14 @@ def list_clusters(region: Region, fields: Json) -> Json:
 
 @action(CONTROLLER, "ListTagResources", required=("RegionId", "ResourceType"))
 def list_tag_resources(region: Region, fields: Json) -> Json:
-    if fields["ResourceType"] != "Cluster":  # [unconfirmed] Our own limit.
-        raise ApiError("NotImplemented", "The strict cloud lists only clusters' tags.", 501)
+    kind = {"Cluster": CLUSTER, "Node": networks.NODE}.get(fields["ResourceType"])  # [tf]
+    if kind is None:  # [unconfirmed] Our own limit.
+        raise ApiError("NotImplemented", "The strict cloud lists no tags of this type.", 501)
     found = [
-        {"ResourceId": cluster.id, "ResourceType": "Cluster", **tag}
-        for cluster in common.matching(region, CLUSTER, fields)
-        if cluster.id in fields.get("ResourceId", [cluster.id])
-        for tag in common.listed_tags(cluster, "TagKey", "TagValue")
+        {"ResourceId": each.id, "ResourceType": fields["ResourceType"], **tag}
+        for each in common.matching(region, kind, fields)
+        if each.id in fields.get("ResourceId", [each.id])
+        for tag in common.listed_tags(each, "TagKey", "TagValue")
     ]
     answer = region.page(found, fields, "TagResource", at_least=10)
     return {"TagResources": pick(answer, "TagResource"), **pick(answer, "NextToken")}

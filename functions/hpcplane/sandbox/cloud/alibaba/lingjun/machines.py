@@ -13,9 +13,12 @@ from hpcplane.sandbox.cloud.world import Region, Resource
 CONTROLLER = "eflo-controller"
 BOND_COUNTS = {"efg1.nvga1n": 4, "efg2.C48cA3sen": 8}
 IMAGES = {"i190982651690986913088": "Alinux3_GPU", "i198448731735114628708": "Ubuntu22_GPU"}
+PRIVATE_IMAGES: set[str] = set()
 # What a machine keeps when it is in no cluster.
 _OWN_FIELDS = ("NodeId", "MachineType", "ZoneId", "HpnZone")
 _HOLDINGS = (("gpu", "b", 16), ("big", "b", 4), ("gpu", "a", 4))
+
+common.taggable(CONTROLLER, "Node", NODE)  # [tf]
 
 
 def machines(region: Region, **fields: str) -> list[Resource]:
@@ -52,7 +55,8 @@ def page(region: Region, items: list[Json], fields: Json, key: str) -> Json:
 @action(CONTROLLER, "ListFreeNodes")
 def list_free_nodes(region: Region, fields: Json) -> Json:
     free = machines(region, OperatingState="Unused", **pick(fields, "MachineType", "HpnZone"))
-    return page(region, [node.data for node in free], fields, "Nodes")
+    found = [node.data | {"Tags": common.listed_tags(node)} for node in free]  # [sdk]
+    return page(region, found, fields, "Nodes")
 
 
 @action(CONTROLLER, "DescribeNode", required=("NodeId",))
@@ -85,6 +89,8 @@ def list_machine_types(region: Region, fields: Json) -> Json:
 def list_images(region: Region, fields: Json) -> Json:
     images = [
         {"ImageId": id_, "ImageName": name, "NodeCount": len(machines(region, ImageId=id_))}
+        # [sdk] The example is Public. The other value is [unconfirmed].
+        | {"Type": "Private" if id_ in PRIVATE_IMAGES else "Public"}
         for id_, name in IMAGES.items()
     ]
     return {"Images": images}

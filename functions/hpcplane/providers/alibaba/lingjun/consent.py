@@ -24,7 +24,9 @@ def named_objects(design: Design) -> dict[str, str]:
     named: dict[str, str | None] = {**network_of(spec)}
     if vpd := block_of(spec).vpd:
         named[f"{VPD}.existing_id"] = vpd.existing_id
-        named[f"{VPD}.monitoring.vswitch_id"] = vpd.monitoring.vswitch_id if vpd.monitoring else None
+        named[f"{VPD}.monitoring.vswitch_id"] = (
+            vpd.monitoring.vswitch_id if vpd.monitoring else None
+        )
     for name, queue in spec.queues.items():
         path = f"spec.queues.{name}"
         named[f"{path}.image"] = chosen.queues[name].image  # The default may be private too.
@@ -38,7 +40,8 @@ def object_tags(cloud: Alibaba, ids: Collection[str]) -> dict[str, tags.Tags | N
 
     def read(id_: str) -> tags.Tags | None:
         if id_ in images:
-            return {tags.ALLOW: "true"} if images[id_].get("Type") == "Public" else None
+            public = str(images[id_].get("Type")).lower() == "public"
+            return {tags.ALLOW: "true"} if public else None
         if id_.startswith(NETWORK_PREFIXES):
             return network_tags(cloud, id_)
         if id_.startswith("vpd-"):

@@ -19,10 +19,11 @@ def bind(region: Region, name: str, key: str, value: str) -> None:
 @route("cloudresourcemanager", "ListEffectiveTags", "GET", "v3/effectiveTags")
 def list_effective_tags(region: Region, params: Json) -> Json:
     parent = params["query"].get("parent", "")
-    # [docs] Compute Engine's resources go by their numbers, at the endpoint of their location.
+    # [docs] Compute Engine's resources go by their numbers.
     if not (parts := _PARENT.fullmatch(parent)):
         raise not_found(parent)
     collection, project, location, number = parts.groups()
+    # [docs] Only the endpoint of its own Region or zone knows a resource.
     require(params.get("endpoint_location") == location, f"Use the endpoint of {location}.")
     numbered = (each for type_ in (SUBNET, RESERVATION) for each in region.all(type_, id=number))
     if not (found := next((r for r in numbered if r.id.startswith(f"{collection}/")), None)):

@@ -270,6 +270,7 @@ def busy_slurm(plane):
     spec["queues"] |= {"old": SMALL, "block": SMALL | reserved}
     handed = [{"Key": "hpcplane:senders", "Value": "AROALAB"}]
     plane.aws("secretsmanager").create_secret(Name="hpcplane/directory/ldap", Tags=handed)
+    plane.aws("ec2").create_tags(Resources=[block], Tags=handed)
     first = {"action": "apply_cluster", "cluster": "demo", "spec": spec, "dry_run": True}
     assert plane.submit(first, "AROALAB:ann").error is None
     assert plane.plan("demo", spec)

@@ -402,6 +402,11 @@ Resources:
           Action: secretsmanager:DescribeSecret
           Resource:
             Fn::Sub: arn:${AWS::Partition}:secretsmanager:*:${AWS::AccountId}:secret:hpcplane/directory/*
+        - Sid: DefaultHostManagement
+          Effect: Allow
+          Action: ssm:GetServiceSetting
+          Resource:
+            Fn::Sub: arn:${AWS::Partition}:ssm:*:${AWS::AccountId}:servicesetting/ssm/managed-instance/default-ec2-instance-management-role
         - Sid: DefaultImages
           Effect: Allow
           Action: ssm:GetParameter

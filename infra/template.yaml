@@ -969,6 +969,10 @@ Resources:
             Effect: Allow
             Action: secretsmanager:DescribeSecret
             Resource: !Sub arn:${AWS::Partition}:secretsmanager:*:${AWS::AccountId}:secret:hpcplane/directory/*
+          - Sid: DefaultHostManagement
+            Effect: Allow
+            Action: ssm:GetServiceSetting
+            Resource: !Sub arn:${AWS::Partition}:ssm:*:${AWS::AccountId}:servicesetting/ssm/managed-instance/default-ec2-instance-management-role
           - Sid: DefaultImages
             Effect: Allow
             Action: ssm:GetParameter

@@ -144,6 +144,8 @@ class _Asking:
             arn = self._arn("logs", path)
         elif self.action in ("ssm:DescribeDocument", "ssm:ListTagsForResource"):
             arn = self._arn("ssm", f"document/{params.get('Name') or params['ResourceId']}")
+        elif self.action == "ssm:GetServiceSetting":
+            arn = params["SettingId"]
         elif self.action == "ssm:GetParameter":
             owner = "" if params["Name"].startswith("/aws/") else self.call.account
             arn = f"arn:aws:ssm:{self.call.region}:{owner}:parameter{params['Name']}"

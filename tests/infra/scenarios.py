@@ -12,6 +12,7 @@ from tests.control import scene
 from tests.end_to_end.site import example
 from tests.infra.lives import ask, find_everything
 from tests.providers.alibaba.ehpc import console
+from tests.providers.aws.brought.site import trusting
 from tests.providers.aws.network import test_guardduty
 from tests.providers.aws.pcs.hand_made import HandMade
 from tests.providers.aws.pcs.site import slurm
@@ -121,6 +122,21 @@ def change_routes(plane, ec2):
     for endpoint in ours(plane, "vpc_endpoint"):
         routed = endpoint.data["RouteTableIds"]
         ec2.modify_vpc_endpoint(VpcEndpointId=endpoint.id, RemoveRouteTableIds=routed)
+
+
+def role_without_ssm(plane):
+    """Before it is refused, the account's Default Host Management Configuration is read."""
+    iam, name = plane.aws("iam"), "AWSPCS-own"
+    iam.create_role(RoleName=name, AssumeRolePolicyDocument=trusting("ec2"))
+    profile = iam.create_instance_profile(InstanceProfileName=name)["InstanceProfile"]["Arn"]
+    plane.now += 60
+    iam.add_role_to_instance_profile(InstanceProfileName=name, RoleName=name)
+    plane.settings["ALLOWED_INSTANCE_PROFILES"] = profile
+    plane.now += 60
+    spec = {"scheduler": {"type": "slurm"}, "iam": {"instance_profile": profile}}
+    for dry_run in (True, False):
+        error = scene.refusal(plane, "apply_cluster", spec=spec, dry_run=dry_run)
+        assert "Default Host Management" in str(error)
 
 
 def hand_made(plane):
@@ -349,6 +365,7 @@ SCENARIOS = (
     changes,
     drift_injections,
     hand_made,
+    role_without_ssm,
     interruptions,
     hand_made_slurm,
     busy_slurm,

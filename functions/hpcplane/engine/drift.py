@@ -16,7 +16,7 @@ from hpcplane.engine.survey import find_tagged, targets_by_kind
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason
 from hpcplane.model.resources import Incarnation
-from hpcplane.model.status import Finding
+from hpcplane.model.status import FieldChange, Finding
 
 Reading = Observed | Exception | None
 
@@ -111,23 +111,43 @@ def add_unfinished(
 def add_prerequisites(
     inspections: Mapping[str, Inspection], fleet: Sequence[tuple[Inventory, list[Prerequisite]]]
 ) -> None:
-    """Add what the clusters use and do not own, under the spec's field. No repair restores it."""
+    """Add what the clusters use and do not own, under the spec's field. No repair restores it,
+    nor undoes the drift that needs it."""
     owners = {id(each): inventory for inventory, used in fleet for each in used}
-    watched = [each for _, used in fleet for each in used if each.in_drift and not each.once]
+    watched = [
+        each
+        for inventory, used in fleet
+        for each in used
+        if not each.once and (each.in_drift or _needing(inspections[inventory.owner.uid], each))
+    ]
     for each, problem in problems_of(fleet[0][0].cloud, watched) if watched else ():
         inventory, address = owners[id(each)], each.path.removeprefix("spec.")
         inspection = inspections[inventory.owner.uid]
         if isinstance(problem, CloudError):
-            if not is_ignored(inventory.ignore, address, None):
+            if each.in_drift and not is_ignored(inventory.ignore, address, None):
                 inspection.unread[address] = problem
             continue
+        stuck = _needing(inspection, each)
+        inspection.manual += (f for f in inspection.drifted if f.address in stuck)
+        inspection.drifted = [f for f in inspection.drifted if f.address not in stuck]
         finding = _changed(address, "health", "usable", problem.message)
         if problem.reason is Reason.NOT_FOUND:
             finding = Finding(
                 address=address, kind="missing", expected=each.id, actual=problem.message
             )
-        if finding not in inspection.manual:
+        if each.in_drift and finding not in inspection.manual:
             inspection.manual += _not_ignored(inventory, [finding])
+
+
+def _needing(inspection: Inspection, prerequisite: Prerequisite) -> set[str]:
+    """The drifted addresses that cannot be repaired without it."""
+    return {
+        f.address
+        for f in inspection.drifted
+        if (needs := prerequisite.users.get(f.address)) and f.field != "id"
+        if f.field in (None, "health")
+        or needs(FieldChange(name=f.field or "", before=f.actual, after=f.expected))
+    }
 
 
 def _not_ignored(inventory: Inventory, findings: list[Finding]) -> list[Finding]:

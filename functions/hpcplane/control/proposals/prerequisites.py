@@ -10,6 +10,7 @@ from hpcplane.engine.plan import Planned, plan
 from hpcplane.engine.prerequisites import Prerequisite, Problem, problems_of
 from hpcplane.engine.survey import observe_all
 from hpcplane.model.errors import Error
+from hpcplane.model.status import Change
 
 
 @dataclass
@@ -39,14 +40,15 @@ def judge(
     )
     verdict, unneeded = Verdict(), []
     for each, problem in problems_of(inventory.cloud, due):
+        needing = [step.change for step in planned if each.is_needed_by(step.change)]
         if isinstance(problem, DeniedError):
             verdict.warnings.append(f"{each.path} could not be checked. {problem}")
+        elif not (each.once or needing):
+            unneeded.append((each, problem))
         elif isinstance(problem, CloudError):
             raise problem
-        elif each.once or any(each.is_needed_by(step.change) for step in planned):
-            verdict.errors.append(_error(each, problem))
         else:
-            unneeded.append((each, problem))
+            verdict.errors.append(_error(each, problem, needing))
     if unneeded and not verdict.errors:
         _go_around(verdict, inventory, blueprint, planned, scope, unneeded, repairing)
     verdict.errors = list({(e.path, e.message): e for e in verdict.errors}.values())
@@ -60,18 +62,26 @@ def _go_around(
     blueprint: Blueprint,
     planned: Collection[Planned],
     scope: set[str],
-    broken: list[tuple[Prerequisite, Problem]],
+    broken: list[tuple[Prerequisite, Problem | CloudError]],
     repairing: bool,
 ) -> None:
     """A request also undoes changes by hand. It skips those that would need a broken one."""
     existing = {a: each.existing_id for a, each in blueprint.resources.items() if each.existing_id}
-    seen = plan(inventory, blueprint, observe_all(inventory, scope - existing.keys()))
+    doubtful = scope - existing.keys()
+    if all(isinstance(problem, CloudError) for _, problem in broken):  # Throttled, so ask little.
+        doubtful &= {address for each, _ in broken for address in each.users}
+    seen = plan(inventory, blueprint, observe_all(inventory, doubtful))
     undoing = (seen.keys() & scope) - {step.change.address for step in planned}
     stopped = []
     for each, problem in broken:
         needing = {a for a in seen.keys() & scope if each.is_needed_by(seen[a].change)}
+        if isinstance(problem, CloudError):
+            if needing:
+                raise problem
+            continue
         if needing - undoing:  # A small change, to a resource that has failed or is missing.
-            verdict.errors.append(_error(each, problem))
+            asked = [step.change for step in planned if step.change.address in needing]
+            verdict.errors.append(_error(each, problem, asked))
         left = f" Until then, {', '.join(sorted(needing))} cannot be repaired." if needing else ""
         verdict.warnings.append(f"{each.path}: {problem.message}{left}")
         verdict.skipped |= needing
@@ -82,5 +92,8 @@ def _go_around(
         verdict.errors += stopped
 
 
-def _error(prerequisite: Prerequisite, problem: Problem) -> Error:
-    return Error(reason=problem.reason, path=prerequisite.path, message=problem.message)
+def _error(prerequisite: Prerequisite, problem: Problem, needing: Collection[Change] = ()) -> Error:
+    message = problem.message
+    if needing and all(c.action == "update" and c.address.startswith("queues.") for c in needing):
+        message += " If you only want its nodes to stop, remove the queue."
+    return Error(reason=problem.reason, path=prerequisite.path, message=message)

@@ -48,6 +48,8 @@ class StorageChoices(Chosen):
     zones: list[str] = Field(default_factory=list)
     mount_targets: dict[str, str] = Field(default_factory=dict)
     server: str | None = None
+    # For each zone whose first subnet was gone: the one to use, or None if none was left.
+    subnets: dict[str, str | None] = Field(default_factory=dict)
     # Lustre: where its servers are and, for our own, what it was last given.
     zone: str = ""
     cidr: str = ""

@@ -124,9 +124,7 @@ def profile(site):
 def role_that_stops_trusting_ec2(site):
     change = {"RoleName": "AWSPCS-nodes", "PolicyDocument": trusting("lambda")}
     fields = {"iam": {"instance_profile": site.profile()}}
-    return Loss(
-        fields, "role/AWSPCS-nodes", lambda: site.iam.update_assume_role_policy(**change), held=True
-    )
+    return Loss(fields, "role/AWSPCS-nodes", lambda: site.iam.update_assume_role_policy(**change))
 
 
 @case("iam.policies")

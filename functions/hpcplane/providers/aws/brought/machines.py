@@ -51,9 +51,8 @@ def prerequisites(design: Design, users: Users) -> Iterator[Prerequisite]:
             yield Prerequisite(id_, path, _reservations, nodes)
         if group := design.choices["queues"][name].get("hardware", {}).get("placement_group"):
             remedy = "The reservation was in it. Name another reservation, or remove the queue."
-            yield Prerequisite(
-                group, path, _named, holding(users.at(path)), ("placement group", remedy)
-            )
+            needs = unless_shrinking(users.at(path))
+            yield Prerequisite(group, path, _named, needs, ("placement group", remedy))
 
 
 def _imported(launcher: Resource) -> Iterator[Prerequisite]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from hpcplane.engine.design import Design
 from hpcplane.engine.prerequisites import Prerequisite, Problem, singly
 from hpcplane.model.base import Json
-from hpcplane.providers.aws.brought.users import Users
+from hpcplane.providers.aws.brought.users import Users, starting
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.iam.allow_lists import name_of
 from hpcplane.providers.aws.iam.entity import MISSING
@@ -31,12 +31,16 @@ def prerequisites(design: Design, users: Users) -> Iterator[Prerequisite]:
     if not arn or PROFILE not in users.blueprint.resources:
         return
     yield users.existing(PROFILE, InstanceProfile, _PATH, "Restore it, or name another profile.")
-    yield Prerequisite(arn, _PATH, _role, users.of(PROFILE), (_TO_JOIN[scheduler],))
+    needs, joining = users.of(PROFILE), _TO_JOIN[scheduler]
+    yield Prerequisite(arn, _PATH, _role, needs | starting(users.own), (joining,))
+    # The part of that which the scheduler itself checks, and so may check at any update.
+    checked = joining if scheduler == "slurm" else ()
+    yield Prerequisite(arn, _PATH, _role, needs, (checked, False), in_drift=False)
     yield Prerequisite(arn, _PATH, _role, arguments=(_TO_WORK[scheduler],), once=True)
 
 
 @singly
-def _role(aws: Aws, arn: str, actions: Sequence[str]) -> Problem | None:
+def _role(aws: Aws, arn: str, actions: Sequence[str], trusting: bool = True) -> Problem | None:
     answer = aws.call(
         "iam", "get_instance_profile", ignore=MISSING, InstanceProfileName=name_of(arn)
     )
@@ -45,17 +49,29 @@ def _role(aws: Aws, arn: str, actions: Sequence[str]) -> Problem | None:
     if not (roles := answer["InstanceProfile"]["Roles"]):
         return Problem(f"{arn} holds no role. Add one to it.")
     role = roles[0]
-    if not any(map(_trusts_ec2, _allowing([role["AssumeRolePolicyDocument"]]))):
+    if trusting and not any(map(_trusts_ec2, _allowing([role["AssumeRolePolicyDocument"]]))):
         return Problem(
             f"{role['Arn']} does not trust EC2, so nodes get no credentials. In its trust policy, "
             "allow the service ec2.amazonaws.com."
         )
-    allowing = list(_allowing(list(_documents(aws, role["RoleName"]))))
-    if lacking := [name for name in actions if not any(_covers(s, name) for s in allowing)]:
-        return Problem(
-            f"No policy of {role['Arn']} allows {', '.join(lacking)}, which nodes need. Allow that."
-        )
-    return None
+    allowing = list(_allowing(list(_documents(aws, role["RoleName"])))) if actions else []
+    lacking = [name for name in actions if not any(_covers(s, name) for s in allowing)]
+    of_ssm = any(name.startswith("ssmmessages:") for name in lacking)
+    if not lacking or (of_ssm and _has_default_host_management(aws)):
+        return None
+    other = ", or turn on Systems Manager's Default Host Management Configuration" if of_ssm else ""
+    return Problem(
+        f"No policy of {role['Arn']} allows {', '.join(lacking)}, which nodes need. "
+        f"Allow that{other}."
+    )
+
+
+def _has_default_host_management(aws: Aws) -> bool:
+    """With it, the SSM agent gets a role of the account's and needs nothing from the profile."""
+    place = f"{aws.deployment.partition}:ssm:{aws.region}:{aws.account}"
+    arn = f"arn:{place}:servicesetting/ssm/managed-instance/default-ec2-instance-management-role"
+    setting = aws.call("ssm", "get_service_setting", SettingId=arn)["ServiceSetting"]
+    return setting.get("SettingValue") not in (None, "", "$None")
 
 
 def _documents(aws: Aws, role: str) -> Iterator[Json]:

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from hpcplane.engine.design import Design
 from hpcplane.engine.kind import Owner
 from hpcplane.model.errors import Error, Errors, invalid
-from hpcplane.model.spec import Spec
+from hpcplane.model.spec import Spec, Storage
 from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.network.subnet import Subnet
 from hpcplane.providers.aws.network.vpc import DNS_SETTINGS, dns_setting
 from hpcplane.providers.aws.storage.existing import Survey
 from hpcplane.providers.aws.storage.lustre_choices import choose_lustre
@@ -31,16 +32,48 @@ def choose_storage(
     new = [name for name, each in spec.storage.items() if name not in earlier and not each.server]
     if network.vpc_id and new:
         errors += _check_dns(aws, network.vpc_id, f"spec.storage.{min(new)}")
-    for name in spec.storage:
+    for name, storage in spec.storage.items():
         kept = earlier.get(name) or StorageChoices()
+        subnets = kept.subnets
+        if before and not storage.server and not (name in earlier and _is_same(storage, kept)):
+            subnets = _spare_subnets(aws, network)
+        zones = [zone for zone in (*preferred, *network.zones) if subnets.get(zone, True)]
         with errors.collecting():
-            entry = chosen[name] = _choose_entry(survey, name, kept, preferred)
+            entry = _choose_entry(survey, name, kept, zones)
+            entry = chosen[name] = _placed(entry, subnets, network)
             # A file system that the spec names by its id keeps the key that it was made with.
             key = kept.kms_key if entry.own_id else kms_key
             if key and not (entry.existing_id or entry.server):
                 chosen[name] = StorageChoices(kms_key=key).over(entry)
     errors.raise_any()
     return chosen
+
+
+def _is_same(storage: Storage, kept: StorageChoices) -> bool:
+    same_id = storage.existing_id in (kept.existing_id, kept.own_id or "")
+    return same_id and storage.type == kept.type and not kept.server
+
+
+def _spare_subnets(aws: Aws, network: NetworkChoices) -> dict[str, str | None]:
+    """See `StorageChoices.subnets`."""
+    named = [id_ for ids in network.subnet_ids.values() for id_ in ids]
+    left = Subnet().describe_ids(aws, named) if named else {}
+    return {
+        zone: next((id_ for id_ in ids if id_ in left), None)
+        for zone, ids in network.subnet_ids.items()
+        if left and ids[0] not in left  # With none left, the plan is refused.
+    }
+
+
+def _placed(
+    entry: StorageChoices, subnets: dict[str, str | None], network: NetworkChoices
+) -> StorageChoices:
+    if not subnets or entry.server:
+        return entry
+    placed = StorageChoices(subnets=subnets).over(entry)
+    if entry.size_gib and (id_ := subnets.get(entry.zone)):  # Our own Lustre.
+        placed.cidr = network.ranges[entry.zone][network.subnet_ids[entry.zone].index(id_)]
+    return placed
 
 
 def _choose_entry(

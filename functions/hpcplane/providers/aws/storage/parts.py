@@ -20,6 +20,7 @@ from hpcplane.providers.aws.storage.file_system import FileSystem
 from hpcplane.providers.aws.storage.lustre import Lustre
 from hpcplane.providers.aws.storage.mount_target import MountTarget
 from hpcplane.providers.aws.storage.s3_link import EVERY_EVENT, S3Link
+from hpcplane.providers.aws.stored import StorageChoices
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def _add_lustre(drafts: Drafts, network: NetworkParts, name: str) -> tuple[Any, 
         retain=retain,
         size_gib=chosen.size_gib,
         kms_key=chosen.kms_key,
-        subnet=network.subnets[chosen.zone][0],
+        subnet=_subnets(network, chosen)[chosen.zone],
         security_groups=[group],
     )
     if chosen.s3_link:
@@ -102,8 +103,9 @@ def _add_lustre(drafts: Drafts, network: NetworkParts, name: str) -> tuple[Any, 
 def _mount_targets(
     drafts: Drafts, network: NetworkParts, name: str, file_system: Ref
 ) -> tuple[str, ...]:
-    found = drafts.chosen.storage[name].mount_targets
-    addresses = {zone: f"storage.{name}.mount_targets.{zone}" for zone in network.subnets}
+    chosen = drafts.chosen.storage[name]
+    found, subnets = chosen.mount_targets, _subnets(network, chosen)
+    addresses = {zone: f"storage.{name}.mount_targets.{zone}" for zone in subnets}
     group = f"storage.{name}.security_group"
     if addresses.keys() - found.keys():
         drafts.add_service_group(group, NFS_PORT, network.node_groups)
@@ -113,11 +115,20 @@ def _mount_targets(
             continue
         properties = {
             "file_system": file_system,
-            "subnet": network.subnets[zone][0],
+            "subnet": subnets[zone],
             "security_groups": [Ref(group)],
         }
         drafts.resources.append(Resource(address, MountTarget.name, Stage.STORAGE, properties))
     return (file_system.address, *addresses.values())
+
+
+def _subnets(network: NetworkParts, chosen: StorageChoices) -> dict[str, Ref | str]:
+    """Where the storage is reached, by zone."""
+    return {
+        zone: Ref(f"network.subnets.{spare}") if spare else in_zone[0]
+        for zone, in_zone in network.subnets.items()
+        if (spare := chosen.subnets.get(zone, "")) is not None
+    }
 
 
 def efs_source(id_: str, region: str) -> str:

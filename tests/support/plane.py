@@ -209,7 +209,7 @@ class Plane:
 
     def services(self):
         deployment = Deployment(
-            "test", ACCOUNT, REGION, "aws", self.cloud.client, settings=self.settings
+            "test", ACCOUNT, REGION, "aws", self.cloud.client, self.settings, self.clock
         )
         return Services(
             store=Store(WatchedTable(self, self.table)),

@@ -87,7 +87,8 @@ class JobRunner(ABC, Generic[CloudT]):
         """The end of its output, or of one array index's, by reads alone."""
 
     def release(self, cloud: CloudT, submission: Submission) -> None:
-        """Remove what `prepare` made, once the job has ended or was never accepted."""
+        """Remove what `prepare` or an unfinished `submit` made, once the job has ended or was never
+        accepted. It is retried for as long as it raises NotYetError and the cluster exists."""
 
     def share_use(self, cloud: CloudT, design: Design, outputs: Json, queue: str) -> Json | None:
         """The CPUs that each share's jobs hold now. None where the back end cannot say."""

@@ -1,5 +1,6 @@
 """A provider: how one back end turns specs into blueprints, and the kinds that they use."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -32,6 +33,7 @@ class Deployment:
     home_client: Callable[[str, str, str], Any]
     # The function's environment, for a provider's own template parameters.
     settings: Mapping[str, str] = field(default_factory=dict)
+    clock: Callable[[], float] = time.time
 
 
 @dataclass(frozen=True)

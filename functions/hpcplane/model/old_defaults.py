@@ -29,6 +29,8 @@ class _Use:
     harm: str | None
     # The request that fixes it, if the new default cannot be applied.
     instead: Json | None = None
+    # False if the spec makes its own choice, which update_defaults must not alter.
+    updatable: bool = True
 
 
 def fallback_of(queue: str) -> str:
@@ -57,7 +59,8 @@ def _uses(spec: Spec, choices: Json) -> Iterator[_Use]:
     on_pcs = spec.provider == "aws" and spec.scheduler_type == "slurm"
     if on_pcs and not choices.get("imported"):
         by_default = "SelectTypeParameters" not in spec.scheduler.settings
-        yield _Use(SLURM_MEMORY, "reserves nothing on its node" if by_default else None)
+        unreserved = "reserves nothing on its node" if by_default else None
+        yield _Use(SLURM_MEMORY, unreserved, updatable=by_default)
     for field in lustre_of_public_login(spec).values():
         yield _Use(field, "does not admit the public login nodes, so they cannot mount it")
     for name, queue in spec.queues.items():
@@ -90,8 +93,9 @@ def all_old(choices: Json) -> Json:
 
 def noted(spec: Spec, choices: Json, old: set[str], *, update: bool = False) -> Json:
     """The choices, listing all but the `old` fields as new. `update` lists those too if it can."""
-    uses = _uses(spec, choices)
-    new = sorted(use.field for use in uses if use.field not in old or (update and not use.instead))
+    uses = list(_uses(spec, choices))
+    updated = {use.field for use in uses if update and use.updatable and not use.instead}
+    new = sorted(use.field for use in uses if use.field not in old - updated)
     return all_old(choices) | ({_KEY: new} if new else {})
 
 

@@ -91,6 +91,23 @@ def test_addresses_that_never_leave_a_node(fields, path):
     assert refused(fields) == [path]
 
 
+@pytest.mark.parametrize(
+    ("fields", "reach_it"),
+    [
+        ({"network": {"cidr": "172.17.0.0/20"}}, {"login", "q"}),
+        ({"network": {"proxy": "http://172.17.3.1:3128"}}, {"login", "q"}),
+        (mounted(storage={"server": "172.17.0.9"}, roles=["compute"]), {"q"}),
+        ({"pre_install": [{"url": "https://172.17.3.1/a", "roles": ["login"]}]}, {"login"}),
+        ({"login": {"services": [{"port": 22, "source_cidrs": ["172.17.8.0/24"]}]}}, {"login"}),
+    ],
+)
+def test_dockers_range_is_refused_only_for_nodes_that_surely_have_docker(fields, reach_it):
+    for default in ("login", "q", None):
+        own = {n: {} if n == default else {"image": "ami-0123abcd"} for n in ("login", "q")}
+        machines = {"login": fields.get("login", {}) | own["login"], "queues": {"q": own["q"]}}
+        assert bool(refused(SLURM | fields | machines)) == (default in reach_it)
+
+
 @pytest.mark.parametrize("name", ["messagebus", "statd", "_apt", "systemd-network", "pcs-admin"])
 def test_names_of_the_images_accounts(name):
     assert refused(SLURM | mounted("/home") | {"users": {name: {}}}) == [f"users.{name}"]

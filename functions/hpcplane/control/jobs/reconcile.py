@@ -1,7 +1,6 @@
 """One turn of a job's reconciliation: do all that can be done now, and say when to poll again."""
 
 import logging
-from contextlib import suppress
 
 from hpcplane.control import polling
 from hpcplane.control.access.authorization import require_owner
@@ -23,7 +22,7 @@ from hpcplane.model.explain import validate
 from hpcplane.model.redaction import Redactor
 from hpcplane.model.requests import SubmitJob
 from hpcplane.model.status import JobProgress, JobState, OperationState
-from hpcplane.store.items import KEEP_SECONDS
+from hpcplane.store.items import KEEP_SECONDS, Tombstone
 from hpcplane.store.job_items import JobAlias, JobItem, JobStage, JobWatch
 from hpcplane.store.store import Store, retry_conflicts
 from hpcplane.store.table import ConflictError
@@ -37,7 +36,7 @@ _NOT_HANDED_OVER = "Not with the scheduler yet: "
 _SLOWEST_POLL_SECONDS = 300
 # The longest pause between retries while the runner cannot answer.
 _SLOWEST_RETRY_SECONDS = 20
-# How long after a job ends we keep trying to delete its temporary resources.
+# How long after a job ends we keep trying to delete its temporary resources, if that is refused.
 _RELEASE_SECONDS = 86_400
 
 
@@ -235,17 +234,20 @@ class _Reconciler:
             job_records.answer_cancellation(services, key, item, in_time=told)
 
     def _release(self, scheduler: Scheduler) -> None:
+        gone = isinstance(scheduler.cluster, Tombstone)
         for stage in self.item.stages:
             if stage.released or not (end_time := stage.progress.end_time):
                 continue
-            with suppress(CloudError):
+            try:
                 # A stage that was cancelled before it started has nothing to release.
                 if stage.first_try_time or stage.notes:
                     scheduler.runner.release(scheduler.cloud, scheduler.submission(stage))
-                stage.released = True
-            if not stage.released and self.turn.now - epoch_seconds(end_time) > _RELEASE_SECONDS:
+            except CloudError as fault:
+                may_pass = isinstance(fault, NotYetError) and not gone
+                if may_pass or self.turn.now - epoch_seconds(end_time) <= _RELEASE_SECONDS:
+                    continue
                 logger.error("Gave up removing what was made for stage %s", stage.progress.name)
-                stage.released = True
+            stage.released = True
         self._save()
 
     def _pause(self) -> float | None:

@@ -3,9 +3,10 @@
 import pytest
 
 from hpcplane.providers.aws import brought
-from tests.control.scene import CPU, cancel
+from tests.control.scene import CPU, NETWORK, cancel
 from tests.providers.aws.brought.site import B, Site, document, mounted, reserved, rule
 from tests.providers.aws.corporate.test_reach import NEEDED, PREFIX
+from tests.safety.clouds import dry_run
 from tests.support.plane import ACCOUNT
 
 RDMA = {"instance_types": ["c5n.18xlarge"], "max_nodes": 2, "interconnect": "rdma"}
@@ -23,6 +24,25 @@ def test_a_range_that_docker_uses_is_refused(site):
     found = said(site.refusal(network=site.network("172.17")))
     assert "Docker" in found["network.existing.vpc_id"]
     assert "Docker" in found["network.existing.subnet_ids.1"]
+
+
+@pytest.mark.parametrize("existing", [True, False])
+def test_dockers_range_is_only_a_warning_while_every_pcs_node_has_its_own_image(existing):
+    site = Site("slurm")
+    network = site.network("172.17") if existing else NETWORK | {"cidr": "172.17.0.0/16"}
+    own = {"image": site.image()}
+    fields = {"network": network, "login": own, "queues": {"cpu": CPU | own}}
+
+    def warned():
+        planned = dry_run(site.plane, "apply_cluster", spec=site.spec(**fields))
+        return any("Docker" in each for each in planned["warnings"])
+
+    assert warned()
+    site.apply(**fields)
+    assert not warned()
+    fields["queues"]["more"] = CPU
+    request = {"action": "apply_cluster", "cluster": "lab", "spec": site.spec(**fields)}
+    assert "Docker" in site.plane.submit(request).error.message
 
 
 def test_a_stored_cluster_that_breaks_a_new_rule_has_no_drift_and_can_change(site, monkeypatch):

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from hpcplane.model.backends.aws.mounts import keeps_root_closed
+from hpcplane.model.spec import Storage
 from hpcplane.providers.aws.nodes import boot
 from hpcplane.providers.aws.nodes.boot import Command, File
 from hpcplane.providers.aws.nodes.launch_template import LaunchTemplate
@@ -64,6 +66,22 @@ def test_mount_gets_awkward_text_exactly_and_the_folder_is_created(tmp_path):
     assert Path(mount["path"]).is_dir()
     assert not list(tmp_path.rglob("pwned"))
     assert not list((tmp_path / "tmp").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("path", "mode"),
+    [
+        *((path, 0o755) for path in ("/opt", "/home", "/etc/profile.d", "/usr/local/lib")),
+        *((path, 0o1777) for path in ("/opt/apps", "/home/shared", "/usr2", "/data")),
+    ],
+)
+def test_only_root_can_write_to_a_new_folder_that_stands_in_for_the_systems(tmp_path, path, mode):
+    node = Machine(tmp_path, storage=efs({"path": path, "remote_path": "/new"}))
+    table = (tmp_path / boot.TABLE.lstrip("/")).read_text()
+    node.write(boot.TABLE, table.replace(f"\t{path}\t", f"\t{tmp_path}/point\t"))
+    assert node.agent_starts()
+    assert (node.remote / "new").stat().st_mode & 0o7777 == mode
+    assert keeps_root_closed(Storage(mounts=[{"path": path}])) == (mode == 0o755)
 
 
 def test_read_only_outranks_options_and_an_existing_folder_keeps_its_mode(tmp_path):

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from hpcplane.model.base import epoch_seconds
 from hpcplane.sandbox.cloud.aws.ec2 import reservations
 from tests.control.scene import refusal
 from tests.providers.aws.pcs.site import SMALL, Site, settings, slurm
@@ -59,11 +60,39 @@ def test_no_cluster_is_made_with_a_slurm_past_its_end_of_life(site, version):
     assert site.refusals(scheduling(version=version)).keys() == {"scheduler.version"}
 
 
-def test_a_cluster_that_outlives_its_slurm_can_be_changed_and_upgraded(site, monkeypatch):
-    with monkeypatch.context() as earlier:
-        earlier.setattr("hpcplane.sandbox.cloud.aws.pcs.clusters.VERSIONS", ("24.11",))
-        earlier.setattr("hpcplane.model.backends.aws.pcs.settings.CURRENT_VERSIONS", ("24.11",))
-        site.apply("demo", scheduling(version="24.11"))
+@pytest.mark.parametrize(("day", "version"), [("2027-05-30", "25.11"), ("2027-05-31", "26.05")])
+def test_a_new_cluster_gets_a_slurm_that_pcs_still_offers(site, day, version):
+    site.now = epoch_seconds(f"{day}T12:00:00Z")
+    if version != "25.11":
+        assert site.refusals(scheduling(version="25.11")).keys() == {"scheduler.version"}
+    site.apply("demo", scheduling())
+    site.now += 30 * 86_400
+    site.apply("demo", scheduling(idle_time="5m"))
+    assert controller(site).data["scheduler"]["version"] == version
+
+
+def test_an_upgrade_takes_no_settings_that_would_stop_older_nodes(site):
+    filters, newer = {"CliFilterPlugins": "cli_filter/lua"}, {"HealthCheckNodeState": "REBOOT_ONLY"}
+    site.apply("demo", scheduling(settings=filters))
+    assert site.refusals(scheduling(version="26.05")).keys() == {"scheduler.version"}
+    site.apply("demo", scheduling())
+    for given in (filters, newer):
+        spec = scheduling(version="26.05", settings=given)
+        assert site.refusals(spec).keys() == {"scheduler.version"}
+
+    site.region.notes["pcs_image_release"], calls = 2, len(site.cloud.calls)
+    planned = dry_run(site, "apply_cluster", "demo", spec=scheduling(version="26.05"))
+    assert any("keep Slurm 25.11" in each for each in planned["warnings"])
+    site.apply("demo", scheduling(version="26.05"))
+    updates = [c.operation for c in site.cloud.calls[calls:] if c.operation.startswith("Update")]
+    assert (updates[0], updates[-1]) == ("UpdateCluster", "UpdateComputeNodeGroup")
+    site.apply("demo", scheduling(version="26.05", settings=filters | newer))
+
+
+def test_a_cluster_that_outlives_its_slurm_can_be_changed_and_upgraded(site):
+    site.now = epoch_seconds("2026-05-01T00:00:00Z")
+    site.apply("demo", scheduling(version="24.11"))
+    site.now = epoch_seconds("2027-01-01T00:00:00Z")
     site.apply("demo", scheduling(version="24.11", idle_time="5m"))
     assert site.refusals(scheduling(version="25.05")).keys() == {"scheduler.version"}
     site.apply("demo", scheduling(version="26.05"))
@@ -167,10 +196,21 @@ def test_a_released_cluster_reserves_memory_once_it_asks():
         return any("reserves nothing" in each for each in planned["warnings"])
 
     assert (warned(), "CR_CPU_Memory" in configuration()) == (True, False)
+    assert any("no longer stop" in each for each in dry_run(plane, "update_defaults")["warnings"])
     plane.succeed("update_defaults", "lab")
     assert (warned(), "CR_CPU_Memory" in configuration()) == (False, True)
     assert '"ConstrainRAMSpace", "parameterValue": "no"' in configuration()
     assert plane.plan("lab") == plane.drift("lab").findings == []
+
+
+def test_new_defaults_leave_a_cluster_that_chose_how_slurm_counts_memory():
+    plane = released("boot-pcs")
+    spec = plane.cluster("lab").spec
+    own = spec["scheduler"] | {"settings": {"SelectTypeParameters": "CR_CPU_Memory"}}
+    plane.apply("lab", spec | {"scheduler": own})
+    calls = len(plane.cloud.calls)
+    plane.succeed("update_defaults", "lab")
+    assert "UpdateCluster" not in {call.operation for call in plane.cloud.calls[calls:]}
 
 
 def test_an_older_capacity_block_queue_keeps_its_template_until_it_asks(site, monkeypatch):

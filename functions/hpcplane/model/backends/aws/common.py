@@ -5,8 +5,9 @@ import unicodedata
 from collections.abc import Iterator
 from ipaddress import IPv4Network
 
-from hpcplane.model.backends.aws import corporate, nodes
+from hpcplane.model.backends.aws import corporate, docker, nodes
 from hpcplane.model.errors import Error, invalid
+from hpcplane.model.nodes import Capacity
 from hpcplane.model.spec import ExistingNetwork, Spec, Storage
 
 FIELDS = frozenset(
@@ -25,14 +26,7 @@ BLOCK_BITS = 4
 LARGEST_PREFIX = 16
 SMALLEST_SUBNET_PREFIX = 28
 
-DOCKER_RANGE = "172.17.0.0/16"
-_RESERVED_RANGES = {
-    "0.0.0.0/8": "AWS does not allow in a VPC",
-    "127.0.0.0/8": "AWS does not allow in a VPC",
-    "169.254.0.0/16": "AWS does not allow in a VPC",
-    "224.0.0.0/4": "AWS does not allow in a VPC",
-    DOCKER_RANGE: "Docker uses on the nodes",
-}
+_RESERVED_RANGES = ("0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/4")
 _ANY_REGION = r"[a-z]+(-[a-z]+)+-\d+"
 _TAG_PUNCTUATION = "_.:/=+-@"
 _TAG_LENGTHS = {"name": 128, "value": 256}
@@ -46,7 +40,10 @@ def check(spec: Spec) -> Iterator[Error]:
         yield from _check_cidr(IPv4Network(spec.network.cidr))
         yield from _check_zones(spec.network.zones, spec.region)
     yield from _check_storage(spec)
+    for name, queue in spec.queues.items():
+        yield from _check_purchase(queue.capacity, f"spec.queues.{name}.capacity")
     yield from nodes.check(spec)
+    yield from docker.check(spec)
     yield from corporate.check(spec)
 
 
@@ -71,11 +68,10 @@ def _check_cidr(cidr: IPv4Network) -> Iterator[Error]:
         return
     if cidr.prefixlen > smallest:
         yield invalid(path, f"{cidr} is too small to divide into subnets. {sizes}")
-    for reserved, why in _RESERVED_RANGES.items():
+    for reserved in _RESERVED_RANGES:
         if cidr.overlaps(IPv4Network(reserved)):
-            yield invalid(
-                path, f"{cidr} lies in {reserved}, which {why}. Use a range such as 10.0.0.0/16."
-            )
+            message = f"{cidr} lies in {reserved}, which AWS does not allow in a VPC."
+            yield invalid(path, f"{message} Use a range such as 10.0.0.0/16.")
 
 
 def _check_zones(zones: list[str], region: str | None) -> Iterator[Error]:
@@ -106,6 +102,15 @@ def _check_id(given: str, prefix: str, path: str) -> Iterator[Error]:
         yield invalid(
             path, f"{given} is not an id of this kind. Write it like {prefix}-0123456789abcdef0."
         )
+
+
+def _check_purchase(capacity: Capacity, path: str) -> Iterator[Error]:
+    if capacity.type == "flex_start":
+        message = "AWS has no flex_start. Use on_demand, spot, reserved or capacity_block."
+        yield invalid(f"{path}.type", message)
+    elif capacity.type == "capacity_block" and not (capacity.reservation or "").startswith("cr-"):
+        message = "A Capacity Block is used by its id. Give it, like cr-0123456789abcdef0."
+        yield invalid(f"{path}.reservation", message)
 
 
 def _check_storage(spec: Spec) -> Iterator[Error]:

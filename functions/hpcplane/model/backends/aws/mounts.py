@@ -11,6 +11,9 @@ from hpcplane.model.spec import Mount, Spec, Storage
 # Batch nodes install the AWS CLI there, after their mounts.
 AWS_CLI_FOLDER = "/opt/aws-cli"
 
+_SYSTEM_FOLDER = re.compile(
+    r"/home|/opt|/(etc|usr|root|s?bin|lib(64)?|var/spool|opt/(aws|aws-cli|amazon))(/.*)?"
+)
 _NO_HELPER = "belongs to EFS's mount helper, which nodes do not use"
 # [EFS guide: mounting-fs-nfs-mount-settings, mount-helper-setting] [nfs(5)]
 _BAD_OPTIONS = {
@@ -25,9 +28,13 @@ _BAD_ON_EFS = {
 }
 
 
-def keeps_root_closed(storage: Storage) -> bool:
+def is_for_root(mount: Mount) -> bool:
     """Whoever could add a name there could take another user's home, or plant a program."""
-    return any(m.remote_path == "/" and m.path in ("/home", "/opt") for m in storage.mounts)
+    return bool(_SYSTEM_FOLDER.fullmatch(mount.path))
+
+
+def keeps_root_closed(storage: Storage) -> bool:
+    return any(mount.remote_path == "/" and is_for_root(mount) for mount in storage.mounts)
 
 
 def check(spec: Spec) -> Iterator[Error]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ipaddress import IPv4Network
 
 from hpcplane.model.backends.aws import mounts
+from hpcplane.model.backends.aws.docker import is_within
 from hpcplane.model.backends.aws.paths import check_mount_point
 from hpcplane.model.errors import Error, invalid
 from hpcplane.model.nodes import Capacity, Disk, Login, Script
@@ -35,9 +36,7 @@ _REPOSITORY = re.compile(
 _RESERVATION = re.compile(
     r"cr-[0-9a-f]{8,40}|arn:aws[a-z-]*:resource-groups:[a-z0-9-]+:\d{12}:group/.+"
 )
-_DOCKER_RANGE = IPv4Network("172.17.0.0/16")
 _OWN_RANGES = tuple(map(IPv4Network, ("0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16")))
-_URL_HOST = re.compile(r"(?:https?|ldaps)://([^:/]+)")
 _GP3_MIBPS = range(125, 2001)
 
 
@@ -60,7 +59,7 @@ _VOLUME_TYPES = {
 
 def check(spec: Spec) -> Iterator[Error]:
     yield from mounts.check(spec)
-    yield from _check_addresses(spec)
+    yield from _check_servers(spec)
     yield from _check_packages(spec)
     yield from _check_software(spec, spec, "spec")
     for name, queue in spec.queues.items():
@@ -76,33 +75,12 @@ def check(spec: Spec) -> Iterator[Error]:
         yield from _check_access(spec.access)
 
 
-def _check_addresses(spec: Spec) -> Iterator[Error]:
-    """Docker's bridge takes its range on every node, so nothing else in it can be reached."""
-    urls = {"spec.network.proxy": spec.network.proxy}
-    for index, url in enumerate(spec.directory.servers if spec.directory else ()):
-        urls[f"spec.directory.servers.{index}"] = url
-    for at, owner in [("spec", spec), *((f"spec.queues.{n}", q) for n, q in spec.queues.items())]:
-        for field in ("pre_install", "post_install"):
-            urls |= {f"{at}.{field}.{i}.url": s.url for i, s in enumerate(getattr(owner, field))}
-    peers = {at: found[1] for at, url in urls.items() if (found := _URL_HOST.match(url or ""))}
-    servers = {f"spec.storage.{n}.server": s.server for n, s in spec.storage.items() if s.server}
-    for index, service in enumerate(spec.login.services if spec.login else ()):
-        at = f"spec.login.services.{index}.source_cidrs"
-        peers |= {f"{at}.{place}": cidr for place, cidr in enumerate(service.source_cidrs)}
-    for at, peer in (peers | servers).items():
-        if _is_within(peer, _DOCKER_RANGE):
-            message = f"Docker uses {_DOCKER_RANGE} on the nodes, so they cannot reach {peer}."
-            yield invalid(at, f"{message} Use an address outside that range.")
-    for at, server in servers.items():
-        if server == "localhost" or any(_is_within(server, each) for each in _OWN_RANGES):
-            yield invalid(at, f"{server} never leads off a node. Give the server's own address.")
-
-
-def _is_within(peer: str, range_: IPv4Network) -> bool:
-    try:
-        return IPv4Network(peer).subnet_of(range_)
-    except ValueError:  # A name.
-        return False
+def _check_servers(spec: Spec) -> Iterator[Error]:
+    for name, storage in spec.storage.items():
+        server = storage.server or ""
+        if server == "localhost" or any(is_within(server, each) for each in _OWN_RANGES):
+            message = f"{server} never leads off a node. Give the server's own address."
+            yield invalid(f"spec.storage.{name}.server", message)
 
 
 def _check_machine(machine: Queue | Login, taken: list[str], path: str) -> Iterator[Error]:

@@ -7,7 +7,7 @@ from ipaddress import IPv4Network
 from hpcplane.engine.blueprint import Ref
 from hpcplane.engine.design import Design
 from hpcplane.engine.prerequisites import Prerequisite, Problem, gone, singly
-from hpcplane.model.backends.aws.common import DOCKER_RANGE
+from hpcplane.model.backends.aws import docker
 from hpcplane.model.spec import Network
 from hpcplane.providers.aws.brought import groups
 from hpcplane.providers.aws.brought.users import Users, making, path_of, starting
@@ -29,8 +29,11 @@ def prerequisites(design: Design, users: Users, services: Sequence[str]) -> Iter
         return
     vpc, path, on_pcs = existing.vpc_id, f"{_PATH}.vpc_id", spec.scheduler_type == "slurm"
     yield users.existing(VPC.address, Vpc, path, "Delete the cluster, and create it in another.")
-    yield Prerequisite(vpc, path, _vpcs, arguments=(on_pcs,), once=True)
+    if with_docker := not on_pcs or _has_default_image(design):
+        # Its DNS server is in its first range.
+        yield Prerequisite(vpc, path, _beside_docker, arguments=(Vpc, "VPC"), once=True)
     if on_pcs:  # [PCS guide: working-with_networking_vpc-requirements]
+        yield Prerequisite(vpc, path, _tenancy, once=True)
         yield Prerequisite(vpc, path, _dns, arguments=(*DNS_SETTINGS,), once=True)
     elif network.check_endpoints and not network.proxy:
         yield Prerequisite(vpc, path, _dns, arguments=("dns_support",), once=True)
@@ -43,7 +46,9 @@ def prerequisites(design: Design, users: Users, services: Sequence[str]) -> Iter
     for index, id_ in enumerate(existing.subnet_ids):
         path, remedy = f"{_PATH}.subnet_ids.{index}", "Keep each queue off it with subnet_ids."
         yield users.existing(f"network.subnets.{id_}", Subnet, path, remedy)
-        yield Prerequisite(id_, path, _subnets, once=True)
+        yield Prerequisite(id_, path, _free_addresses, once=True)
+        if with_docker:
+            yield Prerequisite(id_, path, _beside_docker, arguments=(Subnet, "subnet"), once=True)
         if with_efs or (on_pcs and index == 0):
             yield Prerequisite(id_, path, _zones, once=True)
     yield from groups.prerequisites(design, users)
@@ -107,34 +112,39 @@ def _dns(aws: Aws, id_: str, *settings: str) -> Problem | None:
     return None
 
 
-def _vpcs(aws: Aws, ids: Sequence[str], on_pcs: bool) -> dict[str, Problem]:
-    problems = {}
-    for id_, found in Vpc().describe_ids(aws, ids).items():
-        # Its DNS server is in its first range.
-        if problem := _overlap(id_, found["CidrBlock"], "VPC"):
-            problems[id_] = problem
-        elif on_pcs and found.get("InstanceTenancy", "default") != "default":
-            message = f"PCS cannot use {id_}, whose tenancy is dedicated. Change it to default."
-            problems[id_] = Problem(message)
-    return problems
+def _tenancy(aws: Aws, ids: Sequence[str]) -> dict[str, Problem]:
+    return {
+        id_: Problem(f"PCS cannot use {id_}, whose tenancy is dedicated. Change it to default.")
+        for id_, found in Vpc().describe_ids(aws, ids).items()
+        if found.get("InstanceTenancy", "default") != "default"
+    }
 
 
-def _subnets(aws: Aws, ids: Sequence[str]) -> dict[str, Problem]:
-    problems = {}
-    for id_, found in Subnet().describe_ids(aws, ids).items():
-        if problem := _overlap(id_, found["CidrBlock"], "subnet"):
-            problems[id_] = problem
-        elif found.get("AvailableIpAddressCount") == 0:
-            problems[id_] = Problem(f"{id_} has no free address. Choose another subnet.")
-    return problems
+def _free_addresses(aws: Aws, ids: Sequence[str]) -> dict[str, Problem]:
+    return {
+        id_: Problem(f"{id_} has no free address. Choose another subnet.")
+        for id_, found in Subnet().describe_ids(aws, ids).items()
+        if found.get("AvailableIpAddressCount") == 0
+    }
 
 
-def _overlap(id_: str, cidr: str, noun: str) -> Problem | None:
-    if not IPv4Network(cidr).overlaps(IPv4Network(DOCKER_RANGE)):
-        return None
-    return Problem(
-        f"{id_} has {cidr}, and Docker uses {DOCKER_RANGE} on the nodes. Choose another {noun}."
-    )
+def _has_default_image(design: Design) -> bool:
+    """By PCS's choices, since the spec names no image for imported nodes either."""
+    machines = (design.choices["login"], *design.choices["queues"].values())
+    return any((image := each.get("image")) and image["source"] != image["id"] for each in machines)
+
+
+def _beside_docker(
+    aws: Aws, ids: Sequence[str], kind: type[Vpc | Subnet], noun: str
+) -> dict[str, Problem]:
+    return {
+        id_: Problem(
+            f"{id_} has {found['CidrBlock']}, and Docker uses {docker.RANGE} on the nodes. Choose "
+            f"another {noun} or, on PCS, give every node an image without Docker."
+        )
+        for id_, found in kind().describe_ids(aws, ids).items()
+        if IPv4Network(found["CidrBlock"]).overlaps(docker.RANGE)
+    }
 
 
 def _zones(aws: Aws, ids: Sequence[str]) -> dict[str, Problem]:

@@ -16,6 +16,7 @@ from typing import Any
 
 from hpcplane.engine.blueprint import Computed
 from hpcplane.model.backends.aws.corporate import certificates
+from hpcplane.model.backends.aws.mounts import is_for_root
 from hpcplane.model.nodes import Script
 from hpcplane.model.spec import Mount
 from hpcplane.providers.aws.nodes.node import Node
@@ -195,7 +196,8 @@ def _mount_steps(node: Node, sources: Mapping[str, Any]) -> Iterator[Command]:
 
 def _mount_words(type_: str, source: Any, mount: Mount) -> list[Any]:
     options = Computed(mount_options, (type_, source, mount.options or "", mount.read_only))
-    return ["hpcplane-mount", type_, source, mount.remote_path, mount.path, options]
+    mode = ["755"] if is_for_root(mount) else []
+    return ["hpcplane-mount", type_, source, mount.remote_path, mount.path, options, *mode]
 
 
 def _software_steps(node: Node) -> Iterator[Command]:

@@ -27,8 +27,6 @@ from hpcplane.providers.aws.storage import choose_storage
 from hpcplane.providers.aws.stored import NetworkChoices, Rights
 from hpcplane.providers.default_queue import smallest_queue
 
-DEFAULT_VERSION = "25.11"
-
 # The controller's and the nodes'.
 _SLURM_PORTS = (6817, 6818)
 
@@ -40,7 +38,7 @@ def choose(cloud: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:
     network = choose_network(cloud, spec, before, _preferred_zones(spec, known))
     errors, rights, queues, upgrading = Errors(), Rights(), {}, False
     with errors.collecting():
-        version = _version(spec, earlier)
+        version = _version(spec, before, cloud.deployment.clock())
         upgrading = not earlier or version != earlier.slurm_version
     machines = Machines(cloud, spec, before, network, known, renew_images=upgrading)
     for name in spec.queues:
@@ -107,16 +105,24 @@ def _default_queue(
     return smallest_queue({name: [dict(s) for s in queues[name].shapes] for name in queues})
 
 
-def _version(spec: Spec, earlier: PcsChoices | None) -> str:
-    was = earlier.slurm_version if earlier else None
-    version = spec.scheduler.version or was or DEFAULT_VERSION
+def _version(spec: Spec, before: Design | None, now: float) -> str:
+    was = before.chosen(PcsChoices).slurm_version if before else None
+    offered = settings.offered_versions(now)
+    version = spec.scheduler.version or was or offered[0]
     if was and version < was:
         message = f"The cluster runs Slurm {was}, and PCS cannot go back. Give {was} or later."
         raise RefusedError.because(Reason.IMMUTABLE_FIELD, message, "spec.scheduler.version")
-    if version != was and version not in settings.CURRENT_VERSIONS:
-        remedy = f"Use {' or '.join(settings.CURRENT_VERSIONS)}."
-        message = f"Slurm {version} is past its end of life on PCS. {remedy}"
+    if version != was and version not in offered:
+        message = f"Slurm {version} is past its end of life on PCS. Use {' or '.join(offered)}."
         raise RefusedError(invalid("spec.scheduler.version", message))
+    if before and was and version != was:
+        names = settings.upgrade_obstacles(before.spec.scheduler, spec.scheduler, was, version)
+        if names:
+            message = (
+                f"Nodes that still run Slurm {was} may fail with {' and '.join(names)}. Apply "
+                "scheduler.settings without that, then upgrade, and set it when they are gone."
+            )
+            raise RefusedError(invalid("spec.scheduler.version", message))
     return version
 
 

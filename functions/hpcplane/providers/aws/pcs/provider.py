@@ -18,6 +18,7 @@ from hpcplane.providers.aws.pcs.footprint import PcsEstimator, machine_groups
 from hpcplane.providers.aws.pcs.node_group import LoginGroup, NodeGroup
 from hpcplane.providers.aws.pcs.offers import offers
 from hpcplane.providers.aws.pcs.queue import Queue
+from hpcplane.providers.aws.pcs.side_effects import side_effects
 from hpcplane.providers.aws.pcs.slurm.accounts import Accounts
 from hpcplane.providers.aws.pcs.slurm.runner import RUNNER
 from hpcplane.providers.aws.pcs.stored import PcsChoices
@@ -46,6 +47,7 @@ class PcsProvider(AwsProvider):
         return found
 
     def warnings(self, design: Design, before: Design | None) -> Iterable[str]:
+        yield from side_effects(design, before)
         default = design.chosen(PcsChoices).default_queue
         was = before.chosen(PcsChoices).default_queue if before else None
         if default and default not in (was, design.spec.scheduler.default_queue):

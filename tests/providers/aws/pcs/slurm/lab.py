@@ -2,6 +2,7 @@
 
 import copy
 import secrets
+from contextlib import contextmanager
 
 import pytest
 
@@ -10,6 +11,7 @@ from hpcplane.engine.faults import NotYetError
 from hpcplane.engine.jobs import Submission
 from hpcplane.model.jobs import Job
 from hpcplane.providers.aws.cloud import Aws
+from hpcplane.providers.aws.pcs.slurm.commands import login_node
 from hpcplane.sandbox.slurm import obstacle
 from hpcplane.sandbox.slurm.machines import RealSlurm
 from tests.end_to_end.site import eventually
@@ -75,6 +77,26 @@ class Lab:
     def submit(self, **fields):
         """The key of a job that Slurm has accepted."""
         return self.plane.succeed("submit_job", "lab", **fields).idempotency_key
+
+    def submit_in_vain(self, **fields):
+        return self.plane.submit({"action": "submit_job", "cluster": "lab", **fields})
+
+    @contextmanager
+    def silent_after_a_submission(self):
+        node = self.region.get("instance", login_node(self.aws, self.login_group).id)
+
+        def fall_silent(call, proceed):
+            answer = proceed()
+            if call.operation == "GetCommandInvocation":
+                node.notes["agent_lost"] = True
+            return answer
+
+        self.plane.cloud.interceptors.append(fall_silent)
+        try:
+            yield
+        finally:
+            self.plane.cloud.interceptors.remove(fall_silent)
+            node.notes["agent_lost"] = False
 
     def follow(self, key, until=lambda job: job.ended):
         def look():

@@ -2,13 +2,16 @@
 
 import pytest
 
+from hpcplane.control import polling
 from hpcplane.engine.faults import DeniedError
 from hpcplane.providers.aws.pcs.slurm.commands import login_node
 from hpcplane.providers.aws.pcs.slurm.partitions import active_jobs
 from hpcplane.providers.aws.pcs.slurm.programs import SHELL_DOCUMENT
 from hpcplane.providers.aws.pcs.slurm.runner import RUNNER
 from hpcplane.sandbox.cloud.aws.pcs import instances
+from hpcplane.sandbox.cloud.aws.ssm import simulated
 from hpcplane.sandbox.cloud.calls import ApiError
+from hpcplane.store.job_items import JobWatch
 from tests.providers.aws.pcs.slurm.lab import PHYSICS, Lab
 
 JOB = {"command": "true", **PHYSICS}
@@ -86,6 +89,31 @@ def test_a_submission_survives_its_login_node(lab):
     id_ = lab.answer(RUNNER.submit, submission)
     assert first.deleted
     assert [job.id for job in lab.region.all("slurm_job")] == [id_]
+
+
+@pytest.mark.parametrize("then", ["recovers", "is deleted"])
+def test_a_submission_that_was_given_up_is_followed_until_a_login_node_answers(
+    lab, monkeypatch, then
+):
+    def watched():
+        lab.plane.now += 2 * 86_400
+        lab.plane.pass_time(900)
+        return bool(lab.plane.store.of_cluster(JobWatch, "lab", operation.idempotency_key))
+
+    def cut_short(slurm, request):
+        return {"busy": "scontrol did not answer."}
+
+    monkeypatch.setattr(polling, "READ_TIMEOUT_SECONDS", 120)
+    monkeypatch.setitem(simulated._CHANGES, "submit", cut_short)
+    with lab.silent_after_a_submission():
+        operation = lab.submit_in_vain(job=JOB)
+        assert operation.error.reason == "OUTCOME_UNKNOWN"
+        assert watched()
+        if then == "is deleted":
+            lab.plane.succeed("delete_cluster", "lab", running_jobs="end")
+    assert not watched()
+    comments = [c.params["Comment"] for c in lab.plane.calls if c.operation == "SendCommand"]
+    assert any("discard" in each for each in comments) == (then == "recovers")
 
 
 def test_shares_and_accounting_can_go_in_one_change(lab):

@@ -6,6 +6,8 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
+import pytest
+
 from hpcplane.control import polling
 from hpcplane.model.backends.aws.pcs.jobs import FIELDS
 from hpcplane.providers.aws.pcs.slurm import programs, sbatch
@@ -192,8 +194,9 @@ def test_a_job_that_was_left_parked_is_found_and_runs_once_it_is_sent_again(real
         )
 
 
-def test_a_job_runs_even_if_no_submission_lived_to_release_it(real_lab, monkeypatch):
-    lab, whole = real_lab, programs.shell_parameters
+@pytest.fixture
+def no_submission_releases(monkeypatch):
+    whole = programs.shell_parameters
 
     def cut_short(request, *, changes):
         parameters = whole(request, changes=changes)
@@ -204,8 +207,32 @@ def test_a_job_runs_even_if_no_submission_lived_to_release_it(real_lab, monkeypa
 
     monkeypatch.setattr(programs, "shell_parameters", cut_short)
     monkeypatch.setattr(polling, "READ_TIMEOUT_SECONDS", 120)
+
+
+def test_a_job_runs_even_if_no_submission_lived_to_release_it(real_lab, no_submission_releases):
+    lab = real_lab
     key = lab.submit(job={"command": "echo once", "queue": "cpu"})
     assert (lab.follow(key).state, lab.logs(key)) == ("SUCCEEDED", "once\n")
+
+
+def test_a_parked_job_that_was_given_up_is_cancelled(real_lab, no_submission_releases):
+    lab = real_lab
+    lab.answer(RUNNER.find, lab.submission())
+    with lab.silent_after_a_submission():
+        operation = lab.submit_in_vain(job={"command": "true", "queue": "gpu", "user": "user1"})
+    assert operation.error.reason == "OUTCOME_UNKNOWN"
+    assert lab.shell("squeue -h -o %S").startswith("2099")
+    lab.follow(operation.idempotency_key, lambda _: not lab.shell("squeue -h"))
+
+
+def test_a_job_that_was_given_up_after_its_release_is_left_to_run(real_lab):
+    lab = real_lab
+    job = lab.submission(command="sleep 300", queue="cpu")
+    id_ = lab.answer(RUNNER.submit, job)
+    lab.answer(RUNNER.release, job)
+    assert lab.answer(RUNNER.observe, replace(job, id=id_)).phase in ("PENDING", "RUNNING")
+    lab.answer(RUNNER.cancel, job)
+    eventually(lambda: not lab.shell("squeue -h"), 60)
 
 
 def test_without_shared_homes_only_its_user_reads_a_jobs_output():

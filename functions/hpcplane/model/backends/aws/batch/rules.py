@@ -75,13 +75,6 @@ def check(spec: Spec) -> Iterator[Error]:
 
 
 def _check_queue(spec: Spec, queue: Queue, path: str) -> Iterator[Error]:
-    capacity = queue.capacity
-    if capacity.type == "flex_start":
-        message = "AWS has no flex_start. Use on_demand, spot, reserved or capacity_block."
-        yield invalid(f"{path}.capacity.type", message)
-    elif capacity.type == "capacity_block" and not (capacity.reservation or "").startswith("cr-"):
-        message = "A Capacity Block is used by its id. Give it, like cr-0123456789abcdef0."
-        yield invalid(f"{path}.capacity.reservation", message)
     if queue.initial_nodes not in (None, queue.min_nodes):
         message = "Batch releases idle nodes above min_nodes at once. Give this as min_nodes."
         yield invalid(f"{path}.initial_nodes", message)

@@ -63,9 +63,9 @@ def check(spec: Spec) -> Iterator[Error]:
 
 def _check_scheduler(scheduler: Scheduler) -> Iterator[Error]:
     path = "spec.scheduler"
-    current = settings.CURRENT_VERSIONS
-    if scheduler.version not in (None, *current, *settings.RETIRED_VERSIONS):
-        message = f"PCS has no Slurm {scheduler.version}. Use {' or '.join(current)}."
+    if scheduler.version not in (None, *settings.VERSIONS):
+        newest = max(settings.VERSIONS)
+        message = f"This release knows no Slurm {scheduler.version} on PCS. Use {newest}."
         yield invalid(f"{path}.version", message)
     if scheduler.idle_time and parse_duration(scheduler.idle_time) > _MOST_IDLE_SECONDS:
         yield invalid(f"{path}.idle_time", "PCS allows up to 115 days. Use min_nodes instead.")
@@ -89,13 +89,6 @@ def _check_queue(queue: Queue, path: str) -> Iterator[Error]:
             f"Each of the {len(queue.instance_types)} instance types gets a part of max_nodes. "
             "Raise it, or name fewer types.",
         )
-    capacity = queue.capacity
-    if capacity.type == "flex_start":
-        message = "AWS has no flex_start. Use on_demand, spot, reserved or capacity_block."
-        yield invalid(f"{path}.capacity.type", message)
-    elif capacity.type == "capacity_block" and not (capacity.reservation or "").startswith("cr-"):
-        message = "A Capacity Block is used by its id. Give it, like cr-0123456789abcdef0."
-        yield invalid(f"{path}.capacity.reservation", message)
 
 
 def _check_login(spec: Spec, login: Login) -> Iterator[Error]:

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 
+from hpcplane.model.base import timestamp
 from hpcplane.model.errors import Error, invalid
 from hpcplane.model.spec import Scheduler
 
-CURRENT_VERSIONS = ("25.11", "26.05")
-# Past their end of life. A cluster that has one goes on running.
-RETIRED_VERSIONS = ("24.11", "25.05")
+# Each one's end of life, from which PCS makes no cluster with it. One that has it goes on running.
+# The newest has none here: it is the best to try, and AWS has moved such dates before.
+VERSIONS = {"24.11": "2026-05-31", "25.05": "2026-11-30", "25.11": "2027-05-31", "26.05": None}
 # Each size's MaxJobCount, which is also the default and the limit of its MaxArraySize.
 JOBS = {"SMALL": 256, "MEDIUM": 8192, "LARGE": 16384}
 
@@ -28,6 +29,18 @@ _NAMES = (
     *("TrackWCKey", "UnkillableStepProgram", "UnkillableStepTimeout"),
 )
 _LEAST_JOB_AGE = 5
+
+
+def offered_versions(now: float) -> list[str]:
+    return [version for version, end in VERSIONS.items() if not end or timestamp(now) < end]
+
+
+def upgrade_obstacles(before: Scheduler, after: Scheduler, was: str, new: str) -> list[str]:
+    """Settings that could stop the nodes that still run `was`.
+    [PCS guide: working-with_clusters_version_update, and its procedure]"""
+    on_old, on_new = (dict(_wrong_values(after.settings, each, None)) for each in (was, new))
+    filters = {"CliFilterPlugins"} & {*before.settings, *after.settings}
+    return sorted(filters | on_old.keys() - on_new.keys())
 
 
 def needs_accounting(scheduler: Scheduler) -> list[str]:

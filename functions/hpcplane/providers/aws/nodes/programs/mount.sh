@@ -1,7 +1,7 @@
 #!/bin/bash
 # Mounts a folder of a shared file system.
 set -u
-type=$1 source=$2 folder=$3 path=$4 options=$5
+type=$1 source=$2 folder=$3 path=$4 options=$5 mode=${6:-1777}
 # The image may keep a disk of its own there, as at /mnt.
 mountpoint -q -- "$path" && [[ $(stat -fc %T -- "$path") == "$type" ]] && exit
 if ! command -v "mount.$type" >/dev/null; then
@@ -21,9 +21,9 @@ attempt() {
   local top
   at "$folder" "$path" "$options" && return
   [[ $folder != / ]] && top=$(mktemp -d) || return
-  # The folder may be absent. Jobs run as any user, so a new one is open like /tmp.
+  # The folder may be absent. Jobs run as any user, so by default a new one is open like /tmp.
   if at / "$top" "$options,rw"; then
-    mkdir -p -- "$top${folder%/*}" && mkdir -m 1777 -- "$top$folder"
+    mkdir -p -- "$top${folder%/*}" && mkdir -m "$mode" -- "$top$folder"
     umount -- "$top"
   fi
   rmdir -- "$top"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from hpcplane.engine.design import Design
-from hpcplane.engine.faults import CloudError, DeniedError
+from hpcplane.engine.faults import CloudError, DeniedError, NotYetError
 from hpcplane.engine.jobs import JobReport, JobRunner, Submission
 from hpcplane.model.arrays import parse_array
 from hpcplane.model.backends.aws.pcs.jobs import check_job
@@ -26,6 +26,7 @@ from hpcplane.providers.aws.pcs.slurm.node.reading import pack
 from hpcplane.providers.aws.pcs.stored import PcsChoices, PcsQueue
 
 LOGIN_GROUP = "cluster.login_group"
+_CLUSTER = "cluster.pcs_cluster"
 # After this many polls a command counts as lost, for example if SSM has forgotten its node.
 _MOST_LOOKS = 90
 
@@ -112,6 +113,17 @@ class SlurmRunner(JobRunner[Aws]):
         if len(files) == 1:
             return str(texts[0])
         return "\n".join(f"==> {f[0]} <==\n{text}" for f, text in zip(files, texts, strict=True))
+
+    def release(self, cloud: Aws, submission: Submission) -> None:
+        """A submission that was sent and never accepted may have left its job parked."""
+        sent = "first_node" in submission.notes
+        if submission.id or not (sent and _CLUSTER in submission.resource_ids):
+            return
+        try:
+            _settle(cloud, submission, "submit")
+            _ask(cloud, submission, {"verb": "discard"})
+        except DeniedError as denial:  # A repair may bring a login node back.
+            raise NotYetError(str(denial)) from denial
 
     def share_use(self, cloud: Aws, design: Design, outputs: Json, queue: str) -> Json | None:
         fair_share = design.spec.queues[queue].fair_share

@@ -9,8 +9,9 @@ from hpcplane.sandbox.cloud.calls import Json, omit
 from hpcplane.sandbox.cloud.world import Region, Resource
 
 CREATE_SECONDS, UPDATE_SECONDS, DELETE_SECONDS = 720, 180, 240  # [unconfirmed]
-# [PCS guide: slurm-versions] Those before them are past their end of life.
-VERSIONS = ("25.11", "26.05")
+# [PCS guide: slurm-versions] Each one's end of life. The newest has none here, so that a sandbox
+# can always make a cluster.
+_ENDS = {"24.11": "2026-05-31", "25.05": "2026-11-30", "25.11": "2027-05-31", "26.05": "9999"}
 _PORTS = {"SLURMCTLD": 6817, "SLURMDBD": 6819, "SLURMRESTD": 6820}
 _DEFAULTS: Json = {
     "scaleDownIdleTimeInSeconds": 600,
@@ -31,6 +32,10 @@ def _configuration(before: Json, change: Json, version: str, size: str) -> Json:
     check(not needy or merged["accounting"]["mode"] == "STANDARD", f"{needy} need accounting.")
     check(merged["slurmRest"]["mode"] == "NONE" or version >= "25.05", "REST needs Slurm 25.05.")
     return merged
+
+
+def _is_offered(region: Region, version: str) -> bool:
+    return f"{region.timestamp:%Y-%m-%d}" < _ENDS.get(version, "")
 
 
 def _subnet(region: Region, networking: Json) -> Resource:
@@ -63,7 +68,7 @@ def _publish_endpoints(cluster: Resource) -> None:
 def create_cluster(region: Region, params: Json) -> Json:
     version, networking = params["scheduler"]["version"], params["networking"]
     # [PCS guide: slurm-versions]
-    check(version in VERSIONS, f"The scheduler version {version} isn't supported.")
+    check(_is_offered(region, version), f"The scheduler version {version} isn't supported.")
     given = params.get("slurmConfiguration", {})
     configuration = _configuration(_DEFAULTS, given, version, params["size"])
     subnet = _subnet(region, networking)
@@ -117,7 +122,8 @@ def update_cluster(region: Region, params: Json) -> Json:
     version = data["scheduler"]["version"]
     if "scheduler" in params:  # [model]
         newer = params["scheduler"]["version"]
-        check(newer in VERSIONS and newer > version, "You can only update to a newer version.")
+        possible = _is_offered(region, newer) and newer > version
+        check(possible, "You can only update to a newer version.")
         version = newer
     before, change = data["slurmConfiguration"], params.get("slurmConfiguration", {})
     data["slurmConfiguration"] = _configuration(before, change, version, data["size"])

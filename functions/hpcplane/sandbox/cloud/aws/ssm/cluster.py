@@ -104,14 +104,17 @@ def _steps(region: Region, instance: Resource, program: str) -> list[list[str]]:
 
 def mounts_on(region: Region, instance: Resource) -> dict[str, str]:
     """The file system's folder at each mount point."""
-    return {path: folder for _, _, folder, path, _ in _steps(region, instance, "hpcplane-mount")}
+    return {path: folder for _, _, folder, path, *_ in _steps(region, instance, "hpcplane-mount")}
 
 
 def closed_mounts_on(region: Region, instance: Resource) -> set[str]:
-    """Those that only root can write to: the top of a file system that the boot does not open."""
+    """Those that only root can write to: a top that the boot does not open, or a folder of 755."""
     opened = {source for _, source, *_ in _steps(region, instance, "hpcplane-open")}
-    mounts = _steps(region, instance, "hpcplane-mount")
-    return {path for _, source, folder, path, _ in mounts if folder == "/" and source not in opened}
+    return {
+        path
+        for _, source, folder, path, _, *mode in _steps(region, instance, "hpcplane-mount")
+        if (source not in opened if folder == "/" else mode == ["755"])
+    }
 
 
 @dataclass(frozen=True)

@@ -295,7 +295,8 @@ _QUESTIONS: _Verbs = {
 }
 _CHANGES: _Verbs = {
     "submit": _submit,
-    "release": lambda slurm, request: {},  # No submission is cut short here.
+    # No submission is cut short here.
+    **dict.fromkeys(("release", "discard"), lambda slurm, request: {}),
     "cancel": _cancel,
     "clear": _cancel,
     "limit": _limit,

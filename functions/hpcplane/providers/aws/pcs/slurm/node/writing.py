@@ -197,19 +197,29 @@ def _make_room(request: Any, who: Any) -> None:
                 raise BusyError(f"{who.pw_name} is joining the share {account}.")
 
 
-def _release(name: str, id_: str, priority: int) -> None:
-    def parked() -> bool:
-        fields = "ArrayJobID:|,EligibleTime:"
-        waiting = rows("squeue", "-ah", "-t", "PENDING", f"--name={name}", "-O", fields)
-        return any(job == id_ and time.startswith(PARKED_YEAR) for job, time, *_ in waiting)
+def _parked(name: str) -> "set[str]":
+    fields = "ArrayJobID:|,EligibleTime:"
+    waiting = rows("squeue", "-ah", "-t", "PENDING", f"--name={name}", "-O", fields)
+    return {job for job, time, *_ in waiting if time.startswith(PARKED_YEAR)}
 
-    if parked():
+
+def _release(name: str, id_: str, priority: int) -> None:
+    if id_ in _parked(name):
         nice = [f"Nice={-priority}"] if priority else []  # Only root may make a job less nice.
         try:
             run("scontrol", "update", f"JobId={id_}", *nice, "StartTime=now")
         except RefusedError:
-            if parked():  # Otherwise another login node was first, and the job has started.
+            if id_ in _parked(name):  # Otherwise another login node was first, and it has started.
                 raise
+
+
+def discard(request: Any) -> Any:
+    """Cancel what a submission left parked. A job that it released may be at work, and stays."""
+    name = job_name(request)
+    with alone(name[-1]):
+        if ids := _parked(name):
+            run("scancel", "--quiet", *ids)
+    return {}
 
 
 def cancel(request: Any) -> Any:
@@ -304,4 +314,4 @@ def _together(verb: str, entity: str, options: "dict[str, str]") -> None:
         _change(verb, entity, f"name={names}", *same.split())
 
 
-CHANGES = {verb.__name__: verb for verb in (submit, release, cancel, clear, limit, converge)}
+CHANGES = {v.__name__: v for v in (submit, release, discard, cancel, clear, limit, converge)}

@@ -91,6 +91,23 @@ def test_a_vpcs_tag_hands_over_its_subnets_but_no_group_and_no_subnet_that_says_
     assert succeeds(site, body)
 
 
+def test_rdma_on_batch_needs_the_default_group_that_its_containers_join():
+    site = Site("batch", ADMINISTRATORS=ADMIN)
+    queues = {"mpi": {"instance_types": ["c5n.18xlarge"], "max_nodes": 2, "interconnect": "rdma"}}
+    network = site.network()
+    tag(site, site.vpc)
+    assert succeeds(site, apply(site, "net", network=network))
+    for given in (network, {"from_cluster": "net"}):
+        body = apply(site, network=given, queues=queues)
+        assert paths(refused(site.plane, body)) == ["spec.queues.mpi.interconnect"]
+    groups = site.ec2.describe_security_groups(Filters=[{"Name": "vpc-id", "Values": [site.vpc]}])
+    (default,) = (each for each in groups["SecurityGroups"] if each["GroupName"] == "default")
+    tag(site, default["GroupId"])
+    assert succeeds(site, body)
+    assert succeeds(site, apply(site, "own", network={"internet": "nat"}))
+    assert succeeds(site, apply(site, "guest", network={"from_cluster": "own"}, queues=queues))
+
+
 def test_the_name_of_another_stacks_cluster_hands_over_nothing(site):
     body = apply(site, network=site.network())
     tag(site, site.vpc, "hpcplane:cluster", "lab")

@@ -4,7 +4,6 @@ All users of the nodes get them.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
 from hpcplane.control.access.authorization import (
     identity_of,
@@ -65,8 +64,9 @@ def objects_without_right(
     provider = load_provider(cluster.backend)
 
     def named_by(item: ClusterItem) -> Mapping[str, str]:
-        # As the spec was written: for a borrowed network, its lender has decided.
-        return provider.named_objects(replace(design_of(services.deployment, item), spec=item.spec))
+        named = provider.named_objects(design_of(services.deployment, item))
+        lent = ("spec.network.",) if item.borrowed else ()  # Its lender has decided.
+        return {path: id_ for path, id_ in named.items() if not path.startswith(lent)}
 
     undone = as_last_settled(services.store, before) if before and before.abandoned else None
     had = {id_ for each in (before, undone) if each for id_ in named_by(each).values()}

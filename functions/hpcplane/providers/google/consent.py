@@ -19,7 +19,7 @@ def named_objects(design: Design) -> dict[str, str]:
         for machine in queue.machines
         if machine.reservation
     }
-    if design.spec.network.existing and chosen.network.existing:
+    if chosen.network.existing:
         named["spec.network.existing.subnet_ids.0"] = chosen.network.existing.subnet
     return named
 

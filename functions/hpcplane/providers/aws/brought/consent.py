@@ -15,14 +15,19 @@ from hpcplane.providers.aws.nodes.hardware import describe_reservations
 from hpcplane.providers.aws.nodes.images import describe_images
 from hpcplane.providers.consent import images_of, network_of
 
+_DEFAULT_GROUP = "The default security group of "
+
 
 def named_objects(design: Design) -> dict[str, str]:
-    reservations = {
-        f"spec.queues.{name}.capacity.reservation": queue.capacity.reservation
-        for name, queue in design.spec.queues.items()
-        if queue.capacity.reservation
-    }
-    return images_of(design.spec) | network_of(design.spec) | reservations
+    spec = design.spec
+    named, existing = images_of(spec) | network_of(spec), spec.network.existing
+    for name, queue in spec.queues.items():
+        if queue.capacity.reservation:
+            named[f"spec.queues.{name}.capacity.reservation"] = queue.capacity.reservation
+        # Batch puts the containers of multi-node jobs there.
+        if existing and queue.interconnect == "rdma" and spec.scheduler_type == "batch":
+            named[f"spec.queues.{name}.interconnect"] = _DEFAULT_GROUP + existing.vpc_id
+    return named
 
 
 def object_tags(cloud: Aws, ids: Collection[str]) -> dict[str, tags.Tags | None]:
@@ -42,4 +47,15 @@ def object_tags(cloud: Aws, ids: Collection[str]) -> dict[str, tags.Tags | None]
     vpcs = Vpc().describe_ids(cloud, (each["VpcId"] for each in described.values()))
     for id_, subnet in described.items():
         found[id_] = tags.deciding(tags_of(subnet), tags_of(vpcs.get(subnet["VpcId"], {})))
+    for id_ in (each for each in ids if each.startswith(_DEFAULT_GROUP)):
+        found[id_] = _default_group_tags(cloud, id_.removeprefix(_DEFAULT_GROUP))
     return found
+
+
+def _default_group_tags(aws: Aws, vpc_id: str) -> tags.Tags:
+    """In a VPC that a cluster made, it goes with the network."""
+    vpc = Vpc().describe_ids(aws, [vpc_id]).get(vpc_id, {})
+    if tags_of(vpc).get(tags.DEPLOYMENT) == aws.deployment.name:
+        return {tags.ALLOW: "true"}
+    groups = SecurityGroup().describe(aws, {"vpc-id": [vpc_id], "group-name": ["default"]})
+    return next(map(tags_of, groups), {})

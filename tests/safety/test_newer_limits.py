@@ -83,6 +83,13 @@ def test_a_longer_program_passes_the_limit_to_remove_a_user_but_not_to_refresh(l
     assert size_on_login_nodes(plane) > 14 * 1024
 
 
+def test_fewer_users_whose_keys_compress_worse_do_not_pass_the_limit(plane):
+    spec = with_users(24, "ssh-rsa", 396)
+    plane.apply("lab", spec | {"users": dict.fromkeys(spec["users"], spec["users"]["user0"])})
+    error = refusal(plane, "apply_cluster", "lab", spec=with_users(17, "ssh-rsa", 396))
+    assert "bytes of user data" in error.message
+
+
 def test_another_zlib_outdates_no_node():
     plane = Plane(page_size=None)
     plane.apply("lab", {"queues": QUEUES})

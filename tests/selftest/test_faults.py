@@ -233,7 +233,14 @@ def test_checks_that_the_user_has_no_rights_for_are_skipped(account):
 def test_an_empty_search_of_another_account_does_not_pass(account, monkeypatch):
     cloud = account.plane.cloud
     monkeypatch.setattr(account.plane, "aws", lambda *where: cloud.client(*where, "210987654321"))
-    assert account.selftest().named("skipped")[-1] == "leftovers"
+    assert account.selftest().named("skipped")[2:] == ["drift", "repair", "leftovers"]
+
+
+@pytest.mark.slow
+def test_a_bad_token_of_the_users_own_is_not_blamed_on_the_cloud(account):
+    account.refuse("DescribeFileSystems", "UnrecognizedClientException", "Bad.", to_user=True)
+    report = account.selftest()
+    assert (report.named("failed"), report.named("skipped")[-1]) == ([], "leftovers")
 
 
 @pytest.mark.slow

@@ -28,12 +28,15 @@ class Turn:
     number: int
     started: float
     now: float
+    # Since when no turn has reached the service.
+    unreachable_since: float
 
     @classmethod
     def after(cls, previous: Json, name: str, now: float) -> "Turn":
         if previous.get("outcome") == "wait" and previous.get("name") == name:
-            return cls(name, previous["turn"] + 1, previous["started"], now)
-        return cls(name, 1, now, now)
+            since = previous.get("unreachable_since", now)
+            return cls(name, previous["turn"] + 1, previous["started"], now, since)
+        return cls(name, 1, now, now, now)
 
     def out_of_time(self, timeout_seconds: float = READ_TIMEOUT_SECONDS) -> bool:
         return self.number >= MOST_TURNS or self.now - self.started > timeout_seconds
@@ -48,6 +51,10 @@ class Turn:
             "turn": self.number,
             "started": self.started,
         }
+
+    def retry(self, fault: Exception) -> Json:
+        unreachable = isinstance(fault, UnreachableError)
+        return self.wait(2) | ({"unreachable_since": self.unreachable_since} if unreachable else {})
 
 
 def failed(error: Error) -> Json:
@@ -73,9 +80,9 @@ def after_fault(
     store: Store, cluster: str, turn: Turn, fault: Exception, said: str
 ) -> Error | None:
     """None while a request's reads are worth another try. `said` is the fault, redacted."""
-    unreachable = isinstance(fault, UnreachableError) and turn.out_of_time(_UNREACHABLE_SECONDS)
+    lasting = turn.now - turn.unreachable_since > _UNREACHABLE_SECONDS
     # The Region of a cluster that exists does have the service, so there the fault will pass.
-    if unreachable and not store.cluster(cluster):
+    if isinstance(fault, UnreachableError) and lasting and not store.cluster(cluster):
         remedy = "The service may not be offered in this Region. If it is, try under a new key."
         return Error(reason=Reason.CLOUD_ERROR, message=f"{said.rstrip('.')}. {remedy}")
     return gave_up(said) if turn.out_of_time() else None

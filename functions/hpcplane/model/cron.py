@@ -14,13 +14,15 @@ class _Field(NamedTuple):
     special: str = "(?!)"
 
 
+_DAYS = "SUNDAY MONDAY TUESDAY WEDNESDAY THURSDAY FRIDAY SATURDAY"
+_MONTHS = "JANUARY FEBRUARY MARCH APRIL MAY JUNE JULY AUGUST SEPTEMBER OCTOBER NOVEMBER DECEMBER"
 # Without the year, whose documented range EventBridge does not enforce.
 _FIELDS = (
     _Field("minute", 0, 59),
     _Field("hour", 0, 23),
     _Field("day of the month", 1, 31, special=r"\?|L(-V)?W?|VW"),
-    _Field("month", 1, 12, "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC"),
-    _Field("day of the week", 1, 7, "SUN MON TUE WED THU FRI SAT", r"\?|V?L|V#[1-5]"),
+    _Field("month", 1, 12, _MONTHS),
+    _Field("day of the week", 1, 7, _DAYS, r"\?|V?L|V#[1-5]"),
 )
 
 
@@ -33,13 +35,13 @@ def cron_problems(schedule: str) -> Iterator[str]:
         names = field.names.split()
         values = [f"0*{number}" for number in range(field.least, field.most + 1)]
         # The guide has only three letters, but people deploy rules with THUR.
-        values += (f"{name}[A-Z]*" for name in names)
+        values += (name[:end] for name in names for end in range(3, len(name) + 1))
         value = f"(?:{'|'.join(values)})"
         item = rf"(\*|V(-V)?)(/\d+)?|/\d+|{field.special}".replace("V", value)
         # An expression with # or ? stands alone.
         items = [text] if "#" in text or "?" in text else text.split(",")
         if not all(re.fullmatch(item, each, re.IGNORECASE) for each in items):
-            by_name = f" or {names[0]} to {names[-1]}" if names else ""
+            by_name = f" or {names[0][:3]} to {names[-1][:3]}" if names else ""
             yield (
                 f"EventBridge does not take this {field.title}. "
                 f"Use values from {field.least} to {field.most}{by_name}."

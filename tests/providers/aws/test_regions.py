@@ -3,6 +3,7 @@ from botocore.exceptions import EndpointConnectionError
 
 from hpcplane.sandbox.cloud.aws.ec2.regions import NOT_ENABLED
 from tests.control.organisation.office import office, refused
+from hpcplane.sandbox.cloud import ApiError
 from tests.control.scene import request, spec
 
 
@@ -51,6 +52,20 @@ def test_a_region_that_lacks_the_service_does_not_hold_the_lane(body):
     start = plane.now
     assert "may not be offered" in refused(plane, body).error.message
     assert plane.now - start < 600
+
+
+def test_one_lost_connection_after_a_slow_start_does_not_fail_a_create():
+    plane = office()
+    end, faults = plane.now + 130, [EndpointConnectionError(endpoint_url="ec2")]
+
+    def intercept(call, proceed):
+        if call.service == "ec2" and faults:
+            raise ApiError("RequestLimitExceeded", "Slow.", 503) if plane.now < end else faults.pop()
+        return proceed()
+
+    plane.cloud.interceptors.append(intercept)
+    plane.apply("lab", spec())
+    assert not faults
 
 
 def test_a_cluster_that_exists_waits_out_a_long_outage():

@@ -172,7 +172,7 @@ def _operation(services: Services, event: Json) -> Json:
         final = polling.after_fault(services.store, item.cluster, turn, passing, said)
         if final is None:
             polling.note_waiting(services.store, item, said)
-            return turn.wait(2)
+            return turn.retry(passing)
         completion = Completion.failed(final)
     end_operation(services, item.name, completion)
     return polling.DONE

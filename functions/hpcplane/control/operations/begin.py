@@ -59,7 +59,7 @@ def begin(services: Services, event: Json) -> Json:
         if final is None:
             if isinstance(passing, LenderBusyError | _PrerequisiteError):
                 polling.note_waiting(services.store, item, str(passing))
-            return turn.wait(2)
+            return turn.retry(passing)
         error = final
     except SupersededError:
         return polling.superseded()

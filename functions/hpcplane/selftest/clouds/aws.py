@@ -48,7 +48,10 @@ _LISTS_OF = {
     },
 }
 # Parts of the codes that can come with status 400.
-_ABOUT_THE_CALLER = ("Denied", "Auth", "Unauthorized", "Expired", "Throttl", "RequestLimit")
+_ABOUT_THE_CALLER = (
+    *("Denied", "Auth", "Unauthorized", "Expired", "Unrecognized", "InvalidClientToken", "Signature"),
+    *("Throttl", "RequestLimit"),
+)
 
 
 class Aws(Cloud):
@@ -59,6 +62,9 @@ class Aws(Cloud):
 
     def change_by_hand(self, cluster: Cluster) -> HandChange:
         with _own_call():
+            account = self._client("sts").get_caller_identity()["Account"]
+            if account != cluster.outputs["queues"][SECOND]["arn"].split(":")[4]:
+                raise SkippedError("Your own credentials are for another account than the cluster.")
             how = break_queue(self._client, cluster, SECOND)
         is_undone = partial(self._takes_jobs, cluster)
         return HandChange(f"{how} queue {SECOND}", f"queues.{SECOND}.", is_undone)

@@ -268,6 +268,21 @@ def test_an_s3_endpoint_that_serves_only_other_networks_need_not_admit_the_nodes
     assert site.drift() == []
 
 
+def test_nor_is_it_a_way_to_s3_for_them():
+    site = Site("batch")
+    network, door = site.network(), site.group("door", rule(443, "0.0.0.0/0"))
+    site.close()
+    how = {"VpcEndpointType": "Interface", "SubnetIds": site.subnets, "SecurityGroupIds": [door]}
+    other = site.ec2.create_route_table(VpcId=site.vpc)["RouteTable"]["RouteTableId"]
+    site.plane.pass_time(60)
+    s3 = {"VpcId": site.vpc, "ServiceName": f"{PREFIX}s3"}
+    site.ec2.create_vpc_endpoint(**s3, RouteTableIds=[other])
+    id_ = site.ec2.create_vpc_endpoint(**s3, **how)["VpcEndpoint"]["VpcEndpointId"]
+    options = {"PrivateDnsOnlyForInboundResolverEndpoint": True}
+    stored(site, "vpc_endpoint", id_)["DnsOptions"] = options
+    assert "s3" in site.refusal(network=network).message
+
+
 def behind_a_proxy():
     site = Site("batch")
     network = site.network() | {"proxy": "http://10.9.0.9:3128"}

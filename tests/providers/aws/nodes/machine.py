@@ -33,12 +33,19 @@ FAKES = {
           [[ -d $ROOT/remote$folder ]] || exit 32
         fi
         if [[ $path == "$TMPDIR"/tmp.* ]]; then rmdir "$path"; ln -s "$ROOT/remote" "$path"
-        else printf '%s\\n' "$path" >>"$ROOT/mounted"; fi""",
+        else printf '%s\\t%s\\n' "$source" "$path" >>"$ROOT/mounted"; fi""",
     "umount": 'rm "$2"; mkdir "$2"',
-    "mountpoint": 'grep -qxF -- "$3" "$ROOT/mounted"',
+    "mountpoint": 'findmnt -M "$3" | grep -q .',
+    "findmnt": """
+        while IFS=$'\\t' read -r source path; do
+          if [[ $* != *-M* ]]; then echo "$source $path"
+          elif [[ $path == "${*: -1}" ]]; then echo "${source/#*@tcp/10.0.0.9@tcp}"; fi
+        done <"$ROOT/mounted" """,
     "curl": 'while (($#)) && [[ $1 != -o ]]; do shift; done; cp "$ROOT/download" "$2"',
     "aws": 'cp "$ROOT/download" "${*: -1}"',
-    "lsblk": '[[ $2 != NAME,MODEL ]] || cat "$ROOT/disks"',
+    "lsblk": """
+        if [[ $2 == NAME,MODEL ]]; then cat "$ROOT/disks"
+        else printf '%s\\n' "${@:3}" /dev/md/hpcscratch; fi""",
     "nvme": """printf '%3072s%-32s' '' "$(cat "$ROOT/names${3#/dev}")" """,
     "mkfs.xfs": 'echo "$*" >>"$ROOT/formatted"',
     "blkid": """line=$(grep -F -- "$2" "$ROOT/formatted") || exit 2; echo "${line##* }" """,

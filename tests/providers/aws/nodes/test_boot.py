@@ -146,12 +146,29 @@ def test_mounts_return_after_a_reboot_and_scripts_run_once(tmp_path):
     assert received(node) == ["x"]
 
 
-def test_a_disk_that_the_image_mounted_there_is_not_taken_for_the_file_system(tmp_path):
-    node = Machine(tmp_path, storage=efs({"path": f"{tmp_path}/mnt"}))
-    node.write("mounted", f"{tmp_path}/mnt\n")
-    node.fake("stat", "echo ext2/ext3")
+@pytest.mark.parametrize("theirs", ["/dev/xvdz", "tmpfs", "other.example:/"])
+@pytest.mark.parametrize("ours", ["efs", "lustre", "scratch", "disk"])
+def test_what_the_image_mounted_at_a_path_is_not_taken_for_ours(tmp_path, ours, theirs):
+    path = f"{tmp_path}/mnt"
+    queue = {"scratch": {"scratch": path}, "disk": {"data_disks": [{"size_gib": 9, "path": path}]}}
+    shared = {"type": "lustre" if ours == "lustre" else "nfs", "mounts": [{"path": path}]}
+    node = Machine(tmp_path, queue.get(ours), storage={} if ours in queue else {ours: shared})
+    node.write("disks", f"/dev/nvme1n1 {NVME}\n/dev/nvme2n1 {EBS}\n")
+    node.write("names/nvme2n1", "sdf")
+    node.write("mounted", f"{theirs}\t{path}\n")
+    node.fake("mount.lustre")
     assert node.agent_starts()
-    assert [call[-1] for call in node.calls("mount")] == [f"{tmp_path}/mnt"]
+    assert node.agent_starts()
+    assert [call[-1] for call in node.calls("mount")] == [path]
+
+
+def test_the_deep_learning_volume_is_scratch_wherever_else_it_is_mounted(tmp_path):
+    node = Machine(tmp_path, {"scratch": f"{tmp_path}/scratch"})
+    node.write("disks", f"/dev/nvme1n1 {NVME}\n")
+    node.write("formatted", "/dev/nvme1n1\n")
+    node.write("mounted", "/dev/nvme1n1\t/opt/dlami/nvme\n/dev/nvme1n1\t/local\n")
+    assert node.agent_starts()
+    assert [call[-2] for call in node.calls("mount")] == ["/dev/nvme1n1"]
 
 
 def test_a_name_that_takes_five_minutes_to_resolve_is_waited_for(tmp_path):
@@ -255,12 +272,12 @@ def test_only_local_disks_become_scratch_and_a_reboot_keeps_them(tmp_path, count
     assert node.calls("mount")[0][-2:] == [device, f"{tmp_path}/scratch"]
 
 
-@pytest.mark.parametrize("mounted", ["", "/var/lib/docker"])
-def test_local_disks_that_hold_something_else_are_neither_formatted_nor_opened(tmp_path, mounted):
+@pytest.mark.parametrize("status", [0, 8], ids=["one-signature", "several"])
+def test_local_disks_that_hold_something_else_are_neither_formatted_nor_opened(tmp_path, status):
     node = Machine(tmp_path, {"scratch": f"{tmp_path}/scratch"})
     node.write("disks", f"/dev/nvme1n1 {NVME}\n/dev/nvme2n1 {NVME}\n")
-    node.write("formatted", "/dev/nvme2n1\n")
-    node.fake("lsblk", f'[[ $2 == *MODEL ]] && cat "$ROOT/disks" || echo /dev/nvme2n1 {mounted}')
+    node.write("mounted", "/dev/nvme2n1\t/var/lib/docker\n")
+    node.fake("blkid", f"[[ $2 == /dev/nvme2n1 ]] && exit {status}; exit 2")
     assert not node.agent_starts()
     assert node.calls("mdadm") == node.calls("mkfs.xfs") == node.calls("mount") == []
     assert "/dev/nvme2n1 is not blank" in node.console

@@ -236,7 +236,7 @@ class _Survey:
         found = self._endpoints_of(service)
         routed = {table for each in found for table in each.get("RouteTableIds", [])}
         tables = {self.tables[id_].get("RouteTableId") for id_ in subnets or self.tables}
-        return tables <= routed or any(each.get("PrivateDnsEnabled") for each in found)
+        return tables <= routed or any(map(_takes_the_name, found))
 
 
 def _takes_the_name(endpoint: Json) -> bool:

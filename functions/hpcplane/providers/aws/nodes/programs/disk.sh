@@ -2,8 +2,6 @@
 # Mounts an EBS volume, given the name that it was attached under. Formats it only if it is blank.
 set -u
 name=$1 path=$2
-# The image may keep a tmpfs there, as at /tmp.
-mountpoint -q -- "$path" && [[ $(stat -fc %T -- "$path") != tmpfs ]] && exit
 find_device() {
   local device model
   for device in "$name" "${name/sd/xvd}"; do
@@ -23,6 +21,8 @@ until device=$(find_device); do
   ((++pauses <= 12)) || { echo "No disk is attached as $name."; exit 1; }
   sleep 5
 done
+# The image may keep something else there, as at /tmp or /mnt.
+lsblk -nrpo NAME "$device" | grep -qxF -- "$(findmnt -nvo SOURCE -M "$path" | tail -n 1)" && exit
 blkid -p "$device"
 blank=$(($? == 2))
 ((!blank)) || mkfs.xfs -q "$device" || exit

@@ -59,6 +59,9 @@ def _checked_template(region: Region, cluster: Resource, data: Json) -> Json:
     check(data.get("amiId") or template.get("ImageId"), "No AMI is given, here or in the template.")
     # [docs] "Working with Amazon EC2 user data"
     check(launch_templates.has_usable_user_data(template), "User data is not MIME multipart.")
+    user_data = base64.b64decode(template.get("UserData", ""))
+    # [unconfirmed]
+    check(len(user_data) <= _MOST_USER_DATA, "The user data leaves no room for that of PCS.")
     both = template.get("NetworkInterfaces") and template.get("SecurityGroupIds")
     # [model] of EC2. That PCS refuses it in the call is [unconfirmed].
     check(not both, "Network interfaces and instance-level security groups are both given.")
@@ -137,9 +140,6 @@ def create_compute_node_group(region: Region, params: Json) -> Json:
     data = {"name": name, "clusterId": cluster.id, "purchaseOption": "ONDEMAND"}
     data |= omit(params, *_NOT_SHOWN, "clientToken", "tags")
     template = _checked(region, cluster, data)
-    user_data = base64.b64decode(template.get("UserData", ""))
-    # [unconfirmed]
-    check(len(user_data) <= _MOST_USER_DATA, "The user data leaves no room for that of PCS.")
     if data["purchaseOption"] == "SPOT":
         data.setdefault("spotOptions", {"allocationStrategy": "price-capacity-optimized"})
     group = common.add(region, GROUP, params, data)

@@ -578,16 +578,34 @@ def test_undoing_a_lingjun_node_that_was_joining_is_refused_first(plane):
     plane.apply("lab", with_nodes(1), running_jobs="end")
 
 
-def test_a_plan_retains_nothing_for_storage_that_went_by_hand_while_its_delete_was_paused():
+def lustre_deleted_by_hand_after_a_cancelled(action, **fields):
     site = Batch(storage={"d": at("/d", type="lustre")})
     data, uid = site.ids("c")["storage.d.file_system"], site.cluster("c").uid
 
     def is_retiring():
         return site.store.records("c", uid)["storage.d.file_system"].retiring
 
-    cancelled(site, "delete_cluster", "c", when=is_retiring)
+    cancelled(site, action, "c", when=is_retiring, **fields)
     site.aws("fsx").delete_file_system(FileSystemId=data)
     site.pass_time(1800)
+    return site
+
+
+def test_a_plan_retains_nothing_for_storage_that_went_by_hand_while_its_unmount_was_paused():
+    site = lustre_deleted_by_hand_after_a_cancelled("unmount_nas", name="d")
+    changes = site.plan("c", site.spec | {"storage": {}})
+    assert {c.action for c in changes if c.address.startswith("storage.d.")} == {"delete"}
+
+
+def test_a_second_cancelled_delete_does_not_hide_that_storage_was_lost():
+    site = lustre_deleted_by_hand_after_a_cancelled("delete_cluster")
+    cancelled(site, "delete_cluster", "c")
+    assert not dry_run(site, "apply_cluster", "c", spec=site.spec)["warnings"]
+    assert refusal(site, "apply_cluster", "c", spec=site.spec).reason == "STORAGE_LOST"
+
+
+def test_a_plan_retains_nothing_for_storage_that_went_by_hand_while_its_delete_was_paused():
+    site = lustre_deleted_by_hand_after_a_cancelled("delete_cluster")
     changes = dry_run(site, "delete_cluster", "c")["changes"]
     assert {change["action"] for change in changes} == {"delete"}
     assert site.succeed("delete_cluster", "c").result["retained"] == []
@@ -601,4 +619,29 @@ def test_a_plan_shows_the_undo_of_an_update_that_is_still_under_way(plane):
         return any(call.operation == "UpdateInstance" for call in plane.cloud.calls)
 
     cancelled(plane, "apply_cluster", spec=old | {"labels": {"team": "a"}}, when=is_updating)
-    assert "storage.home.file_system" in [change.address for change in plane.plan("lab", old)]
+    for asked in (old, old | {"labels": {"other": "b"}}):
+        (home,) = (c for c in plane.plan("lab", asked) if c.address == "storage.home.file_system")
+        assert "labels.team" in [field.name for field in home.fields]
+
+
+def test_a_plan_that_finishes_moving_the_default_queue_names_the_old_one():
+    queue = {"instance_types": [Pcs.large], "max_nodes": 1}
+    site = Pcs(queues={"cpu": queue, "b": queue})
+    assert site.cluster("c").outputs["scheduler"]["default_queue"] == "b"
+    moved = site.spec | {"scheduler": {"type": "slurm", "default_queue": "cpu"}}
+    cancelled(site, "apply_cluster", "c", spec=moved)
+    changes = dry_run(site, "add_queue", "c", name="cpu", queue=queue)["changes"]
+    assert {"queues.b.pcs_queue", "queues.cpu.pcs_queue"} <= {c["address"] for c in changes}
+
+
+def test_existing_storage_is_renamed_while_the_zones_change():
+    def named(name, *letters):
+        network = {"zones": [f"us-east-1{each}" for each in letters]}
+        return site.spec | {"network": network, "storage": {name: at("/d", existing_id=data)}}
+
+    site = Batch(storage={"x": at("/x")}, network={"zones": ["us-east-1a", "us-east-1b"]})
+    (data,) = in_cloud(site, "file_system")
+    site.succeed("unmount_nas", "c", name="x")
+    site.apply("c", named("d", *"ab"))
+    site.apply("c", named("e", *"ac"))
+    assert (len(site.region.all("mount_target")), site.plan("c")) == (2, [])

@@ -74,13 +74,14 @@ def test_user_data_that_is_over_the_limit_may_shrink_but_not_grow(lenient_pcs):
     assert size_on_login_nodes(plane) > 14 * 1024
 
 
-def test_a_longer_program_passes_the_limit_to_remove_a_user_but_not_to_refresh(lenient_pcs):
+def test_a_longer_program_does_not_take_a_cluster_past_the_limit():
     plane = Plane(page_size=None)
     plane.apply("lab", with_users(12, "ssh-rsa", 396))
     with later_release(fix=filler(2800)):
         assert "bytes of user data" in refusal(plane, "refresh_nodes", "lab").message
-        plane.apply("lab", with_users(11, "ssh-rsa", 396))
-    assert size_on_login_nodes(plane) > 14 * 1024
+        error = refusal(plane, "apply_cluster", "lab", spec=with_users(11, "ssh-rsa", 396))
+        assert "bytes of user data" in error.message
+        plane.apply("lab", with_users(4, "ssh-rsa", 396))
 
 
 def test_fewer_users_whose_keys_compress_worse_do_not_pass_the_limit(plane):

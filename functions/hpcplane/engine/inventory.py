@@ -22,6 +22,8 @@ class Inventory:
     left_by_others: list[tuple[str, list[str]]] = field(default_factory=list)
     # The ids of objects that would be removed, but that another cluster uses.
     shared: set[str | None] = field(default_factory=set)
+    # For a plan: the ids that a stopped removal would retain, but that were deleted by hand.
+    gone: set[str | None] = field(default_factory=set)
 
     def target(
         self, address: str, incarnation: Incarnation, properties: Json | None = None
@@ -96,7 +98,9 @@ class Inventory:
         storage at the `leaving` addresses needs."""
         left = [old for _, old in self.left_behind()]
         going = (i for r, i in self.live() if i is not r.current or r.address in leaving)
-        storage = [(i.kind, i.named_ids()) for i in (*left, *going) if i.retain]
+        storage = [
+            (i.kind, i.named_ids()) for i in (*left, *going) if i.retain and i.id not in self.gone
+        ]
         kept = (old for old in left if old.left_because)
         pinned = self.with_what_they_use(handle for old in kept for handle in old.uses)
         theirs = (self._under(*each) for each in self.left_by_others)

@@ -141,6 +141,8 @@ class Kind(ABC, Generic[CloudT]):
     create_only: ClassVar[frozenset[str]] = frozenset()
     # The only properties that still follow the spec after an object has expired.
     changes_after_expiry: ClassVar[frozenset[str]] = frozenset()
+    # Fields and values that only one resource of a cluster can have. Giving one takes it.
+    sole: ClassVar[tuple[tuple[str, str], ...]] = ()
     # Properties that can only go up, each with the spec's field that sets it.
     one_way: ClassVar[Mapping[str, str]] = {}
     # Properties that size a queue. They change even while jobs defer the rest of a change.

@@ -56,15 +56,15 @@ def too_long(
 def may_use_spare(
     inventory: Inventory, before: Resource, after: Resource, look_up: Callable[[Ref], Any]
 ) -> bool:
-    """If its inputs shrink, so that a user can always be removed, or if they do not grow and it is
-    over the limit already."""
+    """If the cloud has already taken more than the limit, and its inputs do not grow."""
     kind, current = inventory.kinds[after.kind], inventory.current(after.address)
     for keys in (path.split(".") for path in kind.rendered):
-        old, new = (resolve(_at(each.properties, keys), look_up) or "" for each in (before, after))
-        growth = len(kind.plain(new)) - len(kind.plain(old))
-        over = len((_at(current and current.applied, keys) or "").encode()) > kind.most_rendered[0]
-        # Shorter inputs can compress worse.
-        if not (growth <= 0 if over else growth < 0 and len(new) <= len(old)):
+        old, new = (
+            len(kind.plain(resolve(_at(each.properties, keys), look_up) or ""))
+            for each in (before, after)
+        )
+        had = len((_at(current and current.applied, keys) or "").encode())
+        if new > old or had <= kind.most_rendered[0]:
             return False
     return True
 

@@ -103,7 +103,8 @@ def unfinished_removals(inventory: Inventory, addresses: Collection[str]) -> Ite
     """The removals that earlier requests started at these addresses and have not finished."""
     pinned = inventory.pinned()
     for record, old in inventory.live():
-        if record.address in addresses and old is not record.current and old.owned:
+        leaving = old is not record.current and old.id not in inventory.gone
+        if record.address in addresses and leaving and old.owned:
             change = _removal(inventory, record.address, old, record.handle(old) in pinned)
             change.fields = [FieldChange(name="id", before=old.id)]
             yield change
@@ -133,16 +134,17 @@ def _plan_wanted(
             effects |= {Effect.DELETES_DATA, Effect.IRREVERSIBLE}
         return Planned(_change(inventory, address, kind, "replace", decision.differences, effects))
     fields = list(decision.differences)
-    if not fields and (landed := as_it_will_be(incarnation, observed)) is not observed:
-        fields += decide(kind, resource, desired, incarnation, landed, inventory.ignore).differences
+    if (landed := as_it_will_be(incarnation, observed)) is not observed:
+        undone = decide(kind, resource, desired, incarnation, landed, inventory.ignore).differences
+        fields += [each for each in undone if each.field not in {d.field for d in fields}]
     if incarnation.owned and kind.holds_data:
         retain = blueprint.retains(resource, incarnation.id)
         if retain != incarnation.retain:
             fields.append(Difference("retain", "retain", "changed", retain, incarnation.retain))
     if not fields and incarnation.was_ready:
         return None
-    actual = {**incarnation.applied, **(observed.properties if observed else {})}
-    after = {**actual, **{name: desired[name] for name in decision.changed & desired.keys()}}
+    actual = {**incarnation.applied, **(landed.properties if landed else {})}
+    after = {**actual, **{each.name: desired[each.name] for each in fields if each.name in desired}}
     effects = kind.effects(actual, after)
     if isinstance(kind, JobHolder) and kind.displaces_jobs(actual, after):
         effects.add(Effect.ENDS_JOBS)
@@ -216,6 +218,11 @@ def scope_of_edit(
         current = inventory.current(address)
         if current and any(moves(needed, current) for needed in resource.dependencies & scope):
             scope.add(address)
+    # So must the one that loses a role which only one can have.
+    fields = [(a, s.change.kind, f) for a, s in planned.items() for f in s.change.fields]
+    roles = [(a, f) for a, kind, f in fields if (f.name, f.before) in inventory.kinds[kind].sole]
+    taken = [(f.name, f.after) for address, _, f in fields if address in scope]
+    scope |= {address for address, f in roles if (f.name, f.before) in taken}
     # Dependencies are not read again, unless an earlier operation left them unfinished.
     needed = set(scope)
     for address, resource in reversed(after.resources.items()):

@@ -188,6 +188,11 @@ def test_what_eventbridge_takes_is_valid(trigger):
     assert list(unworkable(Trigger(template="hello", **trigger), "a")) == []
 
 
+@pytest.mark.parametrize("fields", ["0 8 ? * MONKEY *", "0 8 ? JUNK MON *", "0 8 ? * MONtoFRI *"])
+def test_a_word_that_only_starts_like_a_day_or_a_month_is_refused(fields):
+    assert list(unworkable(Trigger(template="hello", schedule=f"cron({fields})"), "a"))
+
+
 WILD = pattern(key=[{"wildcard": "*.fastq"}])
 
 

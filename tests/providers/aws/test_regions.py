@@ -1,9 +1,9 @@
 import pytest
 from botocore.exceptions import EndpointConnectionError
 
+from hpcplane.sandbox.cloud import ApiError
 from hpcplane.sandbox.cloud.aws.ec2.regions import NOT_ENABLED
 from tests.control.organisation.office import office, refused
-from hpcplane.sandbox.cloud import ApiError
 from tests.control.scene import request, spec
 
 
@@ -60,7 +60,9 @@ def test_one_lost_connection_after_a_slow_start_does_not_fail_a_create():
 
     def intercept(call, proceed):
         if call.service == "ec2" and faults:
-            raise ApiError("RequestLimitExceeded", "Slow.", 503) if plane.now < end else faults.pop()
+            raise (
+                ApiError("RequestLimitExceeded", "Slow.", 503) if plane.now < end else faults.pop()
+            )
         return proceed()
 
     plane.cloud.interceptors.append(intercept)

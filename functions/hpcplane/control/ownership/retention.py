@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from hpcplane.engine.faults import DeniedError
 from hpcplane.engine.inventory import Inventory
 from hpcplane.engine.kind import Phase
-from hpcplane.model.resources import Incarnation, ResourceRecord, holds_storage
+from hpcplane.model.resources import Incarnation, holds_storage
 from hpcplane.store.items import LeftPart, ResourceItem, RetainedItem
 from hpcplane.store.ledger import Amendment
 from hpcplane.store.store import Store, retry_conflicts
@@ -17,22 +17,20 @@ _MOST_AT_ONCE = 40
 _Left = tuple[str, Incarnation]
 
 
-def forget_gone(inventory: Inventory, now: float, *, deleting: bool = False) -> list[Amendment]:
+def forget_gone(inventory: Inventory, now: float) -> list[Amendment]:
     """Remove from `inventory.records` the retained objects that were later deleted by hand."""
-
-    def retained(record: ResourceRecord) -> list[Incarnation]:
-        """For a delete, also what a stopped removal was about to leave."""
-        leaving = (i for i in record.retiring if i.retain and i.id and not i.unanswered_creates)
-        return [*record.left_behind(), *(leaving if deleting else ())]
-
-    every = list(inventory.records.values())
-    gone = _gone(inventory, ((r.address, old) for r in every for old in retained(r)), now)
-    records = [record for record in every if any(old.id in gone for old in retained(record))]
+    gone = _gone(inventory, ((record.address, old) for record, old in inventory.left_behind()), now)
+    records = [r for r in inventory.records.values() if any(i.id in gone for i in r.left_behind())]
     for record in records:
-        ids = [old.id for old in retained(record) if old.id in gone][:_MOST_AT_ONCE]
+        ids = [old.id for old in record.left_behind() if old.id in gone][:_MOST_AT_ONCE]
         record.former = [old for old in record.former if old.id not in ids]
-        record.retiring = [old for old in record.retiring if old.id not in ids]
     return [(record,) for record in records]
+
+
+def gone_while_leaving(inventory: Inventory, now: float) -> set[str | None]:
+    """See `Inventory.gone`."""
+    leaving = ((r.address, old) for r in inventory.records.values() for old in r.retiring)
+    return _gone(inventory, ((a, old) for a, old in leaving if old.retain and old.id), now)
 
 
 def left_by_others(store: Store, inventory: Inventory, now: float) -> list[tuple[str, list[str]]]:

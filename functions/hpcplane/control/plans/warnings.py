@@ -50,6 +50,7 @@ def about_empty_storage(store: Store, proposal: Proposal) -> Iterator[str]:
             for record, held in (*inventory.left_behind(), *inventory.live())
             if address in (record.address, held.made_for) and held.id and held.id not in ids
             if held.was_ready and (held.retain or not held.owned)
+            if not (held is record.current and proposal.planned[address].change.action == "create")
         )
         ids += filter(None, [proposal.assumed_left.get(address)])
         if ids:

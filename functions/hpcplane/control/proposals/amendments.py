@@ -145,7 +145,8 @@ def _rename(
         for part in sorted((a for a in records if entry_of(a) == old), key=holds_storage):
             source, to = records[part], f"{new}{part.removeprefix(old)}"
             moved = source.current or _restorable(inventory, source, retirer)
-            its_own = (held and held.owned) or to in blueprint.resources
+            on_it = held and moved and (held.owned or held.id in moved.named_ids())
+            its_own = on_it or to in blueprint.resources
             if moved and its_own and not inventory.current(to):
                 target = records.setdefault(to, blank_record(cluster, to))
                 _move(moved, source, target)

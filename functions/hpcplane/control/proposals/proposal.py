@@ -151,6 +151,8 @@ def _plan(services: Services, proposal: Proposal) -> dict[str, Planned]:
     proposal.amends = bool(amend_records(store, cluster, inventory, blueprint))
     if _gives_up_network(inventory, blueprint):
         inventory.left_by_others = retention.left_by_others(store, inventory, services.clock())
+    if not proposal.request.only_finishes:
+        inventory.gone = retention.gone_while_leaving(inventory, services.clock())
     objects = Objects(store, cluster)
     going = (
         i for r, i in inventory.live() if i.owned and _is_retained_if_shared(r.address, blueprint)
@@ -242,7 +244,7 @@ def _of_change(
     overdue += keep_pins(before, inventory, earlier)
     cluster.new_mounts = {}
     if deleting or before.deleting:  # A deleted object needs no network and cannot be restored.
-        overdue += retention.forget_gone(inventory, services.clock(), deleting=deleting)
+        overdue += retention.forget_gone(inventory, services.clock())
     if deleting:
         if not before.deleting:
             cluster.generation += 1

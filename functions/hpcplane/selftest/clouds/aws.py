@@ -49,7 +49,15 @@ _LISTS_OF = {
 }
 # Parts of the codes that can come with status 400.
 _ABOUT_THE_CALLER = (
-    *("Denied", "Auth", "Unauthorized", "Expired", "Unrecognized", "InvalidClientToken", "Signature"),
+    *(
+        "Denied",
+        "Auth",
+        "Unauthorized",
+        "Expired",
+        "Unrecognized",
+        "InvalidClientToken",
+        "Signature",
+    ),
     *("Throttl", "RequestLimit"),
 )
 

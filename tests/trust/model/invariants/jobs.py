@@ -156,7 +156,11 @@ def _is_at_rest(cluster):
 def _relied_on(spec, queue, user):
     own = {"queues": spec["queues"].get(queue), "users": spec.get("users", {}).get(user)}
     if spec["scheduler"]["type"] == "slurm":  # Its shares serve every queue.
-        own["shares"] = [q["fair_share"] for q in spec["queues"].values() if q.get("fair_share")]
+        own["shares"] = {
+            n
+            for q in spec["queues"].values()
+            for n in (q.get("fair_share") or {}).get("shares", ())
+        }
     return spec | own | {"labels": None}
 
 

@@ -35,7 +35,8 @@ class Lanes(Invariant):
             failed
             and failed.reason not in ("QUOTA_EXCEEDED", "INTERRUPTED")
             and not (failed.reason == "TIMED_OUT" and self.watch.cloud.faults.throttle_share)
-            and not (turn.disturbed or turn.stalled or self.changed_by_hand())
+            and not (turn.disturbed or self.changed_by_hand())
+            and not (turn.stalled and failed.reason == "TIMED_OUT")
         ):
             self.violated(
                 "a request failed half way with nothing in its way",

@@ -83,11 +83,6 @@ class Plans(Invariant):
         listed = [thing for thing in things if turn.uid in thing.addresses]
         if any(self._is_leaving(thing, turn) for thing in things):
             return
-        # PCS has one default queue, so a plan that names the new one takes that from the old.
-        fields = (f for each in plans for change in each.changes or () for f in change["fields"])
-        moves = any((f["name"], f["after"]) == ("settings.Default", "YES") for f in fields)
-        if moves and name == "UpdateQueue":
-            return
         if not any(each.changes for each in plans):
             self.violated("an empty plan changed the cloud", about)
         elif made := [

@@ -24,6 +24,7 @@ def is_default(settings: dict[str, str]) -> bool:
 
 class Queue(PcsKind, JobHolder[Aws]):
     name = "aws.pcs_queue"
+    sole = ((f"settings.{DEFAULT}", "YES"),)
     sort = api.QUEUES
     replace_on = frozenset({"cluster", "partition"})
     sets = frozenset({"node_groups"})

@@ -2,8 +2,10 @@
 # Mounts a folder of a shared file system.
 set -u
 type=$1 source=$2 folder=$3 path=$4 options=$5 mode=${6:-1777}
-# The image may keep a disk of its own there, as at /mnt.
-mountpoint -q -- "$path" && [[ $(stat -fc %T -- "$path") == "$type" ]] && exit
+# The image may keep something else there, as at /mnt. Lustre shows an address for its server.
+now=$(findmnt -no SOURCE -M "$path" | tail -n 1) ours=$source$folder
+[[ $type == lustre ]] && now=${now##*@} ours=${ours##*@}
+mountpoint -q -- "$path" && [[ ${now%/} == "${ours%/}" ]] && exit
 if ! command -v "mount.$type" >/dev/null; then
   if command -v dnf >/dev/null; then nfs=nfs-utils lustre=lustre-client
   else nfs=nfs-common lustre=lustre-client-modules-$(uname -r); fi

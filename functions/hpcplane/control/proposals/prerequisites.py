@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from hpcplane.engine.blueprint import Blueprint
 from hpcplane.engine.faults import CloudError, DeniedError
 from hpcplane.engine.inventory import Inventory
-from hpcplane.engine.plan import Planned, plan
+from hpcplane.engine.plan import Planned, is_settled, plan
 from hpcplane.engine.prerequisites import Prerequisite, Problem, problems_of
 from hpcplane.engine.survey import observe_all
 from hpcplane.model.errors import Error
@@ -30,6 +30,7 @@ def judge(
     earlier: list[Prerequisite],
     *,
     repairing: bool,
+    unfinished: Collection[str],
 ) -> Verdict:
     """`wanted` are the prerequisites after the request, and `earlier` those before it."""
     known = {(each.path, each.id, each.check) for each in earlier}
@@ -51,6 +52,13 @@ def judge(
             verdict.errors.append(_error(each, problem, needing))
     if unneeded and not verdict.errors:
         _go_around(verdict, inventory, blueprint, planned, scope, unneeded, repairing)
+        # A step would only read it again.
+        unread = {each.id for each, problem in unneeded if isinstance(problem, CloudError)}
+        settled = (a for a in scope - {*unfinished} if is_settled(inventory, a))
+        resources = blueprint.resources
+        verdict.skipped |= {
+            a for a in settled if a in resources and resources[a].existing_id in unread
+        } - {step.change.address for step in planned}
     verdict.errors = list({(e.path, e.message): e for e in verdict.errors}.values())
     verdict.warnings = list(dict.fromkeys(verdict.warnings))
     return verdict

@@ -194,15 +194,33 @@ def _check_prerequisites(services: Services, proposal: Proposal) -> None:
     earlier = prerequisites_of(deployment, proposal.before, proposal.earlier)
     if settled := as_last_settled(services.store, proposal.before):  # An undo is no first use.
         earlier += prerequisites_of(deployment, settled, blueprint_of(deployment, settled))
-    proposal.lacks = prerequisites.judge(
-        proposal.inventory,
-        proposal.blueprint,
-        proposal.planned.values(),
-        proposal.scope,
-        prerequisites_of(deployment, proposal.cluster, proposal.blueprint),
-        earlier,
-        repairing=proposal.request.restores,
-    )
+    inventory, blueprint, cluster = proposal.inventory, proposal.blueprint, proposal.cluster
+    wanted = prerequisites_of(deployment, cluster, blueprint)
+
+    def judge(scope: set[str]) -> prerequisites.Verdict:
+        return prerequisites.judge(
+            inventory,
+            blueprint,
+            [step for address, step in proposal.planned.items() if address in scope],
+            scope,
+            wanted,
+            earlier,
+            repairing=proposal.request.restores,
+            unfinished=cluster.unfinished,
+        )
+
+    proposal.lacks, before = judge(proposal.scope), proposal.before
+    edited = before and before.generation != cluster.generation and not proposal.request.partial
+    if proposal.lacks.errors and edited:
+        # An apply also continues what earlier requests left. That must not stop its own change,
+        # which may be the lifting of deletion protection.
+        own = scope_of_edit(inventory, proposal.earlier, blueprint, proposal.planned, None)
+        own &= proposal.scope
+        if not (alone := judge(own)).errors:
+            left = "Until then, what earlier requests left stays unfinished."
+            alone.warnings += (f"{e.path}: {e.message} {left}" for e in proposal.lacks.errors)
+            proposal.lacks, proposal.scope = alone, own
+            proposal.planned = {a: step for a, step in proposal.planned.items() if a in own}
     proposal.scope -= proposal.lacks.skipped
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from hpcplane.sandbox.cloud import ApiError
-from tests.control.scene import CPU, open_port, raising, refusal
+from tests.control.scene import CPU, cancel, existing, open_port, raising, refusal
 from tests.providers.aws.brought import test_gone as gone
 from tests.providers.aws.brought.site import A, Site, mounted
 
@@ -140,3 +140,37 @@ def test_a_brief_throttle_does_not_hide_a_loss_from_a_repair():
     loss.happen()
     site.plane.cloud.interceptors.append(raising(ApiError("Throttling"), "GetPolicy", times=1))
     assert loss.name in refusal(site.plane, "repair_cluster").message
+
+
+def test_a_throttled_read_of_an_existing_resource_holds_up_nothing_else(site):
+    network = site.network()
+    site.apply(network=network)
+    throttle(site, "DescribeSubnets")
+    site.apply(network=network, description="Nodes do not see this.")
+
+
+@pytest.mark.parametrize("set_up", [gone.route_out, gone.disabled_key, gone.subnet])
+def test_unfinished_work_that_needs_a_loss_does_not_keep_a_cluster_protected(site, set_up):
+    loss = set_up(site)
+    site.apply(**loss.fields, deletion_protection=True)
+    spec = site.spec(**loss.fields, queues={"cpu": CPU, "more": CPU})
+    cancel(site.plane, "apply_cluster", spec=spec)
+    loss.happen()
+    assert loss.name in refusal(site.plane, "apply_cluster", spec=spec).message
+    spec["deletion_protection"] = False
+    assert site.plane.plan("lab", spec)
+    warnings = site.plane.apply("lab", spec).result["warnings"]
+    assert any(loss.name in each and "unfinished" in each for each in warnings)
+    assert any(each.address.startswith("queues.more.") for each in site.drift())
+    site.plane.succeed("delete_cluster", "lab")
+    assert existing(site.plane, "launch_template") == []
+
+
+def test_nor_does_a_create_that_never_finished(site):
+    loss = gone.image(site)
+    spec = site.spec(**loss.fields, deletion_protection=True)
+    cancel(site.plane, "create_cluster", spec=spec)
+    loss.happen()
+    site.plane.apply("lab", spec | {"deletion_protection": False})
+    assert site.plane.cluster("lab").state == "FAILED"
+    site.plane.succeed("delete_cluster", "lab")

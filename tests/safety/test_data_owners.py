@@ -238,3 +238,35 @@ def test_undoing_a_growth_that_was_cancelled_too_late_is_refused_with_the_size(p
     assert "size_gib: 36000" in refusal(plane, "apply_cluster", spec=spec).message
     assert plane.cluster("lab").generation == generation
     plane.apply("lab", grown)
+
+
+def test_a_zone_where_another_cluster_mounts_our_file_system_is_refused_first(plane):
+    def in_zones(*letters):
+        network = {"zones": [f"us-east-1{each}" for each in letters]}
+        return {"network": network, "storage": {"d": at("/d")}}
+
+    plane.apply("lab", in_zones("a"))
+    vpc = plane.ids("lab")["network.vpc"]
+    place = {"VpcId": vpc, "AvailabilityZone": "us-east-1b", "CidrBlock": "10.0.255.0/28"}
+    subnet = plane.aws("ec2").create_subnet(**place)["Subnet"]["SubnetId"]
+    plane.pass_time(60)
+    existing = {"vpc_id": vpc, "subnet_ids": [subnet]}
+    guest = {"storage": {"d": at("/d", existing_id=file_system(plane, "d"))}}
+    plane.apply("guest", guest | {"network": {"existing": existing, "check_endpoints": False}})
+    error = refusal(plane, "apply_cluster", spec=in_zones(*"ab"))
+    assert (error.reason, error.path) == ("NAME_TAKEN", "spec.storage.d")
+    plane.succeed("unmount_nas", "guest", name="d")
+    plane.apply("lab", in_zones(*"ab"))
+
+
+def test_protection_does_not_trap_a_cluster_whose_storage_is_gone(plane):
+    spec = BATCH | {"storage": {"d": at("/d", type="lustre", retain=False)}}
+    plane.apply("lab", spec | {"deletion_protection": True})
+    assert refusal(plane, "unmount_nas", name="d", delete_data=True).reason == "DELETION_PROTECTED"
+    plane.aws("fsx").delete_file_system(FileSystemId=file_system(plane, "d"))
+    plane.pass_time(1800)
+    assert refusal(plane, "apply_cluster", spec=spec).reason == "STORAGE_LOST"
+    assert plane.succeed("unmount_nas", "lab", name="d").result["retained"] == []
+    plane.apply("lab", BATCH | {"deletion_protection": False})
+    plane.succeed("delete_cluster", "lab")
+    assert (in_cloud(plane), listed(plane)) == (set(), set())

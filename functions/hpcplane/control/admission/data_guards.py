@@ -191,6 +191,30 @@ def about_mount_targets(proposal: Proposal) -> Iterator[Error]:
                 yield invalid(path, f"This cluster left {left.id} on {id_}. Delete that first.")
 
 
+def about_rivals(proposal: Proposal) -> Iterator[Error]:
+    """Another cluster that mounts a file system may have taken the place of a mount target."""
+    inventory = proposal.inventory
+    ours = [held for _, held in (*inventory.live(), *inventory.left_behind())]
+    # A create without an answer may have made one of them.
+    doubtful = {held.kind for held in ours if held.unanswered_creates}
+    look_up = as_planned(inventory, proposal.blueprint, proposal.planned)
+    for address, step in proposal.planned.items():
+        kind = inventory.kinds[step.change.kind]
+        if step.change.action != "create" or not kind.exclusive or kind.name in doubtful:
+            continue
+        resource = proposal.blueprint.resources[address]
+        if resource.existing_id or not address.startswith("storage."):
+            continue
+        found = kind.rivals(inventory.cloud, address, resolve(resource.properties, look_up))
+        if others := sorted({*found} - {held.id or "" for held in ours}):
+            yield Error(
+                reason=Reason.NAME_TAKEN,
+                path=spec_path_of(address),
+                message=f"{address} cannot be made beside {', '.join(others)}, which this cluster "
+                "did not make. Unmount the file system from the cluster that did, or delete it.",
+            )
+
+
 def about_the_cloud(proposal: Proposal, now: float) -> Iterator[Error]:
     """Find storage problems before the first write, so that no step fails on them halfway."""
     inventory, resources = proposal.inventory, proposal.blueprint.resources

@@ -9,6 +9,7 @@ from hpcplane.control.admission.data_guards import (
     about_mount_targets,
     about_other_clusters,
     about_repeats,
+    about_rivals,
     about_the_cloud,
 )
 from hpcplane.control.proposals.causes import Causes
@@ -44,7 +45,7 @@ def violations(services: Services, proposal: Proposal) -> list[Error]:
     ]
     if not proposal.request.restores:  # A repair fixes everything else before it fails on this.
         errors += islice(_about_boot_programs(proposal), 3)  # Long ones are slow to render.
-        errors += about_the_cloud(proposal, services.clock())
+        errors += (*about_the_cloud(proposal, services.clock()), *about_rivals(proposal))
     if proposal.request.running_jobs != "end":
         errors += _about_later_stages(services, proposal)
     if proposal.request.may_end_jobs:

@@ -1,8 +1,9 @@
 """Retained objects: which network parts stay with storage, and whether each object still exists."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
+from hpcplane.engine.blueprint import entry_of
 from hpcplane.engine.faults import DeniedError
 from hpcplane.engine.inventory import Inventory
 from hpcplane.engine.kind import Phase
@@ -31,6 +32,21 @@ def gone_while_leaving(inventory: Inventory, now: float) -> set[str | None]:
     """See `Inventory.gone`."""
     leaving = ((r.address, old) for r in inventory.records.values() for old in r.retiring)
     return _gone(inventory, ((a, old) for a, old in leaving if old.retain and old.id), now)
+
+
+def release_lost(inventory: Inventory, entries: Collection[str], now: float) -> list[Amendment]:
+    """Protection must not hold on to storage that is gone. Retain it, in case it is not."""
+    held = {
+        address: current
+        for address in inventory.records
+        if holds_storage(address) and entry_of(address) in entries
+        if (current := inventory.current(address)) and current.id and current.owned
+    }
+    gone = _gone(inventory, ((a, each) for a, each in held.items() if not each.retain), now)
+    lost = [address for address, current in held.items() if current.id in gone]
+    for address in lost:
+        held[address].retain = True
+    return [(inventory.records[address],) for address in lost]
 
 
 def left_by_others(store: Store, inventory: Inventory, now: float) -> list[tuple[str, list[str]]]:

@@ -173,8 +173,7 @@ def _limit_to_scope(services: Services, proposal: Proposal, planned: dict[str, P
     if proposal.before:  # They count as abandoned until the operation has finished them.
         changed = redrawn(proposal.earlier, proposal.blueprint, planned) & proposal.scope
         cluster.abandoned = sorted({*cluster.abandoned, *changed})
-        was, now = proposal.before.spec.storage, cluster.spec.storage
-        for entry in (f"storage.{n}" for n in was | now if was.get(n) != now.get(n)):
+        for entry in _changed_storage(proposal.before, cluster):
             left = sorted({*cluster.remounting.get(entry, ()), *changed})
             cluster.remounting = cluster.remounting | {entry: left}
         new = with_new_inputs(proposal.inventory.kinds, proposal.earlier, proposal.blueprint)
@@ -187,6 +186,11 @@ def _limit_to_scope(services: Services, proposal: Proposal, planned: dict[str, P
             proposal.scope,
         )
     proposal.planned = {a: step for a, step in planned.items() if a in proposal.scope}
+
+
+def _changed_storage(before: ClusterItem, cluster: ClusterItem) -> list[str]:
+    was, now = before.spec.storage, cluster.spec.storage
+    return [f"storage.{name}" for name in was | now if was.get(name) != now.get(name)]
 
 
 def _check_prerequisites(services: Services, proposal: Proposal) -> None:
@@ -275,6 +279,9 @@ def _of_change(
             cluster.spec = new_clusters.completed(services, spec, before.spec, sender)
             _choose(services, request, before, cluster, inventory)
             inventory.ignore = cluster.spec.drift.ignore
+    if before.spec.deletion_protection:
+        changed = _changed_storage(before, cluster)
+        overdue += retention.release_lost(inventory, changed, services.clock())
     # A request that changes nothing, and is not about unfinished work, leaves removals paused.
     half_done = (*before.unfinished, *(a for a, r in inventory.records.items() if r.retiring))
     elsewhere = request.partial and request.entry not in {*map(entry_of, half_done)}

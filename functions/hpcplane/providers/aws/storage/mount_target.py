@@ -5,6 +5,7 @@ It takes no tags. Ours is the one made with the storage entry's own security gro
 
 from collections.abc import Sequence
 
+from hpcplane.engine.blueprint import UNKNOWN
 from hpcplane.engine.faults import DeniedError, NotYetError
 from hpcplane.engine.kind import Created, Kind, Observed, Phase, Target
 from hpcplane.model.base import Json
@@ -30,6 +31,21 @@ class MountTarget(Kind[Aws]):
     def collides(self, old: Json, new: Json) -> bool:
         # On a switch to another file system, draining nodes keep the old one.
         return bool(old["file_system"] == new["file_system"])
+
+    def rivals(self, cloud: Aws, address: str, properties: Json) -> Sequence[str]:
+        file_system, subnet_id = properties["file_system"], properties["subnet"]
+        if file_system is UNKNOWN:
+            return ()
+        listed = efs.mount_targets(cloud, FileSystemId=file_system)
+        present = [item for item in listed if efs.phase(item) is not Phase.DELETING]
+        known = present and subnet_id is not UNKNOWN
+        subnet = Subnet().describe_ids(cloud, [subnet_id]).get(subnet_id) if known else None
+        return [
+            item["MountTargetId"]
+            for item in present
+            if address.endswith(item["AvailabilityZoneName"])
+            or (subnet and _rules_out(item, subnet))
+        ]
 
     def observe(self, cloud: Aws, target: Target) -> Observed | None:
         assert target.id

@@ -7,7 +7,7 @@ from hpcplane.sandbox.cloud.world import Region
 _HOST_ROLE = "/ssm/managed-instance/default-ec2-instance-management-role"
 
 
-def _check(region: Region, params: Json) -> None:
+def _find_setting(region: Region, params: Json) -> None:
     """[model] A setting is named by its id or its ARN."""
     if params["SettingId"] not in (_HOST_ROLE, region.arn("ssm", f"servicesetting{_HOST_ROLE}")):
         raise ApiError("ServiceSettingNotFound", "The service setting was not found.")
@@ -15,7 +15,7 @@ def _check(region: Region, params: Json) -> None:
 
 @operation("ssm", "GetServiceSetting")
 def get_service_setting(region: Region, params: Json) -> Json:
-    _check(region, params)
+    _find_setting(region, params)
     role = region.notes.get(_HOST_ROLE)
     # [unconfirmed] While it is off, its value is $None.
     state = {"SettingValue": role or "$None", "Status": "Customized" if role else "Default"}
@@ -24,6 +24,6 @@ def get_service_setting(region: Region, params: Json) -> Json:
 
 @operation("ssm", "UpdateServiceSetting")
 def update_service_setting(region: Region, params: Json) -> Json:
-    _check(region, params)
+    _find_setting(region, params)
     region.notes[_HOST_ROLE] = params["SettingValue"]
     return {}

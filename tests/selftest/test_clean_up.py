@@ -225,3 +225,26 @@ def test_a_process_holds_its_entry_until_it_is_killed(tmp_path):
         process.kill()
     journal.take_over(name).remove()
     assert (list(tmp_path.iterdir()), journal.take_over(name)) == ([], None)
+
+
+@pytest.mark.parametrize("damage", [b"a note\n", b"SQLite format 3\0\x10\0\1\1"])
+def test_a_damaged_entry_is_taken_over_unless_it_is_held(tmp_path, damage):
+    journal, name = Journal(tmp_path), "selftest-0123abcd"
+    running = journal.begin(name)
+    (tmp_path / name).write_bytes(damage)
+    assert journal.take_over(name) is None
+    running.release()
+    entry = journal.take_over(name)
+    assert journal.take_over(name) is None
+    entry.remove()
+
+
+def test_clean_up_names_an_entry_that_it_cannot_open_and_mends_a_damaged_one(account):
+    file = home() / "selftest" / kill(account, "create")
+    file.unlink()
+    file.mkdir()
+    ran = account.enter("--clean-up", "--yes")
+    assert (ran.code, file.name in ran.err) == (1, True)
+    file.rmdir()
+    file.write_text("a note")
+    assert (clean_up(account).code, account.left(), account.clusters()) == (0, [], [])

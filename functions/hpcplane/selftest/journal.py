@@ -4,6 +4,7 @@ A run has a file named after its cluster, and holds a lock on it. The system dro
 the process dies, so a file that can be locked belongs to a run that did not finish.
 """
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,7 +15,7 @@ PREFIX = "selftest-"
 
 
 class Entry:
-    """Raises sqlite3.Error if a running selftest holds it."""
+    """Raises sqlite3.Error if a running selftest holds it, or if the file is unusable."""
 
     def __init__(self, file: Path) -> None:
         self.cluster, self._file = file.name, file
@@ -55,7 +56,21 @@ class Journal:
 
     def take_over(self, cluster: str) -> Entry | None:
         """None if its selftest is running, or has finished since it was listed."""
+        file = self._folder / cluster
         try:
-            return Entry(self._folder / cluster)
+            return _unless_held(file)
         except sqlite3.Error:
-            return None
+            try:
+                os.truncate(file, 0)  # SQLite locks no damaged file, and only the name matters.
+            except FileNotFoundError:
+                return None
+            return _unless_held(file)
+
+
+def _unless_held(file: Path) -> Entry | None:
+    try:
+        return Entry(file)
+    except sqlite3.Error as error:
+        if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+            raise
+        return None

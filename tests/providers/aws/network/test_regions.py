@@ -1,3 +1,5 @@
+import pytest
+
 from hpcplane.sandbox.cloud.aws.ec2 import catalog
 from tests.control.scene import CPU, existing
 from tests.support.plane import Plane
@@ -9,10 +11,17 @@ def test_a_region_without_zones_is_refused_by_name():
     assert (error.reason, error.path) == ("INVALID_REQUEST", "spec.region")
 
 
-def test_a_closed_network_in_china_gets_its_endpoints_by_their_names_there(monkeypatch):
-    region, real = "cn-northwest-1", catalog.offerings
+@pytest.mark.parametrize(
+    ("region", "batch", "ecr"),
+    [
+        ("cn-northwest-1", "cn.com.amazonaws", "cn.com.amazonaws"),
+        ("eusc-de-east-1", "com.amazonaws", "eu.amazonaws"),
+    ],
+)
+def test_a_closed_network_gets_its_endpoints_by_their_local_names(monkeypatch, region, batch, ecr):
+    real = catalog.offerings
 
-    def offerings(_, kind="availability-zone"):  # moto has no data on China.
+    def offerings(_, kind="availability-zone"):  # moto has no data on these.
         known = real("us-east-1", kind).items()
         return {name: [z.replace("us-east-1", region) for z in zones] for name, zones in known}
 
@@ -22,4 +31,5 @@ def test_a_closed_network_in_china_gets_its_endpoints_by_their_names_there(monke
     closed = {"region": region, "network": {"internet": "none"}, "queues": {"cpu": CPU}}
     plane.apply("far", closed | {"access": {"submit_jobs": True}})
     names = {each.data["ServiceName"] for each in existing(plane, "vpc_endpoint")}
-    assert {f"cn.com.amazonaws.{region}.batch", f"com.amazonaws.{region}.s3"} <= names
+    prefixes = {"batch": batch, "ecr.api": ecr, "ecr.dkr": ecr, "s3": "com.amazonaws"}
+    assert {f"{prefix}.{region}.{service}" for service, prefix in prefixes.items()} <= names

@@ -1,6 +1,11 @@
 """A VPC endpoint. Properties: vpc, service, type, tags; for a Gateway, route_tables; for an
 Interface, subnets, security_groups and private_dns."""
 
+import re
+from functools import cache
+
+from botocore.loaders import create_loader
+
 from hpcplane.engine.faults import DeniedError, ForbiddenError, NotYetError
 from hpcplane.engine.kind import Created, Observed, Phase, Target
 from hpcplane.model.base import Json
@@ -19,13 +24,22 @@ _PARAMETERS = {
     "private_dns": "PrivateDnsEnabled",
     **_LISTS,
 }
-# Of the services that nodes need, those whose endpoints have another name in China.
-_PREFIXED_IN_CHINA = ("batch", "ecr.api", "ecr.dkr")
+
+
+@cache
+def domain(region: str) -> str:
+    """Of its partition, such as amazonaws.eu."""
+    partitions = create_loader().load_data("partitions")["partitions"]
+    found = (p["outputs"]["dnsSuffix"] for p in partitions if re.match(p["regionRegex"], region))
+    return next(found, "amazonaws.com")
 
 
 def service_name(service: str, region: str) -> str:
-    prefix = "cn." if region.startswith("cn-") and service in _PREFIXED_IN_CHINA else ""
-    return f"{prefix}com.amazonaws.{region}.{service}"
+    # Of the services that nodes need, only these are named after their partition's domain.
+    # [aws-cdk: aws-ec2/lib/vpc-endpoint.ts]
+    local = service in ("ecr.api", "ecr.dkr") or (service == "batch" and region.startswith("cn-"))
+    prefix = ".".join(reversed(domain(region).split("."))) if local else "com.amazonaws"
+    return f"{prefix}.{region}.{service}"
 
 
 class Endpoint(ec2.Ec2Kind):

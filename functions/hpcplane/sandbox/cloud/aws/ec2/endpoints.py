@@ -31,6 +31,8 @@ _OPEN_POLICY = {
 
 
 def _full_name(region: Region, short: str) -> str:
+    if region.name == "eusc-de-east-1" and short in ("ecr.api", "ecr.dkr"):
+        return f"eu.amazonaws.{region.name}.{short}"  # [aws-cdk: aws-ec2/lib/vpc-endpoint.ts]
     prefix = "cn." if region.name.startswith("cn-") and short in _PREFIXED_IN_CHINA else ""
     return f"{prefix}com.amazonaws.{region.name}.{short}"
 

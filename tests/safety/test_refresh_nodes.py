@@ -77,8 +77,7 @@ def test_a_changed_program_waits_for_refresh_nodes_in_a_cluster_of_the_first_rel
     assert outdated(plane, "lab") == (backend != "google")  # AWS's programs have changed since.
     with later_release(program):
         calls = len(plane.cloud.calls)
-        assert (outdated(plane, "lab"), plane.cluster("lab").drift.status) == (True, "in_sync")
-        assert plane.plan("lab") == []
+        assert plane.plan("lab") == plane.drift("lab").findings == []
         plane.apply("lab", plane.cluster("lab").spec)
         plane.succeed("repair_cluster", "lab")
         assert (writes(plane, calls), outdated(plane, "lab")) == ([], True)
@@ -90,6 +89,8 @@ def test_a_changed_program_waits_for_refresh_nodes_in_a_cluster_of_the_first_rel
         plane.pass_time(1800)
         assert (outdated(plane, "lab"), plane.plan("lab")) == (False, [])
         assert dry_run(plane, "refresh_nodes")["changes"] == []
+    with later_release(program, "echo the-next-fix"):  # Now only this program differs.
+        assert (outdated(plane, "lab"), plane.cluster("lab").drift.status) == (True, "in_sync")
 
 
 @pytest.mark.parametrize("backend", ["batch", "pcs"])

@@ -46,6 +46,19 @@ def test_a_delete_survives_a_stale_read_of_what_it_has_just_removed():
     assert existing(plane) == []
 
 
+def test_a_delete_survives_a_denial_that_comes_inside_a_successful_answer():
+    plane = Plane(time_scale=0)
+    plane.apply("lab", {"network": {"internet": "none"}, "queues": {"q": CPU}})
+    denials = [{"Unsuccessful": [{"Error": {"Code": "UnauthorizedOperation"}}]}]
+
+    def deny_once(call, proceed):
+        return denials.pop() if denials and call.operation == "DeleteVpcEndpoints" else proceed()
+
+    plane.cloud.interceptors.append(deny_once)
+    plane.succeed("delete_cluster", "lab")
+    assert (denials, existing(plane)) == ([], [])
+
+
 def test_a_lasting_denial_fails_within_two_minutes_and_says_what_to_allow():
     plane = Plane(time_scale=0)
     plane.cloud.interceptors.append(raising(ApiError("AccessDenied", "No", 403), "CreateRole"))

@@ -74,6 +74,18 @@ def test_a_capacity_block_runs_a_job_on_every_node_that_the_limit_allows(plane):
     assert plane.drift("lab").findings == []
 
 
+def test_an_imported_queue_that_moves_to_a_capacity_block_takes_the_blocks_strategy(plane):
+    imported(plane, allocationStrategy="BEST_FIT_PROGRESSIVE")
+    place = {"AvailabilityZone": "us-east-1a", "InstanceType": "p5.48xlarge", "InstanceCount": 2}
+    block = reservations.add(region(plane), place, block=True).id
+    plane.now += 60
+    capacity = {"type": "capacity_block", "reservation": block}
+    queue = {"instance_types": ["p5.48xlarge"], "max_vcpus": 384, "capacity": capacity}
+    plane.succeed("update_queue", "lab", name="q", queue=queue)
+    assert template(plane)["InstanceMarketOptions"] == {"MarketType": "capacity-block"}
+    assert resources(plane)["allocationStrategy"] == "BEST_FIT"
+
+
 @pytest.mark.parametrize("more", [{}, {"nodes": 2}, {"array": "1-2"}], ids=str)
 @pytest.mark.parametrize("field", ["command", "environment"])
 def test_the_longest_job_that_is_accepted_starts(plane, field, more):
@@ -105,15 +117,16 @@ def test_a_stored_template_that_is_too_long_blocks_only_its_own_use(plane, monke
     assert [each.path for each in error.all()] == ["spec.job_templates.new.command"]
 
 
-def test_rdma_needs_a_default_group_in_which_containers_reach_each_other(plane):
+@pytest.mark.parametrize("way", ["ingress", "egress"])
+def test_rdma_needs_a_default_group_in_which_containers_reach_each_other(plane, way):
     ec2, existing = plane.aws("ec2"), own_network(plane)
     filters = [{"Name": "vpc-id", "Values": [existing["vpc_id"]]}]
     groups = ec2.describe_security_groups(Filters=filters)["SecurityGroups"]
     (default,) = (group for group in groups if group["GroupName"] == "default")
     spec = {"network": {"existing": existing, "check_endpoints": False}}
     plane.apply("lab", spec | {"queues": {"old": MPI}})
-    rules = {"GroupId": default["GroupId"], "IpPermissions": default["IpPermissions"]}
-    ec2.revoke_security_group_ingress(**rules)
+    rules = default["IpPermissionsEgress" if way == "egress" else "IpPermissions"]
+    getattr(ec2, f"revoke_security_group_{way}")(GroupId=default["GroupId"], IpPermissions=rules)
     plane.now += 60
 
     error = refusal(plane, "add_queue", name="new", queue=MPI)

@@ -2,9 +2,12 @@
 
 from ipaddress import IPv4Network
 
+import pytest
+
 from hpcplane.model import old_defaults
 from hpcplane.providers.aws.network.security_group import admits_tcp, rules_of
 from tests.control.scene import CPU
+from tests.providers.aws.brought.site import A, Site, mounted, rule
 from tests.support.plane import Plane
 
 SPEC = {
@@ -46,3 +49,29 @@ def test_an_older_cluster_is_warned_and_changes_only_with_update_defaults(monkey
     assert any("storage.work does not admit" in each for each in result["warnings"])
     plane.succeed("update_defaults", "lab")
     assert admits_login(plane)
+
+
+@pytest.mark.parametrize(("type_", "port"), [("lustre", 988), ("nfs", 2049)])
+def test_storage_that_users_bring_must_admit_them_too(type_, port):
+    site, fields = Site("slurm"), {"network": {"zones": [A]}, "login": SPEC["login"]}
+    site.apply(**fields)
+    ids = site.plane.ids("lab")
+    site.vpc, site.subnets = ids["network.vpc"], [ids[f"network.subnets.{A}"]]
+    if type_ == "lustre":
+        id_, group = site.lustre(), site.servers
+    else:
+        id_, group = site.file_system(), site.group()
+        place = {"SubnetId": site.subnets[0], "SecurityGroups": [group]}
+        site.efs.create_mount_target(FileSystemId=id_, **place)
+
+    def admit(subnet):
+        cidr = site.ec2.describe_subnets(SubnetIds=[subnet])["Subnets"][0]["CidrBlock"]
+        site.ec2.authorize_security_group_ingress(GroupId=group, IpPermissions=rule(port, cidr))
+        return cidr
+
+    admit(site.subnets[0])
+    fields["storage"] = mounted(type=type_, existing_id=id_)
+    error = site.refusal(**fields)
+    assert error.path == "spec.storage.data.existing_id"
+    assert admit(ids["network.nat_subnet"]) in error.message
+    site.apply(**fields)

@@ -122,6 +122,7 @@ def _fair_share(policy: Json) -> Json:
     for share in shares:
         name, weight = share["shareIdentifier"], share.get("weightFactor", 1.0)
         # [cdk-preflight: pf-batch-sp-share-identifier-pattern] A * needs a prefix, and counts.
+        # The sources disagree: that rule allows - and _, and botocore does not. We are strict.
         legal = len(name) <= 255 and re.fullmatch(r"[A-Za-z0-9]+\*?", name)
         check(legal, f"Share identifier {name} must be alphanumeric, and may end in *.")  # [model]
         check(0.0001 <= weight <= 999.9999, "weightFactor must be 0.0001 to 999.9999.")  # [model]

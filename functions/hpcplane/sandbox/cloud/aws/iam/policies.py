@@ -50,7 +50,7 @@ def check_policy_exists(iam: Region, arn: str) -> None:
 def attach_role_policy(iam: Region, params: Json) -> Json:
     attached, arn = find(iam, "role", params).notes["attached"], params["PolicyArn"]
     check_policy_exists(iam, arn)
-    if arn not in attached:  # [cdk-preflight: pf-iam-managed-policy-count]
+    if arn not in attached:  # [IAM guide: reference_iam-quotas] The default quota.
         error = ApiError("LimitExceeded", "Cannot exceed quota for PoliciesPerRole", 409)
         iam.check_quota("policies_per_role", len(attached), error)
         attached.append(arn)

@@ -8,6 +8,7 @@ from hpcplane.control import polling
 from hpcplane.control.operations.begin import MOST_QUEUE_GROUPS, begin
 from hpcplane.control.operations.finish import finish
 from hpcplane.control.operations.steps import step
+from hpcplane.providers.aws.pcs.slurm.partitions import FRESH_SECONDS
 from hpcplane.sandbox.cloud.calls import ApiError
 from hpcplane.store import views
 from tests.control.scene import (
@@ -199,6 +200,11 @@ def test_a_step_runs_out_of_turns_before_the_history_is_full_but_not_before_five
         turn = polling.Turn.after(answer, "queues", turn.now + answer["wait_seconds"])
     assert turn.number == polling.MOST_TURNS
     assert turn.now > 5 * 3600
+
+
+def test_late_in_a_step_an_answer_of_slurm_is_still_collected_while_it_is_fresh():
+    waits = [polling.Turn("queues", n, 0, 0, 0).wait(2)["wait_seconds"] for n in (200, 201)]
+    assert min(waits) < FRESH_SECONDS / 2
 
 
 def test_many_queues_share_a_few_map_items(plane):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from hpcplane.sandbox.cloud import ApiError
 from hpcplane.sandbox.cloud.aws.pcs import instances
 from hpcplane.store import views
 from tests.control.scene import request
@@ -143,3 +144,24 @@ def test_a_blocked_removal_neither_holds_up_a_drain_nor_is_tried_with_it():
     assert len(site.region.all("job_queue")) == 1
     history = views.read_history(site.store, "c")
     assert {each.state for each in history if each.action == "clean_up"} == {"SUCCEEDED"}
+
+
+def test_a_job_that_ends_just_before_its_drained_cluster_goes_keeps_its_result():
+    site = Pcs()
+    key = site.succeed("submit_job", "c", job={"command": "true", "queue": "cpu"}).idempotency_key
+    site.succeed("delete_cluster", "c", running_jobs="drain")
+    site.pass_time(3600, 1800)
+    site.run(latest=site.now + 100)
+    end, site.cloud.world.time_scale = site.now + 150, 0
+
+    def slow_to_read(call, proceed):
+        if call.operation == "GetQueue" and site.invocation[0] == "step" and site.now < end:
+            raise ApiError("InternalServerException", "Try later.", 500)
+        return proceed()
+
+    site.cloud.interceptors.append(slow_to_read)
+    site.send(request("delete_cluster", "c", running_jobs="drain"))
+    site.run(latest=end)
+    site.cloud.end_job(site.jobs()[-1].id)
+    site.pass_time(3600)
+    assert (site.job(key).state, site.cluster("c")) == ("SUCCEEDED", None)

@@ -17,6 +17,7 @@ MOST_TURNS = 250
 READ_TIMEOUT_SECONDS = 1800
 _UNREACHABLE_SECONDS = 120
 _LONGEST_HINT_SECONDS = 120
+_PROMPT_SECONDS = 15
 _MESSAGE_LENGTH = 1000
 
 DONE: Json = {"outcome": "done", "wait_seconds": 0}
@@ -44,6 +45,8 @@ class Turn:
     def wait(self, seconds: float) -> Json:
         # The minimum wait grows, so that MOST_TURNS last over five hours even with short waits.
         floor = (self.number / 16) ** 2
+        if floor > _PROMPT_SECONDS:  # Keep every other wait short, or a scheduler's answers expire.
+            floor = 2 * floor - _PROMPT_SECONDS if self.number % 2 else _PROMPT_SECONDS
         return {
             "outcome": "wait",
             "wait_seconds": math.ceil(max(min(seconds, _LONGEST_HINT_SECONDS), floor, 1)),

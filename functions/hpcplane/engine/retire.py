@@ -22,7 +22,7 @@ def mark_retiring(work: Work, *, spoiled: bool = False) -> None:
         return
     incarnation.state = ResourceState.RETIRING
     incarnation.retired_by = work.run.operation
-    incarnation.spoiled = spoiled
+    incarnation.spoiled, incarnation.idle_time = spoiled, 0
     work.record.retiring.append(incarnation)
     work.record.current = None
 
@@ -117,7 +117,7 @@ def _next_step(work: Work, incarnation: Incarnation, observed: Observed) -> Outc
                 with work.claimed(incarnation, deleting=True):
                     kind.end_jobs(cloud, target, observed)
             return Wait(5, f"{jobs} jobs to end")
-        if work.run.has_unseen_ends(work.address, incarnation.write_time):
+        if _awaits_results(work, incarnation, kind):
             return Wait(2, "a last look at its jobs")
     if kind.is_part and _whole_is_going(work, incarnation):
         return _gone(work, incarnation)
@@ -127,6 +127,16 @@ def _next_step(work: Work, incarnation: Incarnation, observed: Observed) -> Outc
         if kind.delete(cloud, target, observed):
             incarnation.delete_accepted, incarnation.deleted_by = True, work.run.operation
     return None
+
+
+def _awaits_results(work: Work, incarnation: Incarnation, kind: JobHolder[object]) -> bool:
+    since = incarnation.idle_time or work.run.clock()
+    if not (kind.takes_submissions and work.run.has_unseen_ends(work.address, since)):
+        return False
+    if not incarnation.idle_time:
+        incarnation.idle_time = since
+        work.save()
+    return True
 
 
 def _whole_is_going(work: Work, part: Incarnation) -> bool:
@@ -142,8 +152,8 @@ def _may_end_jobs(work: Work, kind: JobHolder[object]) -> bool:
 
 def keep_draining(work: Work, incarnation: Incarnation) -> Deferred:
     stored = work.inventory.records[work.address].incarnation(incarnation.number)
-    incarnation.state = ResourceState.DRAINING
-    if stored is None or stored.state != incarnation.state:
+    incarnation.state, incarnation.idle_time = ResourceState.DRAINING, 0
+    if stored is None or stored.state != incarnation.state or stored.idle_time:
         work.save()
     return Deferred()
 

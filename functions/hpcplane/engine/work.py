@@ -88,8 +88,8 @@ class Run:
     limits_only: frozenset[str] = frozenset()
     # Whether a queue's resource must stay open for jobs that the scheduler does not have yet.
     awaits_jobs: Callable[[str], bool] = lambda address: False
-    # Whether a job's result there is still to be polled, given the address's last write time.
-    has_unseen_ends: Callable[[str, float], bool] = lambda address, write_time: False
+    # Whether a job's result there is still to be polled, given when it became idle.
+    has_unseen_ends: Callable[[str, float], bool] = lambda address, since: False
 
     def poll_seconds(self, incarnation: Incarnation) -> float:
         """Wait until near the typical duration, then poll at a small fraction of the time spent.

@@ -49,6 +49,8 @@ class Incarnation(Stored):
     was_ready: bool = False
     # The time of our last write to it, which sets the polling interval.
     write_time: float = 0
+    # When its removal first found it without jobs, but with their results still to be read.
+    idle_time: float = 0
     # Eventual consistency: "not found" is not trusted before this time.
     settle_time: float = 0
     # Creates that were sent and never answered. Each may have made a duplicate.

@@ -282,6 +282,10 @@ class Moves:
             busy = any(job.state in (WAITING, RUNNING) for job in self.site.jobs())
             if not (busy or any(cluster.reconciling for cluster in watch.clusters.values())):
                 break
+        if any(t.stalled and t.operation and t.operation.error for t in watch.turns.values()):
+            watch.pass_time(7 * 3600, 3600)  # A removal that we held up is tried again by then.
+            watch.run(latest=watch.now + 3600)
+            watch.look()
         watch.tell("calm")
 
     def _await(self, key):

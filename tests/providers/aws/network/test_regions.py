@@ -33,3 +33,7 @@ def test_a_closed_network_gets_its_endpoints_by_their_local_names(monkeypatch, r
     names = {each.data["ServiceName"] for each in existing(plane, "vpc_endpoint")}
     prefixes = {"batch": batch, "ecr.api": ecr, "ecr.dkr": ecr, "s3": "com.amazonaws"}
     assert {f"{prefix}.{region}.{service}" for service, prefix in prefixes.items()} <= names
+    ids = plane.ids("far")
+    subnets = [id_ for address, id_ in ids.items() if address.startswith("network.subnets.")]
+    brought = {"existing": {"vpc_id": ids["network.vpc"], "subnet_ids": subnets}}
+    plane.apply("guest", closed | {"network": brought}, dry_run=True)

@@ -13,7 +13,7 @@ from hpcplane.model.spec import ExistingNetwork, Network, Spec
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.iam.policies import matches
 from hpcplane.providers.aws.network import acls
-from hpcplane.providers.aws.network.endpoint import Endpoint, service_name
+from hpcplane.providers.aws.network.endpoint import Endpoint, domain, service_name
 from hpcplane.providers.aws.network.route_table import RouteTable
 from hpcplane.providers.aws.network.security_group import (
     HTTPS_PORT,
@@ -40,8 +40,7 @@ _WIDEST_PREFIX = 1
 
 def host_names(service: str, region: str) -> list[str]:
     """The domains under which a service's endpoint answers."""
-    suffix = "amazonaws.com.cn" if region.startswith("cn-") else "amazonaws.com"
-    names = [f"{label}.{region}.{suffix}" for label in _LABELS.get(service, (service,))]
+    names = [f"{label}.{region}.{domain(region)}" for label in _LABELS.get(service, (service,))]
     return [*names, f"pcs.{region}.api.aws"] if service == "pcs" else names
 
 
@@ -196,7 +195,7 @@ class _Survey:
         return [each for each in found if each["State"].lower() == "available"]
 
     def _endpoints_of(self, service: str) -> list[Json]:
-        ending = f"com.amazonaws.{self.aws.region}.{service}"
+        ending = f".{self.aws.region}.{service}"
         return [each for each in self._endpoints if each["ServiceName"].endswith(ending)]
 
     @cached_property

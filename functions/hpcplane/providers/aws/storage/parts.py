@@ -8,6 +8,7 @@ from hpcplane.engine.design import Design
 from hpcplane.model import old_defaults
 from hpcplane.model.backends.aws.common import lustre_of_public_login
 from hpcplane.model.base import Json
+from hpcplane.providers.aws.network.endpoint import domain
 from hpcplane.providers.aws.network.parts import VPC, Drafts, NetworkParts
 from hpcplane.providers.aws.network.security_group import (
     LUSTRE_PORTS,
@@ -132,4 +133,4 @@ def _subnets(network: NetworkParts, chosen: StorageChoices) -> dict[str, Ref | s
 
 
 def efs_source(id_: str, region: str) -> str:
-    return f"{id_}.efs.{region}.amazonaws.com{'.cn' if region.startswith('cn-') else ''}:"
+    return f"{id_}.efs.{region}.{domain(region)}:"

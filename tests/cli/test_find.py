@@ -3,6 +3,7 @@ import json
 import pytest
 from botocore.exceptions import EndpointConnectionError
 
+from hpcplane.engine.backoff import ATTEMPTS
 from hpcplane.sandbox.cloud.calls import ApiError
 from tests.providers.alibaba.ehpc import console as ehpc
 from tests.providers.alibaba.lingjun import by_hand as lingjun
@@ -185,7 +186,7 @@ def test_a_back_end_that_fails_hides_no_others_clusters(hpcplane, plane, fault, 
 
 
 def test_throttling_is_waited_out(hpcplane, plane, subnets):
-    refusals = iter(range(5))
+    refusals = iter(range(5 * ATTEMPTS))
 
     def throttle(made, proceed):
         if next(refusals, None) is not None:

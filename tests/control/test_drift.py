@@ -4,6 +4,7 @@ import pytest
 
 from hpcplane.control.drift import tasks
 from hpcplane.control.drift.checks import MOST_REPAIRS
+from hpcplane.engine.backoff import ATTEMPTS
 from hpcplane.sandbox.cloud.calls import ApiError
 from hpcplane.store import views
 from tests.control.scene import (
@@ -110,7 +111,7 @@ def test_a_failed_read_is_unknown_and_starts_no_repair(lab):
 
 
 def test_a_read_that_fails_once_is_tried_again(lab):
-    lab.interceptors.append(raising(THROTTLED, "DescribeVpcs", 1))
+    lab.interceptors.append(raising(THROTTLED, "DescribeVpcs", ATTEMPTS))
     assert checked(lab) == []
 
 

@@ -4,6 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from hpcplane.engine import backoff
+from hpcplane.engine.faults import InDoubtError
 from hpcplane.handlers import runtime
 from hpcplane.providers.alibaba import sdk
 from hpcplane.providers.aws.cloud import Aws
@@ -11,6 +13,10 @@ from hpcplane.providers.google.cloud import COMPUTE, LUSTRE, Google
 from hpcplane.providers.google.credentials import FederatedCredentials
 from tests.infra.policies import Deployed
 from tests.support.plane import ACCOUNT, REGION
+
+CONTEXT = SimpleNamespace(
+    function_name="step", invoked_function_arn="", get_remaining_time_in_millis=lambda: 60_000
+)
 
 
 class Service(BaseHTTPRequestHandler):
@@ -28,7 +34,7 @@ class Service(BaseHTTPRequestHandler):
         if self.opened_in != self.server.invocation:
             self.close_connection = True
             return
-        self.send_response(200)
+        self.send_response(self.server.statuses.pop(0) if self.server.statuses else 200)
         self.send_header("Content-Length", "2")
         self.end_headers()
         self.wfile.write(b"{}")
@@ -43,7 +49,7 @@ class Service(BaseHTTPRequestHandler):
 @pytest.fixture
 def cloud(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Service) as server:
-        server.connections = 0
+        server.connections, server.statuses = 0, []
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         google = {"GoogleProject": "lab", "GoogleWorkloadProvider": "pool"}
         stack = Deployed({"CloudEndpoint": f"http://127.0.0.1:{server.server_port}", **google})
@@ -82,11 +88,16 @@ def test_a_cloud_connection_serves_one_invocation_and_no_later_one(cloud, call):
         for _ in range(3):
             call(services.deployment)
 
-    context = SimpleNamespace(
-        function_name="step", invoked_function_arn="", get_remaining_time_in_millis=lambda: 60_000
-    )
     handler = runtime.entry_point(work)
     for invocation in range(2):
         cloud.invocation = invocation
-        handler({}, context)
+        handler({}, CONTEXT)
     assert cloud.connections == 2
+
+
+def test_a_function_repeats_a_throttled_call_and_not_one_in_doubt(cloud, monkeypatch):
+    monkeypatch.setattr(backoff, "_FIRST_PAUSE_SECONDS", 0)
+    cloud.invocation, cloud.statuses = 0, [429, 429, 500, 200]
+    with pytest.raises(InDoubtError):
+        runtime.entry_point(lambda services, _: aws(services.deployment))({}, CONTEXT)
+    assert cloud.statuses == [200]

@@ -138,6 +138,9 @@ def crowd(size):
             raise
 
     plane.cloud.interceptors.append(count_throttled)
+    # Functions pause side by side, so one's pause must not move the clock of all the others.
+    pauses = []
+    plane.sleep = pauses.append
     requests = [
         {
             "idempotency_key": f"create-{number}",
@@ -154,7 +157,7 @@ def crowd(size):
         plane.run(latest=plane.now + 60 / size)
         plane.send(request)
     plane.run()
-    seconds = plane.now - start
+    seconds = plane.now - start + sum(pauses) / size
     made = Counter(item.type for item in plane.cloud.inventory())
     assert expected - made == Counter(), "something was not made"
     return Crowd(

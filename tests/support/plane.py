@@ -16,6 +16,7 @@ from hpcplane.control.intake import receive
 from hpcplane.control.queries.dispatch import answer
 from hpcplane.control.services import Services
 from hpcplane.control.sweep.run import sweep
+from hpcplane.engine.backoff import Backoff
 from hpcplane.engine.provider import Deployment
 from hpcplane.handlers.rules import EventRules
 from hpcplane.model.base import snake_case
@@ -168,6 +169,9 @@ class Plane:
     def clock(self):
         return self.now
 
+    def sleep(self, seconds):
+        self.now += seconds
+
     def run(self, until=lambda: False, latest=float("inf")):
         """Let executions run, until none is left, `until()` holds or the time is `latest`."""
         while self._agenda and self._agenda[0][0] <= latest and not until():
@@ -208,8 +212,10 @@ class Plane:
             self.invocation = outer
 
     def services(self):
+        deadline = self.now + FUNCTION_TIMEOUT
+        backoff = Backoff(deadline, self.clock, self.sleep)
         deployment = Deployment(
-            "test", ACCOUNT, REGION, "aws", self.cloud.client, self.settings, self.clock
+            "test", ACCOUNT, REGION, "aws", self.cloud.client, self.settings, self.clock, backoff
         )
         return Services(
             store=Store(WatchedTable(self, self.table)),
@@ -218,7 +224,7 @@ class Plane:
             bus=self,
             rules=EventRules(deployment, JOB_FUNCTION_ARN),
             clock=self.clock,
-            deadline=self.now + FUNCTION_TIMEOUT,
+            deadline=deadline,
             record_metric=lambda name, value: self.metrics.append((name, value)),
             grace_seconds=GRACE_SECONDS,
             debounce_seconds=10,

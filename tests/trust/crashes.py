@@ -10,6 +10,7 @@ from collections import Counter, defaultdict
 from contextlib import suppress
 
 from hpcplane.sandbox.cloud import ApiError, throttling_error
+from tests.support.plane import FUNCTION_TIMEOUT
 from tests.support.workflows import InjectedError, Killed
 from tests.trust.forking import collect, fork, in_child, report
 
@@ -49,7 +50,10 @@ def response_lost(plane, made, proceed):
 
 
 def throttled(plane, made, proceed):
-    raise InjectedError if made.service in CONTROL_PLANE else throttling_error(made.service)
+    if made.service in CONTROL_PLANE:
+        raise InjectedError
+    plane.now += FUNCTION_TIMEOUT / 3  # Too late for a repeat, so the engine gets the error.
+    raise throttling_error(made.service)
 
 
 def runs_twice(plane, made, proceed):

@@ -1,7 +1,7 @@
 """One turn of a step: do all that can be done now, in parallel, and report what is left.
 
-Nothing here sleeps. A turn can safely run twice at once, or crash halfway: every cloud write is
-made under a claim, and the next turn starts again from the records.
+Only a throttled call sleeps. A turn can safely run twice at once, or crash halfway: every cloud
+write is made under a claim, and the next turn starts again from the records.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping

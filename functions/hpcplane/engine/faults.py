@@ -15,6 +15,10 @@ class NotYetError(CloudError):
     """The call had no effect and may work later: throttled, busy, or a dependency not yet seen."""
 
 
+class ThrottledError(NotYetError):
+    """The service refused the call for its rate alone, so a short pause may be enough."""
+
+
 class UnreachableError(NotYetError):
     """No connection was made: the network has a fault, or the Region lacks the service."""
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic
 
+from hpcplane.engine.backoff import Backoff
 from hpcplane.engine.blueprint import Blueprint
 from hpcplane.engine.design import Design, MachineGroup
 from hpcplane.engine.footprint import FootprintEstimator
@@ -34,6 +35,7 @@ class Deployment:
     # The function's environment, for a provider's own template parameters.
     settings: Mapping[str, str] = field(default_factory=dict)
     clock: Callable[[], float] = time.time
+    backoff: Backoff = field(default_factory=Backoff)
 
 
 @dataclass(frozen=True)

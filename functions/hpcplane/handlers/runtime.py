@@ -17,6 +17,7 @@ from botocore.config import Config
 from pydantic import BaseModel, ConfigDict
 
 from hpcplane.control.services import Services
+from hpcplane.engine.backoff import Backoff
 from hpcplane.engine.provider import Deployment
 from hpcplane.handlers.accounts import AccountKeys, Keys
 from hpcplane.handlers.adapters import EventBridge, StepFunctions
@@ -139,9 +140,10 @@ def _deployment() -> Deployment:
 
 def _services(context: LambdaContext) -> Services:
     given, deployment = settings(), _deployment()
+    deadline = time.time() + context.get_remaining_time_in_millis() / 1000
     return Services(
         store=Store(DynamoTable(_OnFirstUse("dynamodb"), given.table_name)),
-        deployment=deployment,
+        deployment=replace(deployment, backoff=Backoff(deadline)),
         executions=StepFunctions(_OnFirstUse("stepfunctions"), given.machine_arn_prefix),
         bus=EventBridge(_OnFirstUse("events"), given.event_bus_name),
         rules=EventRules(
@@ -149,7 +151,7 @@ def _services(context: LambdaContext) -> Services:
             context.invoked_function_arn,
         ),
         clock=time.time,
-        deadline=time.time() + context.get_remaining_time_in_millis() / 1000,
+        deadline=deadline,
         record_metric=_record_metric,
         grace_seconds=given.claim_grace_seconds,
         debounce_seconds=given.debounce_seconds,

@@ -2,11 +2,12 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from hpcplane.control.jobs.tasks import run_job_task
+from hpcplane.engine.backoff import ATTEMPTS
 from hpcplane.model.schema import json_schema
 from hpcplane.providers.aws.batch.jobs.runner import BatchRunner
 from hpcplane.sandbox.cloud import ApiError
 from tests.control.jobs.bench import SPEC, Bench
-from tests.control.scene import example
+from tests.control.scene import example, raising
 from tests.support.plane import GRACE_SECONDS
 from tests.support.workflows import InjectedError, Killed
 
@@ -86,7 +87,8 @@ def test_submission_in_doubt_is_found_or_given_up_but_never_sent_again(bench, er
 
 
 def test_throttled_submission_is_sent_again(bench):
-    bench.fail_once("SubmitJob", after=False, error=ApiError("TooManyRequestsException", "", 429))
+    throttled = ApiError("TooManyRequestsException", "", 429)
+    bench.interceptors.append(raising(throttled, "SubmitJob", ATTEMPTS))
     bench.start_job()
     assert len(bench.submitted()) == 1
 

@@ -4,6 +4,7 @@ import pytest
 from requests.adapters import HTTPAdapter
 from requests.exceptions import ConnectTimeout
 
+from hpcplane.engine.backoff import ATTEMPTS
 from hpcplane.engine.faults import DeniedError, InDoubtError, NotYetError
 from hpcplane.providers.alibaba import sdk
 from hpcplane.providers.alibaba.cloud import Alibaba
@@ -60,7 +61,8 @@ def test_errors_are_told_apart_by_code(code, status, expected, reason):
     with pytest.raises(expected) as raised:
         connect(plane).call("vpc", "CreateVpc")
     assert getattr(raised.value, "reason", None) == reason
-    assert [call.operation for call in plane.cloud.calls].count("CreateVpc") == 1
+    sent = [call.operation for call in plane.cloud.calls].count("CreateVpc")
+    assert sent == (ATTEMPTS if code == "ThrottlingException" else 1)
 
 
 def test_a_call_that_never_connected_is_not_in_doubt(monkeypatch):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from hpcplane.engine.backoff import ATTEMPTS
 from hpcplane.engine.faults import DeniedError, InDoubtError, NotYetError
 from hpcplane.providers.google.cloud import COMPUTE
 from hpcplane.providers.google.cluster import read_cluster
@@ -61,4 +62,4 @@ def test_only_not_found_proves_absence(plane, way):
         plane.cloud.interceptors[:], before = [refuse], len(plane.cloud.calls)
         with pytest.raises(fault):
             READS[way](plane)
-        assert len(plane.cloud.calls) == before + 1
+        assert len(plane.cloud.calls) == before + (ATTEMPTS if fault is NotYetError else 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -43,8 +44,9 @@ class Alibaba:
             config = sdk.configuration(product, self.region, override, key)
             request = sdk.prepare(product, action, fields, config)
             hidden = secrets | {key.secret, key.token or ""}
+            attempt = partial(sdk.attempt, f"{product}:{action}", request, hidden, retry_on)
             try:
-                return sdk.attempt(f"{product}:{action}", request, hidden, retry_on)
+                return self.deployment.backoff.call(attempt)
             except CloudError as error:
                 if sdk.matches(error.code, ignore):
                     return {}

@@ -24,6 +24,7 @@ from hpcplane.engine.faults import (
     InDoubtError,
     NotYetError,
     PassingError,
+    ThrottledError,
     UnreachableError,
 )
 from hpcplane.model.base import Json
@@ -46,7 +47,6 @@ _HOSTS_BY_RULE = ("sts", "eflo", "eflo-cnp")
 _CONNECT_MILLISECONDS, _READ_MILLISECONDS = 4_000, 15_000
 
 _BUSY = (
-    "Throttling",
     "SystemBusy",
     "TaskConflict",
     "OperationConflict",
@@ -218,7 +218,9 @@ def _translate(
     message = f"{call} answered {code}: {text.strip().rstrip('.')}."
     if matches(code, retry_on) and any(word in code for word in _UNSEEN_OR_STOPPED):
         return PassingError(message, code=code)
-    if status == 429 or any(word in code for word in _BUSY) or matches(code, retry_on):
+    if status == 429 or "Throttling" in code:
+        return ThrottledError(message, code=code)
+    if any(word in code for word in _BUSY) or matches(code, retry_on):
         return NotYetError(message, code=code)
     if status >= 500 or code in ("InternalError", "UnknownError") or "ServiceUnavailable" in code:
         return InDoubtError(message, code=code)

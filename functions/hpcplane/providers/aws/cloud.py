@@ -19,6 +19,7 @@ from hpcplane.engine.faults import (
     InDoubtError,
     NotYetError,
     PassingError,
+    ThrottledError,
     UnreachableError,
 )
 from hpcplane.engine.provider import Deployment
@@ -70,24 +71,28 @@ class Aws:
         retry_on: Collection[str] = (),
         **parameters: Any,
     ) -> Json:
-        """Make one call, once.
+        """Make one call. It is sent again only if it was throttled.
 
         `ignore` and `retry_on` hold error codes or, for Batch, pieces of messages. An ignored
         error gives `{}`; one to retry on raises NotYetError.
         """
         self._require_allowed_account()
-        client = self.deployment.home_client(service, self.region, self.account)
-        try:
-            response: Json = getattr(client, operation)(**parameters)
-        except ClientError as error:
-            if _matches(error, ignore):
-                return {}
-            raise _translate(error, f"{service}:{error.operation_name}", retry_on) from error
-        except (EndpointConnectionError, ConnectTimeoutError) as error:
-            raise UnreachableError(f"{service} could not be reached: {error}") from error
-        except (SdkConnectionError, HTTPClientError) as error:
-            raise InDoubtError(f"{service} did not answer: {error}") from error
-        return response
+
+        def send() -> Json:
+            client = self.deployment.home_client(service, self.region, self.account)
+            try:
+                response: Json = getattr(client, operation)(**parameters)
+            except ClientError as error:
+                if _matches(error, ignore):
+                    return {}
+                raise _translate(error, f"{service}:{error.operation_name}", retry_on) from error
+            except (EndpointConnectionError, ConnectTimeoutError) as error:
+                raise UnreachableError(f"{service} could not be reached: {error}") from error
+            except (SdkConnectionError, HTTPClientError) as error:
+                raise InDoubtError(f"{service} did not answer: {error}") from error
+            return response
+
+        return self.deployment.backoff.call(send)
 
     def pages(self, service: str, operation: str, items: str, **parameters: Any) -> Iterator[Any]:
         """The `items` of every page."""
@@ -134,7 +139,9 @@ def _translate(error: ClientError, call: str, retry_on: Collection[str]) -> Clou
     message = f"{call} answered {code}: {text}."
     if _matches(error, retry_on) and any(word in f"{code} {text}" for word in _UNSEEN):
         return PassingError(message, code=code)
-    if code in _THROTTLED or status == 429 or _matches(error, retry_on):
+    if code in _THROTTLED or status == 429:
+        return ThrottledError(message, code=code)
+    if _matches(error, retry_on):
         return NotYetError(message, code=code)
     if status >= 500:
         return InDoubtError(message, code=code)

@@ -15,7 +15,15 @@ from google.api_core.exceptions import GoogleAPICallError
 from google.auth.transport.requests import AuthorizedSession
 from google.protobuf.json_format import MessageToDict, ParseDict
 
-from hpcplane.engine.faults import CloudError, DeniedError, InDoubtError, NotYetError, PassingError
+from hpcplane.engine.backoff import Backoff
+from hpcplane.engine.faults import (
+    CloudError,
+    DeniedError,
+    InDoubtError,
+    NotYetError,
+    PassingError,
+    ThrottledError,
+)
 from hpcplane.engine.provider import Deployment
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason
@@ -36,10 +44,12 @@ _PATH_PREFIXES = {COMPUTE: "compute/v1", STORAGE: "storage/v1"}
 # Compute Engine and Cloud Storage give a reason where the other services give a status.
 _CODES_OF_REASONS = {"notFound": NOT_FOUND, "alreadyExists": ALREADY_EXISTS}
 _OVER_QUOTA = ("QUOTA_EXCEEDED", "Quota limit '")
-_PASSING = frozenset(
-    {"ABORTED", "rateLimitExceeded", "userRateLimitExceeded", "RATE_LIMIT_EXCEEDED"}
-    | {"resourceNotReady"}
-)
+_THROTTLED = frozenset({"rateLimitExceeded", "userRateLimitExceeded", "RATE_LIMIT_EXCEEDED"})
+_PASSING = frozenset({"ABORTED", "resourceNotReady"})
+
+
+class _ExhaustedError(PassingError, ThrottledError):
+    """A 429 with no reason: either a rate limit, which passes, or a full zone, which does not."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +67,7 @@ class Google:
     identity: Identity
     project: str
     region: str
+    backoff: Backoff
 
     @classmethod
     def of(cls, deployment: Deployment, region: str) -> "Google":
@@ -67,7 +78,7 @@ class Google:
             deployment.region,
             setting("CLOUD_ENDPOINT", ""),
         )
-        return cls(identity, setting("GOOGLE_PROJECT", ""), region)
+        return cls(identity, setting("GOOGLE_PROJECT", ""), region, deployment.backoff)
 
     def path(self, rest: str) -> str:
         return f"projects/{self.project}/{rest}"
@@ -75,7 +86,7 @@ class Google:
     def sdk(
         self, service: str, method: str, request: Json, *, ignore: Collection[str] = ()
     ) -> Json:
-        """Make one call, once. An error whose code is in `ignore` gives `{}`."""
+        """Make one call, repeated only if throttled. An error code in `ignore` gives `{}`."""
 
         def send() -> Json:
             client = _client(self.identity, service)
@@ -90,7 +101,7 @@ class Google:
                 return {"name": answer.operation.name}
             return dict(MessageToDict(type(answer).pb(answer)))
 
-        return self._translated(f"{service} {method}", send, ignore)
+        return self.backoff.call(lambda: self._translated(f"{service} {method}", send, ignore))
 
     def rest(
         self,
@@ -115,7 +126,8 @@ class Google:
             response.raise_for_status()
             return dict(response.json()) if response.content else {}
 
-        return self._translated(f"{service} {method} {path}", send, ignore)
+        call = f"{service} {method} {path}"
+        return self.backoff.call(lambda: self._translated(call, send, ignore))
 
     def get(self, service: str, path: str) -> Json | None:
         return self.rest(service, "GET", path, ignore=[NOT_FOUND]) or None
@@ -197,10 +209,12 @@ def _fault(call: str, response: Any) -> CloudError:
     if "resourceInUseByAnotherResource" in codes:  # The message names that resource.
         return blocked(message)
     over_quota = "quotaExceeded" in codes or any(words in text for words in _OVER_QUOTA)
+    if not _THROTTLED.isdisjoint(codes):
+        return ThrottledError(message, code=code)
     if not _PASSING.isdisjoint(codes):
         return NotYetError(message, code=code)
-    if status == 429 and not over_quota:  # A rate limit passes, and a zone that is full does not.
-        return PassingError(message, code=code)
+    if status == 429 and not over_quota:
+        return _ExhaustedError(message, code=code)
     if status >= 500 or status == 408:
         return InDoubtError(message, code=code)
     if over_quota:

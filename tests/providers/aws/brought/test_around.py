@@ -2,6 +2,7 @@
 
 import pytest
 
+from hpcplane.engine.backoff import ATTEMPTS
 from hpcplane.sandbox.cloud import ApiError
 from tests.control.scene import CPU, cancel, existing, open_port, raising, refusal
 from tests.providers.aws.brought import test_gone as gone
@@ -138,7 +139,7 @@ def test_a_brief_throttle_does_not_hide_a_loss_from_a_repair():
     loss = gone.policy(site)
     site.apply(**loss.fields)
     loss.happen()
-    site.plane.cloud.interceptors.append(raising(ApiError("Throttling"), "GetPolicy", times=1))
+    site.plane.cloud.interceptors.append(raising(ApiError("Throttling"), "GetPolicy", ATTEMPTS))
     assert loss.name in refusal(site.plane, "repair_cluster").message
 
 

@@ -34,7 +34,6 @@ class Lanes(Invariant):
         if (
             failed
             and failed.reason not in ("QUOTA_EXCEEDED", "INTERRUPTED")
-            and not (failed.reason == "TIMED_OUT" and self.watch.cloud.faults.throttle_share)
             and not (turn.disturbed or self.changed_by_hand())
             and not (turn.stalled and failed.reason == "TIMED_OUT")
         ):

@@ -17,7 +17,6 @@ def count_jobs(aws: Aws, properties: Json) -> int | None:
     if not (group_id := properties.get("login_group")):
         return None
     try:
-        login_node(aws, group_id)
         return partitions.active_jobs(aws, group_id, properties["partition"])
     except NoLoginNodeError:
         return None

@@ -6,8 +6,20 @@ import pytest
 
 from hpcplane.control.operations.begin import begin
 from hpcplane.control.operations.steps import step
+from hpcplane.sandbox.cloud import ApiError
 from hpcplane.store import views
-from tests.control.scene import CPU, HOME, begun, build, failure, refusal, request, spec, start_job
+from tests.control.scene import (
+    CPU,
+    HOME,
+    begun,
+    build,
+    failure,
+    raising,
+    refusal,
+    request,
+    spec,
+    start_job,
+)
 from tests.providers.alibaba.lingjun import by_hand as lingjun
 from tests.providers.aws.batch.hand_made import HandMade
 from tests.safety.busy import Batch, Ehpc, Pcs
@@ -645,3 +657,16 @@ def test_existing_storage_is_renamed_while_the_zones_change():
     site.apply("c", named("d", *"ab"))
     site.apply("c", named("e", *"ac"))
     assert (len(site.region.all("mount_target")), site.plan("c")) == (2, [])
+
+
+def test_a_plan_retains_nothing_for_a_file_system_that_was_never_made():
+    site = Batch()
+    uid = site.cluster("c").uid
+    site.cloud.interceptors.append(raising(ApiError("Internal", "", 500), "CreateFileSystem"))
+
+    def is_begun():
+        return "storage.d.file_system" in site.store.records("c", uid)
+
+    cancelled(site, "mount_nas", "c", name="d", storage=at("/d", type="lustre"), when=is_begun)
+    planned = {change.address: change.action for change in site.plan("c", site.spec)}
+    assert planned["storage.d.lustre_security_group"] == "delete"

@@ -99,7 +99,9 @@ class Inventory:
         left = [old for _, old in self.left_behind()]
         going = (i for r, i in self.live() if i is not r.current or r.address in leaving)
         storage = [
-            (i.kind, i.named_ids()) for i in (*left, *going) if i.retain and i.id not in self.gone
+            (i.kind, i.named_ids())
+            for i in (*left, *going)
+            if i.retain and i.id and i.id not in self.gone
         ]
         kept = (old for old in left if old.left_because)
         pinned = self.with_what_they_use(handle for old in kept for handle in old.uses)

@@ -60,7 +60,9 @@ def _hears_all(pattern: Json, address: str) -> bool:
     upload = {
         "source": [S3],
         "detail-type": [_CREATED],
-        "resources": [f"arn:{each}:s3:::{bucket}" for each in ("aws", "aws-cn", "aws-us-gov")],
+        "resources": [
+            f"arn:{each}:s3:::{bucket}" for each in ("aws", "aws-cn", "aws-us-gov", "aws-eusc")
+        ],
         "detail.reason": _REASONS,
         _BUCKET: [bucket],
     }

@@ -6,7 +6,7 @@ from hpcplane.engine.backoff import ATTEMPTS
 from hpcplane.sandbox.cloud import ApiError
 from tests.control.scene import CPU, cancel, existing, open_port, raising, refusal
 from tests.providers.aws.brought import test_gone as gone
-from tests.providers.aws.brought.site import A, Site, mounted
+from tests.providers.aws.brought.site import A, Site, document, mounted
 
 LESS = {"min_nodes": 0, "max_nodes": 1}
 
@@ -63,6 +63,27 @@ def test_new_efs_is_mounted_through_the_subnets_that_are_left(site, spare, own):
     assert site.plane.plan("lab") == []
 
 
+def test_a_zone_whose_subnet_comes_back_gets_its_mount_target(site):
+    network = site.network()
+    network["existing"]["subnet_ids"].reverse()
+    fields = {"network": network, "queues": {"cpu": CPU | {"subnet_ids": site.subnets[1:]}}}
+    site.apply(**fields)
+
+    def unshared(call, proceed):
+        answer = proceed()
+        if call.operation == "DescribeSubnets":
+            answer["Subnets"] = [s for s in answer["Subnets"] if s["SubnetId"] != site.subnets[0]]
+        return answer
+
+    site.plane.cloud.interceptors.append(unshared)
+    site.apply(**fields, storage=mounted())
+    assert len(existing(site.plane, "mount_target")) == 1
+    site.plane.cloud.interceptors.remove(unshared)
+    site.plane.succeed("add_queue", "lab", name="back", queue=CPU)
+    assert len(existing(site.plane, "mount_target")) == 2
+    assert site.plane.plan("lab") == site.drift() == []
+
+
 @pytest.mark.parametrize(("spare", "cidr"), [(True, 2), (False, 1)])
 def test_so_is_new_lustre(spare, cidr):
     site = Site("batch")
@@ -81,6 +102,10 @@ def test_a_pcs_role_may_leave_ssm_to_the_accounts_default_role():
     assert "Default Host Management" in site.refusal(iam=iam).message
     setting = "/ssm/managed-instance/default-ec2-instance-management-role"
     site.aws("ssm").update_service_setting(SettingId=setting, SettingValue="service-role/hosts")
+    own = {"RoleName": "AWSPCS-nodes", "PolicyName": "ssm"}
+    site.iam.put_role_policy(**own, PolicyDocument=document(Action="ssm:*", Resource="*"))
+    assert "ssmmessages:" in site.refusal(iam=iam).message
+    site.iam.delete_role_policy(**own)
     site.apply(iam=iam)
 
 

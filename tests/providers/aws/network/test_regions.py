@@ -1,5 +1,6 @@
 import pytest
 
+from hpcplane.providers.aws.storage.parts import efs_source
 from hpcplane.sandbox.cloud.aws.ec2 import catalog
 from tests.control.scene import CPU, existing
 from tests.support.plane import Plane
@@ -37,3 +38,5 @@ def test_a_closed_network_gets_its_endpoints_by_their_local_names(monkeypatch, r
     subnets = [id_ for address, id_ in ids.items() if address.startswith("network.subnets.")]
     brought = {"existing": {"vpc_id": ids["network.vpc"], "subnet_ids": subnets}}
     plane.apply("guest", closed | {"network": brought}, dry_run=True)
+    suffix = {"cn-northwest-1": "amazonaws.com.cn", "eusc-de-east-1": "amazonaws.eu"}[region]
+    assert efs_source("fs-1", region) == f"fs-1.efs.{region}.{suffix}:"

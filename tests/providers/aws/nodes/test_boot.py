@@ -171,6 +171,15 @@ def test_the_deep_learning_volume_is_scratch_wherever_else_it_is_mounted(tmp_pat
     assert [call[-2] for call in node.calls("mount")] == ["/dev/nvme1n1"]
 
 
+def test_a_mount_of_the_local_disks_that_another_hides_is_not_scratch(tmp_path):
+    node = Machine(tmp_path, {"scratch": f"{tmp_path}/scratch"})
+    node.write("disks", f"/dev/nvme1n1 {NVME}\n")
+    node.write("mounted", f"/dev/nvme1n1\t/opt/dlami/nvme\n/dev/nvme1n1\t{tmp_path}/scratch\n")
+    node.fake("mountpoint", "exit 32")  # findmnt still lists it.
+    assert node.agent_starts()
+    assert [call[-2] for call in node.calls("mount")] == ["/dev/nvme1n1"]
+
+
 def test_a_name_that_takes_five_minutes_to_resolve_is_waited_for(tmp_path):
     node = Machine(tmp_path, storage=efs({"path": f"{tmp_path}/data"}))
     assert node.agent_starts(dns_pauses=30)

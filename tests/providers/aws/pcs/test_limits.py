@@ -6,7 +6,7 @@ import pytest
 
 from hpcplane.model.base import epoch_seconds
 from hpcplane.sandbox.cloud.aws.ec2 import reservations
-from tests.control.scene import refusal
+from tests.control.scene import cancel, refusal
 from tests.providers.aws.pcs.site import SMALL, Site, settings, slurm
 from tests.safety.clouds import dry_run
 from tests.safety.test_old_defaults import released
@@ -71,6 +71,14 @@ def test_a_new_cluster_gets_a_slurm_that_pcs_still_offers(site, day, version):
     assert controller(site).data["scheduler"]["version"] == version
 
 
+def test_a_create_that_outlives_its_slurm_says_how_to_go_on(site):
+    site.now = epoch_seconds("2027-05-30T12:00:00Z")
+    cancel(site, "create_cluster", "demo", spec=scheduling())
+    site.now += 86_400
+    assert "Set scheduler.version to 26.05" in site.attempt(scheduling()).error.message
+    site.apply("demo", scheduling(version="26.05"))
+
+
 def test_an_upgrade_takes_no_settings_that_would_stop_older_nodes(site):
     filters, newer = {"CliFilterPlugins": "cli_filter/lua"}, {"HealthCheckNodeState": "REBOOT_ONLY"}
     site.apply("demo", scheduling(settings=filters))
@@ -87,6 +95,14 @@ def test_an_upgrade_takes_no_settings_that_would_stop_older_nodes(site):
     updates = [c.operation for c in site.cloud.calls[calls:] if c.operation.startswith("Update")]
     assert (updates[0], updates[-1]) == ("UpdateCluster", "UpdateComputeNodeGroup")
     site.apply("demo", scheduling(version="26.05", settings=filters | newer))
+
+
+def test_a_filter_whose_removal_was_cancelled_goes_before_the_upgrade(site):
+    site.apply("demo", scheduling(settings={"CliFilterPlugins": "cli_filter/lua"}))
+    cancel(site, "apply_cluster", "demo", spec=scheduling())
+    site.apply("demo", scheduling(version="26.05"))
+    updates = [call.params for call in site.cloud.calls if call.operation == "UpdateCluster"]
+    assert ["scheduler" in each for each in updates] == [False, True]
 
 
 def test_a_cluster_that_outlives_its_slurm_can_be_changed_and_upgraded(site):

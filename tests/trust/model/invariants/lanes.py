@@ -35,6 +35,7 @@ class Lanes(Invariant):
             failed
             and failed.reason not in ("QUOTA_EXCEEDED", "INTERRUPTED")
             and not (turn.disturbed or self.changed_by_hand())
+            and "invalid_environments fault" not in failed.message
             and not (turn.stalled and failed.reason == "TIMED_OUT")
         ):
             self.violated(

@@ -56,7 +56,9 @@ def _role(aws: Aws, arn: str, actions: Sequence[str], trusting: bool = True) -> 
         )
     allowing = list(_allowing(list(_documents(aws, role["RoleName"])))) if actions else []
     lacking = [name for name in actions if not any(_covers(s, name) for s in allowing)]
-    of_ssm = any(name.startswith("ssmmessages:") for name in lacking)
+    # [SSM guide: default-host-management-configuration] The agent prefers a role that has this.
+    registers = any(_covers(s, "ssm:UpdateInstanceInformation") for s in allowing)
+    of_ssm = not registers and any(name.startswith("ssmmessages:") for name in lacking)
     if not lacking or (of_ssm and _has_default_host_management(aws)):
         return None
     other = ", or turn on Systems Manager's Default Host Management Configuration" if of_ssm else ""

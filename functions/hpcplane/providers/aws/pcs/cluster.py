@@ -9,6 +9,7 @@ from typing import ClassVar
 
 from hpcplane.engine.faults import DeniedError, NotYetError
 from hpcplane.engine.kind import Created, Observed, Owner, Target
+from hpcplane.model.backends.aws.pcs.settings import offered_versions
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason
 from hpcplane.model.status import Effect
@@ -76,7 +77,9 @@ class Cluster(PcsKind):
 
     def update_parameters(self, properties: Json, observed: Observed) -> Json:
         # An upgrade goes alone. What else differs follows once it has ended.
-        if properties["version"] != observed.properties["version"]:
+        going = observed.properties["settings"].keys() - properties["settings"].keys()
+        filtered = "CliFilterPlugins" in going  # It could stop older nodes, so it goes first.
+        if properties["version"] != observed.properties["version"] and not filtered:
             return {"scheduler": {"version": properties["version"]}}
         return {"slurmConfiguration": _configuration(properties)}
 
@@ -87,6 +90,10 @@ class Cluster(PcsKind):
             # PCS also gives this error while it is creating another cluster.
             if error.reason == Reason.QUOTA_EXCEEDED:
                 self._wait_for_turn(cloud, target)
+            offered = offered_versions(cloud.deployment.clock())
+            if (version := target.properties["version"]) not in offered:
+                remedy = f"Slurm {version} has ended on PCS. Set scheduler.version to {offered[0]}."
+                raise DeniedError(f"{error} {remedy}", reason=error.reason) from error
             raise
 
     def prepare(self, cloud: Aws, target: Target, observed: Observed | None) -> None:

@@ -37,6 +37,8 @@ def choose_storage(
         subnets = kept.subnets
         if before and not storage.server and not (name in earlier and _is_same(storage, kept)):
             subnets = _spare_subnets(aws, network)
+        elif None in subnets.values():
+            subnets = _with_returned(aws, network, subnets)
         zones = [zone for zone in (*preferred, *network.zones) if subnets.get(zone, True)]
         with errors.collecting():
             entry = _choose_entry(survey, name, kept, zones)
@@ -63,6 +65,15 @@ def _spare_subnets(aws: Aws, network: NetworkChoices) -> dict[str, str | None]:
         for zone, ids in network.subnet_ids.items()
         if left and ids[0] not in left  # With none left, the plan is refused.
     }
+
+
+def _with_returned(
+    aws: Aws, network: NetworkChoices, subnets: dict[str, str | None]
+) -> dict[str, str | None]:
+    """A shared subnet can be shared again, and nodes there need a mount target."""
+    empty = {zone: network.subnet_ids[zone] for zone, id_ in subnets.items() if id_ is None}
+    back = Subnet().describe_ids(aws, [id_ for ids in empty.values() for id_ in ids])
+    return subnets | {z: next((i for i in ids if i in back), None) for z, ids in empty.items()}
 
 
 def _placed(

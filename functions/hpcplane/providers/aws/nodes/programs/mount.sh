@@ -3,7 +3,7 @@
 set -u
 type=$1 source=$2 folder=$3 path=$4 options=$5 mode=${6:-1777}
 # The image may keep something else there, as at /mnt. Lustre shows an address for its server.
-now=$(findmnt -no SOURCE -M "$path" | tail -n 1) ours=$source$folder
+now=$(LC_ALL=C.UTF-8 findmnt -no SOURCE -M "$path" | tail -n 1) ours=$source$folder
 [[ $type == lustre ]] && now=${now##*@} ours=${ours##*@}
 mountpoint -q -- "$path" && [[ ${now%/} == "${ours%/}" ]] && exit
 if ! command -v "mount.$type" >/dev/null; then

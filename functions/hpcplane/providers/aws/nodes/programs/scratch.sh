@@ -5,7 +5,8 @@ path=$1
 mapfile -t disks < <(lsblk -dnpo NAME,MODEL | awk '/Instance Storage/ {print $1}')
 ((${#disks[@]})) || { echo 'This node has no local NVMe disk.'; exit 1; }
 # The image may keep something else there, as at /tmp or /mnt.
-lsblk -nrpo NAME "${disks[@]}" | grep -qxF -- "$(findmnt -nvo SOURCE -M "$path" | tail -n 1)" && exit
+mountpoint -q -- "$path" &&
+  lsblk -nrpo NAME "${disks[@]}" | grep -qxF -- "$(findmnt -nvo SOURCE -M "$path" | tail -n 1)" && exit
 # The Deep Learning images take the disks themselves, and may not have finished. Their folder is
 # below /opt, which a mount can hide, so look for the device.
 for _ in {1..24}; do

@@ -670,3 +670,35 @@ def test_a_plan_retains_nothing_for_a_file_system_that_was_never_made():
     cancelled(site, "mount_nas", "c", name="d", storage=at("/d", type="lustre"), when=is_begun)
     planned = {change.address: change.action for change in site.plan("c", site.spec)}
     assert planned["storage.d.lustre_security_group"] == "delete"
+
+
+def test_a_returning_lingjun_queue_is_refused_first_if_its_node_was_taken(plane):
+    def is_shrinking():
+        return any(call.operation == "ShrinkCluster" for call in plane.cloud.calls)
+
+    plane.apply("lab", lingjun.spec({"a": lingjun.queue(1), "b": lingjun.queue(2)}))
+    plane.cloud.world.time_scale = 1
+    cancelled(plane, "remove_queue", name="b", running_jobs="end", when=is_shrinking)
+    plane.pass_time(1800)
+    plane.apply("other", lingjun.spec({"a": lingjun.queue(2)}))
+    assert refusal(plane, "add_queue", name="b", queue=lingjun.queue(2)).reason == "NOT_ALLOWED"
+    assert list(plane.cluster("lab").spec["queues"]) == ["a"]
+
+
+def test_a_plan_retains_the_network_of_a_file_system_whose_create_got_no_answer():
+    site, made = Batch(), []
+
+    def lose_answer(call, proceed):
+        if call.operation == "CreateFileSystem":
+            made.append(proceed())
+            raise ApiError("Internal", "", 500)
+        return proceed()
+
+    site.cloud.interceptors.append(lose_answer)
+    cancelled(site, "mount_nas", "c", name="d", storage=at("/d", type="lustre"), when=lambda: made)
+    site.pass_time(1800)
+    changes = dry_run(site, "delete_cluster", "c")["changes"]
+    left = site.succeed("delete_cluster", "c").result["left_behind"]
+    assert {c["address"] for c in changes if c["action"] == "retain"} == {
+        each["address"] for each in left
+    }

@@ -270,3 +270,26 @@ def test_protection_does_not_trap_a_cluster_whose_storage_is_gone(plane):
     plane.apply("lab", BATCH | {"deletion_protection": False})
     plane.succeed("delete_cluster", "lab")
     assert (in_cloud(plane), listed(plane)) == (set(), set())
+
+
+def test_a_cluster_in_our_subnet_does_not_stop_us_from_adding_a_way_out(plane):
+    zones = ["us-east-1a"]
+    plane.apply("lab", BATCH | {"network": {"internet": "none", "zones": zones}})
+    plane.pass_time(600)
+    network = plane.cluster("lab").outputs["network"]
+    existing = {"vpc_id": network["vpc_id"], "subnet_ids": network["subnet_ids"]}
+    plane.apply("guest", BATCH | {"network": {"existing": existing}})
+    plane.apply("lab", BATCH | {"network": {"internet": "nat", "zones": zones}})
+    assert plane.drift("guest").findings == []
+
+
+def test_plans_for_storage_that_is_gone_say_what_the_requests_do(plane):
+    spec = BATCH | {"storage": {"d": at("/d", type="lustre", retain=False)}}
+    plane.apply("lab", spec | {"deletion_protection": True})
+    plane.aws("fsx").delete_file_system(FileSystemId=file_system(plane, "d"))
+    plane.pass_time(1800)
+    for dry in (False, True):
+        error = refusal(plane, "mount_nas", name="d", storage=at("/d"), dry_run=dry)
+        assert error.reason == "DELETION_PROTECTED"
+    changes = dry_run(plane, "unmount_nas", name="d")["changes"]
+    assert "retain" not in {change["action"] for change in changes}

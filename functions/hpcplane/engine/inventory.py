@@ -23,6 +23,7 @@ class Inventory:
     # The ids of objects that would be removed, but that another cluster uses.
     shared: set[str | None] = field(default_factory=set)
     # For a plan: the ids that a stopped removal would retain, but that were deleted by hand.
+    # Also the handles of retained storage that was never made.
     gone: set[str | None] = field(default_factory=set)
 
     def target(
@@ -97,11 +98,11 @@ class Inventory:
         """The handles that must stay because retained objects need them. Includes what the retained
         storage at the `leaving` addresses needs."""
         left = [old for _, old in self.left_behind()]
-        going = (i for r, i in self.live() if i is not r.current or r.address in leaving)
+        going = ((r, i) for r, i in self.live() if i is not r.current or r.address in leaving)
         storage = [
             (i.kind, i.named_ids())
-            for i in (*left, *going)
-            if i.retain and i.id and i.id not in self.gone
+            for r, i in (*self.left_behind(), *going)
+            if i.retain and (i.id or r.handle(i)) not in self.gone
         ]
         kept = (old for old in left if old.left_because)
         pinned = self.with_what_they_use(handle for old in kept for handle in old.uses)

@@ -59,6 +59,8 @@ def plan(
         handle = inventory.records[address].handle(current)
         stays = handle in staying or current.id in inventory.shared
         planned[address] = Planned(_removal(inventory, address, current, stays))
+        if address in gone and current.owned and current.retain:  # Only its record is left.
+            planned[address].change.action = "delete"
     return planned
 
 
@@ -120,6 +122,9 @@ def _plan_wanted(
     address, kind = resource.address, inventory.kinds[resource.kind]
     incarnation, observed = inventory.current(address), observations.get(address)
     gone = address in observations and (observed is None or observed.phase is Phase.DELETING)
+    if gone and incarnation and incarnation.was_ready and kind.holds_data:
+        # Begin does not read it, and asks consent for its replacement all the same.
+        gone, observed = decide(kind, resource, desired, incarnation).action != "replace", None
     if incarnation is None or incarnation.id is None or gone:
         effects = set() if resource.existing_id else kind.effects(None, desired)
         fields = list(differences(kind, desired, {}))

@@ -84,8 +84,10 @@ def network_losses(proposal: Proposal) -> list[str]:
 
 def _closes_way_out(proposal: Proposal, lost: set[str]) -> bool:
     before, cluster = proposal.before, proposal.cluster
-    rerouted = before and before.spec.network.internet != cluster.spec.network.internet
-    return cluster.deleting or rerouted or any(".endpoints." in address for address in lost)
+    was, now = before and before.spec.network.internet, cluster.spec.network.internet
+    if (was, now) == ("none", "nat"):  # The gateway reaches all that the endpoints did.
+        return False
+    return cluster.deleting or was != now or any(".endpoints." in address for address in lost)
 
 
 def about_other_clusters(store: Store, proposal: Proposal) -> Iterator[Error]:
@@ -118,7 +120,7 @@ def about_other_clusters(store: Store, proposal: Proposal) -> Iterator[Error]:
         yield Error(
             reason=Reason.NETWORK_IN_USE,
             path="cluster",
-            message=f"Parts of the network of {cluster.cluster} would be deleted, and "
+            message=f"{cluster.cluster} would lose {', '.join(network_losses(proposal)[:3])}, and "
             f"{', '.join(others)} names that network in network.existing. Delete that first.",
         )
 
@@ -211,7 +213,8 @@ def about_rivals(proposal: Proposal) -> Iterator[Error]:
                 reason=Reason.NAME_TAKEN,
                 path=spec_path_of(address),
                 message=f"{address} cannot be made beside {', '.join(others)}, which this cluster "
-                "did not make. Unmount the file system from the cluster that did, or delete it.",
+                "did not make. Leave this zone or entry out of the spec, or unmount the file "
+                "system from the cluster that did.",
             )
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 
 from hpcplane.engine.blueprint import entry_of
 from hpcplane.engine.faults import DeniedError
@@ -31,7 +32,13 @@ def forget_gone(inventory: Inventory, now: float) -> list[Amendment]:
 def gone_while_leaving(inventory: Inventory, now: float) -> set[str | None]:
     """See `Inventory.gone`."""
     leaving = ((r.address, old) for r in inventory.records.values() for old in r.retiring)
-    return _gone(inventory, ((a, old) for a, old in leaving if old.retain and old.id), now)
+    gone = _gone(inventory, ((a, old) for a, old in leaving if old.retain and old.id), now)
+    for record, held in inventory.live():
+        if held.retain and not held.id:
+            with suppress(DeniedError):  # A create without an answer may have made it.
+                if not (held.unanswered_creates and inventory.find(record.address, held)):
+                    gone.add(record.handle(held))
+    return gone
 
 
 def release_lost(inventory: Inventory, entries: Collection[str], now: float) -> list[Amendment]:

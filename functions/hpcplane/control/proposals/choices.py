@@ -53,6 +53,7 @@ def choose_again(
     def starting_from(drawn: Design) -> Json:
         earlier = _with_entries(drawn, "storage", storage, provider.storage_key)
         earlier = _with_entries(earlier, "queues", queues, str)
+        earlier = replace(earlier, returning=frozenset(queues))
         if named := _named_storage(before, inventory, earlier.spec, spec):
             returning = {name: had.existing_id for name, (had, _) in storage.items()}
             own = own_storage(services.store, inventory, provider.blueprint(drawn), returning)

@@ -159,7 +159,8 @@ def _check_machines(account: Account, design: Design, before: Design | None) -> 
                 f"Use machines in {', '.join(zones)}, or add that zone to the network.",
             )
     now, earlier = queue_choices.placements(design), queue_choices.placements(before)
-    changed = [machine for machine, placed in now.items() if earlier.get(machine) != placed]
+    back = before.returning if before else ()
+    changed = [m for m, placed in now.items() if earlier.get(m) != placed or m.queue in back]
     for machine in changed:
         yield from queue_choices.check_node(
             account, design, machine, now[machine], earlier.get(machine)

@@ -4,6 +4,7 @@ import pytest
 
 from hpcplane.engine.backoff import ATTEMPTS
 from hpcplane.engine.faults import CloudError, NotYetError
+from hpcplane.providers.alibaba import credentials
 from hpcplane.providers.alibaba.cloud import Alibaba
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.google.cloud import COMPUTE, Google
@@ -69,6 +70,23 @@ def test_lasting_throttling_leaves_a_step_time_for_its_claims(plane, create):
         attempts.append(len(sent) - sum(attempts))
     assert (attempts[0], min(attempts)) == (ATTEMPTS, 1)
     assert plane.now - START_TIME < FUNCTION_TIMEOUT / 2
+
+
+@pytest.mark.parametrize("create", [alibaba, google])
+def test_a_throttled_sign_in_is_sent_again(plane, create, monkeypatch):
+    monkeypatch.setattr(credentials, "_keys", {})
+    asked = []
+
+    def refuse_once(call, proceed):
+        if call.operation in ("GetCredentials", "GetToken"):
+            asked.append(call)
+            if len(asked) == 1:
+                raise throttling_error(call.service)
+        return proceed()
+
+    plane.cloud.interceptors.append(refuse_once)
+    create(plane.services().deployment)
+    assert len(asked) == 2
 
 
 def test_functions_that_are_throttled_together_do_not_return_together():

@@ -57,7 +57,8 @@ def as_last_settled(store: Store, cluster: ClusterItem | None) -> ClusterItem | 
     settled = store.of_cluster(SettledDesign, cluster.cluster, cluster.uid)
     if settled is None or settled.later_fields:
         return None
-    return cluster.model_copy(update={"spec": settled.spec, "choices": settled.choices})
+    fields = ("spec", "choices", "generation")
+    return cluster.model_copy(update={name: getattr(settled, name) for name in fields})
 
 
 def prerequisites_of(

@@ -5,7 +5,9 @@ The SDKs' own retries are off, because they also repeat calls that may have take
 
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 from hpcplane.engine.faults import ThrottledError
@@ -14,6 +16,17 @@ T = TypeVar("T")
 
 ATTEMPTS = 5
 _FIRST_PAUSE_SECONDS = 0.5
+_may_pause = ContextVar("may_pause", default=True)
+
+
+@contextmanager
+def without_pauses(when: bool = True) -> Iterator[None]:
+    """For calls that rely on a count of no jobs. In a pause, a job could arrive."""
+    token = _may_pause.set(not when)
+    try:
+        yield
+    finally:
+        _may_pause.reset(token)
 
 
 class Backoff:
@@ -36,7 +49,7 @@ class Backoff:
                 return send()
             except ThrottledError:
                 pause = self._jitter.uniform(0, _FIRST_PAUSE_SECONDS * 2**attempt)
-                if self._clock() + pause > self._last_repeat_time:
+                if not _may_pause.get() or self._clock() + pause > self._last_repeat_time:
                     raise
             self._sleep(pause)
         return send()

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from hpcplane.engine.backoff import without_pauses
 from hpcplane.engine.blueprint import UNKNOWN, Resource, Stage, references, resolve
 from hpcplane.engine.diff import Decision, decide, with_ignored_kept
 from hpcplane.engine.faults import DeniedError
@@ -283,7 +284,10 @@ class Ensure:
             incarnation.attempted.append(self.desired)
         # Until the update is confirmed, the object may refer to the old or the new dependencies.
         incarnation.uses = sorted({*incarnation.uses, *self.uses})
-        with self.work.claimed(incarnation):
+        takes_nodes = isinstance(self.kind, JobHolder) and self.kind.displaces_jobs(
+            observed.properties, wanted
+        )
+        with self.work.claimed(incarnation), without_pauses(takes_nodes):
             kept = self.kind.update(self.inventory.cloud, target, observed, decision.changed)
             incarnation.attributes |= kept or {}
             written = {name: wanted[name] for name in decision.changed & self.kind.write_only}
@@ -322,7 +326,7 @@ class Ensure:
         if not (surplus := kind.surplus_nodes(cloud, target, observed)):
             self.record.due_limits = {}
         elif is_idle(kind, cloud, target, observed):
-            with self.work.claimed(incarnation):
+            with self.work.claimed(incarnation), without_pauses():
                 kind.release_nodes(cloud, observed, surplus)
             return Wait(5, "nodes beyond its limit to go")
         return None

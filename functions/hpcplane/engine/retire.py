@@ -1,5 +1,6 @@
 """Removes incarnations from the cloud, without ending jobs or losing retained data."""
 
+from hpcplane.engine.backoff import without_pauses
 from hpcplane.engine.blueprint import entry_of
 from hpcplane.engine.faults import DeniedError, PassingError
 from hpcplane.engine.kind import JobHolder, Observed, Phase
@@ -123,7 +124,8 @@ def _next_step(work: Work, incarnation: Incarnation, observed: Observed) -> Outc
         return _gone(work, incarnation)
     refuse_if_delete_failed(work, incarnation, observed)
     incarnation.state = ResourceState.DELETING
-    with work.claimed(incarnation, deleting=True):
+    spares_jobs = isinstance(kind, JobHolder) and not _may_end_jobs(work, kind)
+    with work.claimed(incarnation, deleting=True), without_pauses(spares_jobs):
         if kind.delete(cloud, target, observed):
             incarnation.delete_accepted, incarnation.deleted_by = True, work.run.operation
     return None

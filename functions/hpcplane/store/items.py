@@ -283,10 +283,11 @@ class SettledDesign(OfCluster):
     uid: str
     spec: Spec
     choices: Json
+    generation: int = 0
 
     @classmethod
     def of(cls, cluster: ClusterItem, **more: Any) -> Self:
-        fields = cluster.model_dump(include={"cluster", "uid", "spec", "choices"})
+        fields = cluster.model_dump(include={"cluster", "uid", "spec", "choices", "generation"})
         return cls(**fields, later_fields=cluster.later_fields, **more)
 
     def suffix(self) -> str:

@@ -146,6 +146,14 @@ def test_a_vpd_is_not_monitored_in_someone_elses_network(plane):
     assert accepted(plane, spec, BIOLOGY)
 
 
+def test_a_vswitch_of_ones_own_opens_no_other_vpc_to_monitoring(plane):
+    console = ehpc.Console(plane)
+    theirs, mine = console.network(), console.network()
+    console.tag("vpc", "VPC", mine["vpc_id"], ehpc.ALLOW)
+    assert accepted(plane, monitored_in(mine))
+    assert not accepted(plane, monitored_in(mine | {"vpc_id": theirs["vpc_id"]}))
+
+
 def test_what_lingjun_links_to_or_is_passed_unread_is_for_administrators(plane):
     given = {"vpc": "vpc-theirs"}
     spec = lingjun.spec(

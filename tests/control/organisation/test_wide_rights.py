@@ -63,3 +63,8 @@ def test_an_open_deployment_lets_every_sender_add_them():
     assert (
         outcome(with_partner(OWNERS_ONLY="false").submit(apply(**fields), PHYSICS)) == "SUCCEEDED"
     )
+
+
+def test_nobody_is_told_to_leave_out_a_repository_that_nodes_could_not_pull():
+    of_aws = "arn:aws:ecr:ap-east-1:871362719292:repository/pytorch-training"
+    assert "anyway" not in refused(with_partner(), apply(access={"ecr": [of_aws]})).error.message

@@ -14,6 +14,7 @@ from hpcplane.control.access.authorization import (
 )
 from hpcplane.control.clusters import as_last_settled, design_of
 from hpcplane.control.services import Services
+from hpcplane.engine.blueprint import entry_of
 from hpcplane.engine.inventory import Inventory
 from hpcplane.model.errors import Error, Reason
 from hpcplane.providers import load_provider
@@ -32,7 +33,11 @@ def named_without_right(
     provider = load_provider(cluster.backend)
     design = design_of(services.deployment, cluster)
     earlier = design_of(services.deployment, before) if before else None
-    for path, why in provider.needs_administrator(design, earlier).items():
+    added = provider.needs_administrator(design, earlier)
+    if before and (undone := _before_unfinished_change(services, before)):
+        new = provider.needs_administrator(design, design_of(services.deployment, undone))
+        added = {p: why for p, why in added.items() if p in new or not _is_unfinished(before, p)}
+    for path, why in added.items():
         message = f"{why}; or ask one of the deployment's Administrators to add it."
         yield Error(reason=Reason.NOT_ALLOWED, path=path, message=message)
     checked = set(provider.named_secrets(before.spec).values() if before else ())
@@ -68,8 +73,9 @@ def objects_without_right(
         lent = ("spec.network.",) if item.borrowed else ()  # Its lender has decided.
         return {path: id_ for path, id_ in named.items() if not path.startswith(lent)}
 
-    undone = as_last_settled(services.store, before) if before and before.abandoned else None
-    had = {id_ for each in (before, undone) if each for id_ in named_by(each).values()}
+    had = {*named_by(before).values()} if before else set()
+    if before and (undone := _before_unfinished_change(services, before)):
+        had |= {id_ for path, id_ in named_by(undone).items() if _is_unfinished(before, path)}
     new = {path: id_ for path, id_ in named_by(cluster).items() if id_ not in had}
     # For what another cluster made, that cluster's owner decides. See `used_without_right`.
     made = made_by_clusters(services.store, new.values())
@@ -91,6 +97,16 @@ def objects_without_right(
             )
         message = f"{why}; or ask one of the deployment's Administrators to send the request."
         yield Error(reason=Reason.NOT_ALLOWED, path=path, message=message)
+
+
+def _before_unfinished_change(services: Services, cluster: ClusterItem) -> ClusterItem | None:
+    """Only the last change can be undone. An earlier one may have withdrawn something for good."""
+    settled = as_last_settled(services.store, cluster)
+    return settled if settled and settled.generation == cluster.generation - 1 else None
+
+
+def _is_unfinished(cluster: ClusterItem, path: str) -> bool:
+    return entry_of(path.removeprefix("spec.")) in map(entry_of, cluster.unfinished)
 
 
 def _is_granted_to(

@@ -87,12 +87,12 @@ def _ask_sts(
     )
     request = OpenApiRequest(body=fields)
     secrets = [*sdk.sensitive_values(fields), *([key.id, key.secret] if key else [])]
+
+    def send() -> Json:
+        return dict(client.call_api(params, request, RuntimeOptions())["body"])
+
     try:
-        answer = sdk.attempt(
-            f"sts:{action}",
-            lambda: client.call_api(params, request, RuntimeOptions())["body"],
-            secrets,
-        )
+        answer = deployment.backoff.call(lambda: sdk.attempt(f"sts:{action}", send, secrets))
     except DeniedError as error:
         raise DeniedError(
             f"{error} Check that {fields['RoleArn']} trusts this deployment.",

@@ -10,7 +10,7 @@ from typing import Any
 from google.auth import aws, credentials, exceptions
 from google.auth.transport.requests import Request
 
-from hpcplane.engine.faults import DeniedError, NotYetError
+from hpcplane.engine.faults import DeniedError, NotYetError, ThrottledError
 from hpcplane.model.errors import Reason
 
 # A step has a minute, and must record a call's outcome within it.
@@ -100,7 +100,8 @@ def _send(**call: Any) -> Any:
     except exceptions.TransportError as error:
         raise NotYetError("Google's token service could not be reached") from error
     if response.status == 429 or response.status >= 500:
-        raise NotYetError(f"Google's token service answered {response.status}")
+        fault = ThrottledError if response.status == 429 else NotYetError
+        raise fault(f"Google's token service answered {response.status}")
     return response
 
 

@@ -68,10 +68,14 @@ def test_the_most_specific_rule_gives_a_bond_its_subnet(plane, console):
 
 
 def test_a_linked_vpd_is_made_with_its_cluster_and_never_left_behind(plane, console):
+    vpc = console.call("vpc", "CreateVpc", CidrBlock="10.9.0.0/16")["VpcId"]
+    place = {"VpcId": vpc, "ZoneId": by_hand.ZONE, "CidrBlock": "10.9.0.0/24"}
+    vswitch = console.call("vpc", "CreateVSwitch", **place)["VSwitchId"]
+    theirs = plane.cloud.inventory()
     links = {
         "cen_id": "cen-1",
         "cloud_link": {"id": "vcc-1", "cidr": "169.254.128.0/23"},
-        "monitoring": {"vpc_id": "vpc-1", "vswitch_id": "vsw-1"},
+        "monitoring": {"vpc_id": vpc, "vswitch_id": vswitch},
     }
     plane.apply("demo", spec({"train": queue(1)}, vpd=by_hand.vpd(**links), ip_version="IPv6"))
     (first,) = console.region.all("lingjun_vpd")
@@ -80,8 +84,8 @@ def test_a_linked_vpd_is_made_with_its_cluster_and_never_left_behind(plane, cons
         "CenId": "cen-1",
         "CloudLinkId": "vcc-1",
         "CloudLinkCidr": "169.254.128.0/23",
-        "MonitorVpcId": "vpc-1",
-        "MonitorVswitchId": "vsw-1",
+        "MonitorVpcId": vpc,
+        "MonitorVswitchId": vswitch,
     }
     console.delete_cluster(plane.cluster("demo").outputs["cluster_id"])
     assert "cluster.lingjun" in {finding.address for finding in plane.drift("demo").findings}
@@ -91,7 +95,7 @@ def test_a_linked_vpd_is_made_with_its_cluster_and_never_left_behind(plane, cons
     )
     assert console.busy_machines() == {node(1): "train"}
     plane.succeed("delete_cluster", "demo", running_jobs="end")
-    assert plane.cloud.inventory() == []
+    assert plane.cloud.inventory() == theirs
 
 
 def test_an_existing_vpd_is_checked_for_room_and_left_alone(plane, console):

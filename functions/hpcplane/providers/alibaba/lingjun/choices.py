@@ -25,6 +25,7 @@ from hpcplane.providers.alibaba.lingjun.stored import LingjunChoices, SubnetChoi
 from hpcplane.providers.alibaba.lingjun.vpd import subnet_settings
 from hpcplane.providers.alibaba.names import check_owner
 from hpcplane.providers.alibaba.network.choices import choose_network, not_found
+from hpcplane.providers.alibaba.network.vpc import VSwitch
 from hpcplane.providers.aws import tags
 
 _FIXED = ("cluster_type", "existing_cluster_id", "hpn_zone", "ip_version", "components")
@@ -56,6 +57,7 @@ def choose(cloud: Alibaba, owner: Owner, spec: Spec, before: Design | None) -> J
         choices.network = network or choose_network(cloud, spec, earlier.network, default_zones)
     if before is None:
         choices.hpn_zone = _hpn_zone(account, spec)
+        errors += _check_monitoring(cloud, block_of(spec).vpd)
     design = Design(owner, spec, choices.model_dump(exclude_unset=True))
     errors += _check_machines(account, design, before)
     known = secrets_of(before.spec) if before else {}
@@ -108,6 +110,14 @@ def _existing_subnets(
             errors.append(not_found(cloud, f"{id_} in {vpd.existing_id}", path))
     errors.raise_any()
     return known
+
+
+def _check_monitoring(cloud: Alibaba, vpd: Vpd | None) -> Iterator[Error]:
+    """Consent is asked for the vSwitch alone, so the VPC must be its own."""
+    place = vpd.monitoring if vpd else None
+    if place and dig(VSwitch().get(cloud, place.vswitch_id), "VpcId") != place.vpc_id:
+        path = f"{addresses.VPD}.monitoring.vswitch_id"
+        yield not_found(cloud, f"{place.vswitch_id} in {place.vpc_id}", path)
 
 
 def _vpd_zones(spec: Spec, existing: dict[str, SubnetChoices]) -> list[str]:

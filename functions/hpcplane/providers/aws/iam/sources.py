@@ -24,8 +24,8 @@ _FOREIGN_BUCKET = (
     "leave it out and read it unsigned or by https://"
 )
 _FOREIGN_REPOSITORY = (
-    "This repository is another account's, which may trust this account and not you. If it is "
-    "AWS's own, leave it out: Batch nodes can pull it anyway"
+    "This repository is another account's, which may trust this account and not you. Use a copy "
+    "of the image in this account or in a public registry"
 )
 
 

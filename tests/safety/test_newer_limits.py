@@ -111,3 +111,14 @@ def test_a_cluster_on_a_borrowed_network_that_breaks_a_newer_rule_can_change_els
     with patch("hpcplane.model.backends.aws.mounts.check", return_value=[]):
         plane.apply("lab", spec)
     plane.succeed("update_queue", "lab", name="cpu", queue={"max_nodes": 2})
+
+
+def test_user_data_is_not_underestimated_before_its_file_systems_have_ids():
+    storage = {f"s{n}": {"mounts": [{"path": f"/s{n}"}]} for n in range(8)}
+    spec = with_users(2, "ssh-ed25519", 36)
+    spec["storage"] |= storage
+    plane = Plane(page_size=None, time_scale=0)
+    plane.apply("lab", spec)
+    with patch.object(LaunchTemplate, "most_rendered", (size_on_login_nodes(plane) - 1, "{size}")):
+        error = refusal(Plane(page_size=None), "apply_cluster", "lab", spec=spec)
+    assert error.reason == "INVALID_REQUEST"

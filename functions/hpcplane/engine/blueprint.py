@@ -1,10 +1,12 @@
 """A blueprint: the pure graph of resources that a spec stands for."""
 
+from base64 import b32encode
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from graphlib import TopologicalSorter
+from hashlib import sha512
 from typing import Any
 
 from hpcplane.model.base import Json
@@ -168,8 +170,10 @@ def resolve(value: Any, look_up: Callable[[Ref], Any]) -> Any:
 
 
 def longest_value(ref: Ref) -> str:
-    """Stands in for a value that is not known yet, where a length must be checked."""
-    return "x" * (20 if ref.attribute == "id" else 103)
+    """Stands in for a value that is not known yet, where a length must be checked. It compresses
+    no better than an id, and starts like that of EFS, which has the longest mount options."""
+    noise = b32encode(sha512(ref.address.encode()).digest()).decode()
+    return f"fs-{noise}"[: 20 if ref.attribute == "id" else 103]
 
 
 def entry_of(address: str) -> str:

@@ -8,8 +8,7 @@ from collections.abc import Iterator, Sequence
 from ipaddress import IPv4Network
 
 from hpcplane.model.errors import Error, invalid
-from hpcplane.model.nodes import Login
-from hpcplane.model.spec import Queue, Spec
+from hpcplane.model.spec import Spec
 
 RANGE = IPv4Network("172.17.0.0/16")
 _URL_HOST = re.compile(r"(?:https?|ldaps)://([^:/]+)")
@@ -40,11 +39,13 @@ def clashes(spec: Spec) -> Iterator[tuple[str, str, bool]]:
 
 
 def _addresses(spec: Spec) -> Iterator[tuple[str, str | None, bool]]:
-    login = spec.login or Login()
-    machines: dict[str | None, Queue | Login] = {None: login}
-    machines |= spec.queues.items()
+    login = spec.login
+    images = [
+        (None, login.image if login else None),
+        *((n, q.image) for n, q in spec.queues.items()),
+    ]
     # The role of the nodes that have the default image, by queue.
-    roles = {q: "compute" if q else "login" for q, each in machines.items() if not each.image}
+    roles = {q: "compute" if q else "login" for q, image in images if not image}
 
     def reaches(wanted: Sequence[str] | None, queue: str | None = None) -> bool:
         return any(queue in (None, q) and role in (wanted or [role]) for q, role in roles.items())
@@ -59,9 +60,9 @@ def _addresses(spec: Spec) -> Iterator[tuple[str, str | None, bool]]:
         for field in ("pre_install", "post_install"):
             for index, script in enumerate(getattr(owner, field)):
                 yield f"{at}.{field}.{index}.url", script.url, reaches(script.roles, queue)
-    for index, service in enumerate(login.services):
+    for index, service in enumerate(login.services if login else ()):
         for place, cidr in enumerate(service.source_cidrs):
-            yield f"spec.login.services.{index}.source_cidrs.{place}", cidr, not login.image
+            yield f"spec.login.services.{index}.source_cidrs.{place}", cidr, None in roles
     mounted = {name for q, role in roles.items() for name, _ in spec.mounts_of(q, role)}
     for name, storage in spec.storage.items():
         yield f"spec.storage.{name}.server", storage.server, name in mounted

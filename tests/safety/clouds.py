@@ -21,6 +21,14 @@ def at(path, **fields):
     return {"mounts": [{"path": path}], **fields}
 
 
+def open_lustre(plane, cluster, name):
+    """What an owner does by hand to share it with the whole network."""
+    group = plane.ids(cluster)[f"storage.{name}.lustre_security_group"]
+    plane.aws("ec2").authorize_security_group_ingress(
+        GroupId=group, IpProtocol="tcp", FromPort=988, ToPort=1023, CidrIp="10.0.0.0/16"
+    )
+
+
 def file_system(plane, name, cluster="lab"):
     return plane.ids(cluster)[f"storage.{name}.file_system"]
 

@@ -17,6 +17,7 @@ from tests.safety.clouds import (
     in_cloud,
     listed,
     on_each_cloud,
+    open_lustre,
 )
 
 GUEST = {"network": {"from_cluster": "net"}, "queues": {"cpu": CPU}}
@@ -80,6 +81,7 @@ def test_on_google_a_second_entry_for_one_file_system_is_refused_before_any_writ
 def owner_of_scratch(plane):
     plane.apply("net", {"network": NETWORK})
     plane.apply("a", {**GUEST, "storage": {"d": at("/d", type="lustre", retain=False)}})
+    open_lustre(plane, "a", "d")
     data = file_system(plane, "d", "a")
     return data, {**GUEST, "storage": {"d": at("/d", type="lustre", existing_id=data)}}
 

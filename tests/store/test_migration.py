@@ -12,7 +12,7 @@ from hpcplane.store.objects import Objects
 from hpcplane.store.store import decode
 from hpcplane.store.table import Write
 from tests.control.scene import HOME, NETWORK, SCRATCH, build, refusal
-from tests.safety.clouds import cancelled, dry_run, file_system, in_cloud, listed
+from tests.safety.clouds import cancelled, dry_run, file_system, in_cloud, listed, open_lustre
 from tests.safety.test_data_owners import ehpc_by_hand
 from tests.store.fixtures.generate import FIXTURES, read
 from tests.support.plane import Plane
@@ -79,6 +79,7 @@ def test_data_that_only_an_unmigrated_spec_names_is_not_deleted():
     plane.apply("net", {"network": NETWORK})
     guest = {"network": {"from_cluster": "net"}}
     plane.apply("lab", {**guest, "storage": {"d": scratch}})
+    open_lustre(plane, "lab", "d")
     named = {**scratch, "retain": True, "existing_id": file_system(plane, "d")}
     cancelled(plane, "apply_cluster", "b", spec={**guest, "storage": {"d": named}})
     as_the_release_left_it(plane)

@@ -5,10 +5,10 @@ first used, so a field that is in use but not listed still has the old default.
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from hpcplane.model import old_roles, workloads
+from hpcplane.model import old_lustre, old_roles, workloads
 from hpcplane.model.backends.alibaba.lingjun.rules import block_of_queue
 from hpcplane.model.backends.aws.common import lustre_of_public_login
 from hpcplane.model.base import Json
@@ -31,6 +31,8 @@ class _Use:
     instead: Json | None = None
     # False if the spec makes its own choice, which update_defaults must not alter.
     updatable: bool = True
+    # What the warning says before the request.
+    first: str = ""
 
 
 def fallback_of(queue: str) -> str:
@@ -61,6 +63,8 @@ def _uses(spec: Spec, choices: Json) -> Iterator[_Use]:
         by_default = "SelectTypeParameters" not in spec.scheduler.settings
         unreserved = "reserves nothing on its node" if by_default else None
         yield _Use(SLURM_MEMORY, unreserved, updatable=by_default)
+    for field, harm in old_lustre.uses(spec, choices):
+        yield _Use(field, harm, first="First remove it from every other cluster that names it. ")
     for field in lustre_of_public_login(spec).values():
         yield _Use(field, "does not admit the public login nodes, so they cannot mount it")
     for name, queue in spec.queues.items():
@@ -91,10 +95,14 @@ def all_old(choices: Json) -> Json:
     return {name: value for name, value in choices.items() if name != _KEY}
 
 
-def noted(spec: Spec, choices: Json, old: set[str], *, update: bool = False) -> Json:
-    """The choices, listing all but the `old` fields as new. `update` lists those too if it can."""
+def noted(
+    spec: Spec, choices: Json, old: set[str], *, update: bool = False, but: Collection[str] = ()
+) -> Json:
+    """The choices, listing all but the `old` fields as new. `update` lists those too if it can,
+    except those in `but`."""
     uses = list(_uses(spec, choices))
     updated = {use.field for use in uses if update and use.updatable and not use.instead}
+    updated.difference_update(but)
     new = sorted(use.field for use in uses if use.field not in old - updated)
     return all_old(choices) | ({_KEY: new} if new else {})
 
@@ -122,7 +130,7 @@ def warnings(
             request = {"action": "update_defaults", "cluster": cluster} | (use.instead or {})
             yield (
                 f"In cluster {cluster}, {use.field} {use.harm}, as it did in release 0.1.0.",
-                "The fix also undoes changes by hand to the resources that it changes. "
+                f"{use.first}The fix also undoes changes by hand to the resources that it changes. "
                 f"To fix that, submit {json.dumps(request)}",
             )
     for loop in loops(spec):

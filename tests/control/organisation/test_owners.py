@@ -227,12 +227,13 @@ def test_another_owners_network_is_closed_by_name_and_by_id(lab):
         assert outcome(lab.submit(body | {"dry_run": True}, PHYSICS)) == "SUCCEEDED"
 
 
-def test_the_network_left_with_lustre_stays_its_owners():
+@pytest.mark.parametrize("groups", [[], ["security_group_ids"]])
+def test_the_network_left_with_lustre_stays_its_owners(groups):
     plane = guarded()
     create(plane, "lab", queues={}, storage={"home": HOME | {"type": "lustre"}})
     network = plane.cluster("lab").outputs["network"]
     plane.submit(request("delete_cluster"), PHYSICS)
-    left = {"existing": {key: network[key] for key in ("vpc_id", "subnet_ids")}}
+    left = {"existing": {key: network[key] for key in ("vpc_id", "subnet_ids", *groups)}}
     body = request("create_cluster", "next", spec=spec(network=left | {"check_endpoints": False}))
     assert outcome(refused(plane, body, BIOLOGY)) == "NOT_OWNER"
     assert outcome(plane.submit(body | {"dry_run": True}, PHYSICS)) == "SUCCEEDED"

@@ -104,7 +104,8 @@ def test_a_lenders_delete_leaves_what_a_borrowers_retained_lustre_stands_in(net)
         net.succeed("delete_cluster", name)
     net.pass_time(900)
     left = existing(net)
-    assert sorted(each.type for each in left) == ["lustre", "security_group", "subnet", "vpc"]
+    groups = ["security_group"] * 2
+    assert sorted(each.type for each in left) == ["lustre", *groups, "subnet", "vpc"]
     (kept,) = list_retained(net.store)
     assert {kept.id, *kept.left_with} == {each.id for each in left}
 

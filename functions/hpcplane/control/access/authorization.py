@@ -172,7 +172,7 @@ def ids_in(spec: Spec | None) -> dict[str, str]:
 def _makers(store: Store, id_: str, retained: list[RetainedStorage]) -> Iterator[ClusterItem]:
     """The cluster that owns this object, or the clusters that retained it.
 
-    Lustre accepts its whole subnet, so a network retained with storage gives access to the data.
+    Lustre admits the group or subnet that is retained with it, which so gives access to the data.
     """
     if left := [each for each in retained if id_ == each.id or id_ in each.left_with]:
         makers = (store.cluster_or_tombstone(each.cluster, each.cluster_uid) for each in left)

@@ -38,7 +38,7 @@ from hpcplane.engine.pins import pinned, with_new_inputs
 from hpcplane.engine.plan import Planned, as_planned, plan, scope_of_edit
 from hpcplane.engine.provider import Deployment
 from hpcplane.engine.survey import observe_all
-from hpcplane.model import edits, old_defaults, requests
+from hpcplane.model import edits, old_defaults, old_lustre, requests
 from hpcplane.model.base import timestamp
 from hpcplane.model.errors import Errors, Reason, RefusedError
 from hpcplane.model.later_fields import refuse_unknown
@@ -312,15 +312,26 @@ def _choose(
         n: (q.model_dump(), c) for n, (q, c) in queues if n not in cluster.spec.queues
     }
     old = old_defaults.kept(before.spec, before.choices)
+    update = isinstance(request, requests.UpdateDefaults)
     cluster.choices = old_defaults.noted(
         cluster.spec,
         choose_again(services, before, inventory, cluster.spec, refreshed),
         old,
-        update=isinstance(request, requests.UpdateDefaults),
+        update=update,
+        but=_needed_by_others(services, before, inventory) if update else (),
     )
     updated = old != old_defaults.kept(cluster.spec, cluster.choices)
     if before.deleting or updated or not edits.same_spec(cluster.spec, before.spec):
         cluster.generation += 1
+
+
+def _needed_by_others(services: Services, cluster: ClusterItem, inventory: Inventory) -> list[str]:
+    """The old defaults without which another cluster's jobs would lose their storage."""
+    objects = Objects(services.store, cluster)
+    names = old_lustre.by_range(cluster.spec, cluster.choices)
+    held = (inventory.current(f"storage.{name}.file_system") for name in names)
+    shared = any(each and each.id and objects.other_users(each.kind, each.id) for each in held)
+    return [old_lustre.ACCESS] if shared else []
 
 
 def _require_known(request: requests.Request, cluster: ClusterItem, inventory: Inventory) -> None:

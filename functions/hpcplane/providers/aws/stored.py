@@ -57,6 +57,8 @@ class StorageChoices(Chosen):
     s3_link: str | None = None
     # It was made with its link, so what the first node finds in its root came from S3.
     born_linked: bool = False
+    # It admits only the nodes' groups. Without this, `old_lustre` decides.
+    by_group: bool = False
 
 
 class Hardware(Chosen):

@@ -64,7 +64,8 @@ def test_a_retained_one_keeps_its_link_and_just_the_network_that_it_stands_in(pl
     others = sorted(item.id for item in plane.cloud.inventory() if item.id != kept.id)
     assert result["left_with"] == sorted(kept.left_with) == others
     left = sorted(item.type for item in plane.cloud.inventory())
-    assert left == ["data_repository_association", "lustre", "security_group", "subnet", "vpc"]
+    groups = ["security_group"] * 2  # Its own, and the nodes', which it names.
+    assert left == ["data_repository_association", "lustre", *groups, "subnet", "vpc"]
 
 
 def test_a_later_cluster_mounts_it_from_its_network_only(plane):
@@ -77,12 +78,12 @@ def test_a_later_cluster_mounts_it_from_its_network_only(plane):
     other = plane.aws("ec2").create_subnet(**place)["Subnet"]["SubnetId"]
     plane.now += 60
 
-    def guest(subnet):
-        existing = {"vpc_id": vpc, "subnet_ids": [subnet]}
+    def guest(*groups):
+        existing = {"vpc_id": vpc, "subnet_ids": [other], "security_group_ids": [*groups]}
         return spec({"existing": existing, "check_endpoints": False}, existing_id=id_)
 
-    assert "does not admit the nodes" in refusal(plane, guest(other), "next").message
-    plane.apply("next", guest(ids[f"network.subnets.{A}"]) | {"queues": {"q": {}}})
+    assert "does not admit the nodes" in refusal(plane, guest(), "next").message
+    plane.apply("next", guest(ids["network.node_security_group"]) | {"queues": {"q": {}}})
     plane.succeed("delete_cluster", "next")
     assert [item.id for item in items(plane, "lustre")] == [id_]
 

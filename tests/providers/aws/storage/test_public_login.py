@@ -1,13 +1,11 @@
-"""Public login nodes stand in the NAT gateway's subnet, and Lustre admits nodes by their range."""
-
-from ipaddress import IPv4Network
+"""Public login nodes stand in the NAT gateway's subnet, outside the other nodes' ranges."""
 
 import pytest
 
-from hpcplane.model import old_defaults
 from hpcplane.providers.aws.network.security_group import admits_tcp, rules_of
 from tests.control.scene import CPU
 from tests.providers.aws.brought.site import A, Site, mounted, rule
+from tests.providers.aws.storage.test_lustre_access import as_released
 from tests.support.plane import Plane
 
 SPEC = {
@@ -21,13 +19,15 @@ SPEC = {
 def admits_login(plane):
     ids, ec2 = plane.ids("lab"), plane.aws("ec2")
     (subnet,) = ec2.describe_subnets(SubnetIds=[ids["network.nat_subnet"]])["Subnets"]
+    records = plane.store.records("lab", plane.cluster("lab").uid)
+    template = records["cluster.login_template"]
+    login = {subnet["CidrBlock"], *template.current.named_ids()}
     named = [ids["storage.work.lustre_security_group"]]
     (group,) = ec2.describe_security_groups(GroupIds=named)["SecurityGroups"]
     return all(
         any(
-            IPv4Network(subnet["CidrBlock"]).subnet_of(IPv4Network(rule["peer"]))
+            rule["peer"] in {*login, "0.0.0.0/0"} and admits_tcp(rule, 988)
             for rule in rules_of(group, direction)
-            if "/" in rule["peer"] and admits_tcp(rule, 988)
         )
         for direction in ("ingress", "egress")
     )
@@ -40,11 +40,10 @@ def test_lustre_admits_them():
 
 
 def test_an_older_cluster_is_warned_and_changes_only_with_update_defaults(monkeypatch):
-    plane = Plane(time_scale=0, throttling=False, page_size=None)
-    with monkeypatch.context() as earlier:
-        earlier.setattr(old_defaults, "lustre_of_public_login", lambda _: {})
-        plane.apply("lab", SPEC)
-    result = plane.apply("lab", SPEC, dry_run=True).result
+    site, fields = Site("slurm"), SPEC | {"network": {}}
+    as_released(site, monkeypatch, **fields)
+    plane = site.plane
+    result = plane.apply("lab", fields, dry_run=True).result
     assert (result["changes"], admits_login(plane)) == ([], False)
     assert any("storage.work does not admit" in each for each in result["warnings"])
     plane.succeed("update_defaults", "lab")

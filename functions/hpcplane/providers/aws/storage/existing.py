@@ -106,15 +106,18 @@ class Survey:
     def our_vpcs(self) -> set[str | None]:
         return {self.network.vpc_id, *(vpc for _, vpc in self._our_groups.values())}
 
-    def admits(self, groups: list[str], port: int, ranges: list[str]) -> bool:
-        """Whether these groups let in the nodes of these ranges."""
-        peers = {
+    def peers(self, groups: list[str], port: int) -> set[str]:
+        """The ranges, prefix lists and groups that these groups let in."""
+        return {
             group_id if rule["peer"] == SELF else rule["peer"]
             for group_id, group in SecurityGroup().describe_ids(self.aws, groups).items()
             for rule in rules_of(group, "ingress")
             if admits_tcp(rule, port)
         }
-        existing = self.spec.network.existing
+
+    def admits(self, groups: list[str], port: int, ranges: list[str]) -> bool:
+        """Whether these groups let in the nodes of these ranges."""
+        peers, existing = self.peers(groups, port), self.spec.network.existing
         node_groups = {id_ for id_, (at, _) in self._our_groups.items() if at == NODE_GROUP.address}
         node_groups.update(existing.security_group_ids if existing else [])
         # We may not read a prefix list's entries, so we assume that it admits the nodes.

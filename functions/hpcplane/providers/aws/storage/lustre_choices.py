@@ -44,6 +44,8 @@ def choose_lustre(
         size_gib=storage.size_gib or own.size_gib or SMALLEST_LUSTRE_GIB,
         s3_link=_choose_link(survey.aws, storage, own.s3_link, f"{path}.s3_link"),
     )
+    if own.by_group or not own.size_gib:
+        chosen = StorageChoices(by_group=True).over(chosen)
     born_linked = own.born_linked if own.size_gib else chosen.s3_link
     if born_linked and not keeps_root_closed(storage):
         return StorageChoices(born_linked=True).over(chosen)
@@ -91,10 +93,14 @@ def admission_problem(survey: Survey, name: str, found: Json) -> str | None:
     groups, ranges = _groups_of(survey.aws, found), survey.client_ranges(name, survey.network.zones)
     if survey.admits(groups, LUSTRE_PORTS[0][0], ranges):
         return None
+    others = survey.peers(groups, LUSTRE_PORTS[0][0]).difference(groups)
+    admitted = " or ".join(sorted(peer for peer in others if peer.startswith("sg-")))
+    join = f" Or create the cluster with {admitted} in network.existing.security_group_ids."
     return (
         f"{found['FileSystemId']} does not admit the nodes. In "
-        f"{' or '.join(groups) or 'its security group'}, allow TCP 988 and 1018-1023 from "
-        f"{' and '.join(ranges)} or from a group of the nodes."
+        f"{' or '.join(groups) or 'its security group'}, allow TCP 988 and 1018-1023 from a group "
+        f"of the nodes, or from {' and '.join(ranges)} if every machine there may mount it."
+        f"{join if admitted else ''}"
     )
 
 

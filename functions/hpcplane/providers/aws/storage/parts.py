@@ -5,12 +5,13 @@ from typing import Any
 
 from hpcplane.engine.blueprint import Computed, Ref, Resource, Stage
 from hpcplane.engine.design import Design
-from hpcplane.model import old_defaults
+from hpcplane.model import old_defaults, old_lustre
 from hpcplane.model.backends.aws.common import lustre_of_public_login
 from hpcplane.model.base import Json
 from hpcplane.providers.aws.network.endpoint import domain
 from hpcplane.providers.aws.network.parts import VPC, Drafts, NetworkParts
 from hpcplane.providers.aws.network.security_group import (
+    ANYWHERE,
     LUSTRE_PORTS,
     SELF,
     SecurityGroup,
@@ -65,20 +66,21 @@ def _add_efs(drafts: Drafts, network: NetworkParts, name: str) -> tuple[Any, tup
 
 
 def _add_lustre(drafts: Drafts, network: NetworkParts, name: str) -> tuple[Any, tuple[str, ...]]:
-    choices, retain = drafts.chosen, drafts.design.spec.storage[name].retain
-    chosen, address = choices.storage[name], f"storage.{name}.file_system"
+    retain = drafts.design.spec.storage[name].retain
+    chosen, address = drafts.chosen.storage[name], f"storage.{name}.file_system"
     if chosen.existing_id:
         drafts.use(address, Lustre, chosen.existing_id)
         return Ref(address, "source"), (address,)
-    # By range, because a retained group would keep any group that it names from being deleted.
-    ranges = sorted(cidr for in_zone in choices.network.ranges.values() for cidr in in_zone)
-    field, gateway = lustre_of_public_login(drafts.design.spec).get(name), choices.network.gateway
-    if field and gateway and old_defaults.is_new(drafts.design.choices, field):
-        ranges.append(gateway.cidr)
-    rules = tcp_ranges(LUSTRE_PORTS, [SELF, *ranges])
-    group = drafts.add(
-        f"storage.{name}.lustre_security_group", SecurityGroup, vpc=VPC, ingress=rules, egress=rules
-    )
+    if _is_by_group(drafts.design, chosen):
+        # Lustre has no authentication. A retained one keeps the groups that it names.
+        # [FSx for Lustre guide: cannot-create-fs] FSx requires that the group admits itself.
+        ingress = tcp_ranges(LUSTRE_PORTS, [SELF, *network.node_groups])
+        # Servers call their clients back, including those that a user admits later.
+        egress = tcp_ranges(LUSTRE_PORTS, [SELF, ANYWHERE])
+    else:
+        ingress = egress = tcp_ranges(LUSTRE_PORTS, [SELF, *_node_ranges(drafts, name)])
+    at = f"storage.{name}.lustre_security_group"
+    group = drafts.add(at, SecurityGroup, vpc=VPC, ingress=ingress, egress=egress)
     last = file_system = drafts.add(
         address,
         Lustre,
@@ -99,6 +101,19 @@ def _add_lustre(drafts: Drafts, network: NetworkParts, name: str) -> tuple[Any, 
             exports=[],
         )
     return Ref(address, "source"), (last.address,)
+
+
+def _is_by_group(design: Design, chosen: StorageChoices) -> bool:
+    return chosen.by_group or old_defaults.is_new(design.choices, old_lustre.ACCESS)
+
+
+def _node_ranges(drafts: Drafts, name: str) -> list[str]:
+    network = drafts.chosen.network
+    ranges = sorted(cidr for in_zone in network.ranges.values() for cidr in in_zone)
+    field = lustre_of_public_login(drafts.design.spec).get(name)
+    if field and network.gateway and old_defaults.is_new(drafts.design.choices, field):
+        ranges.append(network.gateway.cidr)
+    return ranges
 
 
 def _mount_targets(

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from pydantic import BaseModel
 
+from hpcplane.model.old_defaults import all_old
 from hpcplane.providers.aws.batch.stored import BatchChoices
 from hpcplane.providers.aws.pcs.stored import PcsChoices
 from tests.providers.aws.batch import hand_made as batch
@@ -65,4 +66,4 @@ def test_imported_choices_round_trip_with_no_untyped_key(make):
     site = Site(time_scale=0)
     make(site)
     site.succeed("import_cluster", "demo", source={"provider": "aws", "ids": ["Theirs"]})
-    assert_round_trip(site.store.cluster("demo").choices)
+    assert_round_trip(all_old(site.store.cluster("demo").choices))

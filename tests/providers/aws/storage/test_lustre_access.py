@@ -9,6 +9,7 @@ from hpcplane.providers.aws.network.security_group import admits_tcp, rules_of
 from hpcplane.providers.aws.storage.lustre_choices import choose_lustre
 from hpcplane.providers.aws.stored import StorageChoices
 from hpcplane.store.views import list_old_defaults, list_retained
+from tests.control.scene import job_status, start_job
 from tests.providers.aws.brought.site import Site, mounted, rule
 
 FILE_SYSTEM, GROUP = "storage.data.file_system", "storage.data.lustre_security_group"
@@ -139,7 +140,7 @@ def test_an_older_one_is_warned_of_and_changes_only_with_update_defaults(site, m
     assert peers(site, plane.ids("lab")["storage.more.lustre_security_group"]) == closed
     assert warned(site)
 
-    seen = []
+    job, seen = start_job(plane), []
 
     def watch(call, proceed):
         answer = proceed()
@@ -152,6 +153,9 @@ def test_an_older_one_is_warned_of_and_changes_only_with_update_defaults(site, m
     # The nodes are admitted at every moment.
     assert seen == ["AuthorizeSecurityGroupIngress", "RevokeSecurityGroupIngress"]
     assert (peers(site, ids[GROUP]), warned(site)) == (closed, False)
+    assert job_status(plane, job) == "RUNNING"
+    plane.cloud.end_job(job)
+    plane.pass_time(600)
     assert plane.ids("lab")[FILE_SYSTEM] == ids[FILE_SYSTEM]
     assert ids[NODES] in plane.succeed("delete_cluster", "lab").result["left_with"]
 

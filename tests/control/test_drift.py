@@ -232,3 +232,9 @@ def test_every_page_of_the_fleet_is_checked_and_a_batch_shares_its_reads(fleet, 
     monkeypatch.setattr(tasks, "BATCH_SIZE", 1)
     monkeypatch.setattr(tasks, "BATCHES_PER_PAGE", 2)
     assert reads() == 3 * together > 0
+
+
+def test_an_ignore_rule_does_not_keep_a_new_resource_from_being_finished(plane):
+    plane.apply("lab", spec(drift={"ignore": [{"address": "network.*"}]}))
+    plane.pass_time(600)
+    assert [change.address for change in plane.plan("lab", spec())] == ["spec.drift"]

@@ -85,5 +85,7 @@ def test_an_unreadable_property_causes_no_replacement():
 
 def test_an_ignored_field_is_left_alone_until_the_spec_changes_it():
     ignore = [IgnoreRule(address="web", field="size")]
-    assert decided(APPLIED, seen(size=5), ignore=ignore).action == "keep"
-    assert decided(APPLIED | {"size": 2}, seen(size=5), ignore=ignore).changed == {"size"}
+    ready = {"ignore": ignore, "was_ready": True}
+    assert decided(APPLIED, seen(size=5), **ready).action == "keep"
+    assert decided(APPLIED | {"size": 2}, seen(size=5), **ready).changed == {"size"}
+    assert decided(APPLIED, seen(size=5), ignore=ignore).changed == {"size"}

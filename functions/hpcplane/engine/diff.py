@@ -70,10 +70,11 @@ def _covers(pattern: str, path: str | None) -> bool:
 
 
 def with_ignored_kept(
-    rules: Sequence[IgnoreRule], address: str, desired: Json, applied: Json, actual: Json
+    rules: Sequence[IgnoreRule], address: str, desired: Json, held: Incarnation, actual: Json
 ) -> Json:
     """The desired properties, except that ignored fields which the spec did not change stay as
-    they are in the cloud."""
+    they are in the cloud. A new object is finished first."""
+    applied, rules = held.applied, rules if held.was_ready else ()
 
     def merge(field: str, wanted: Any, before: Any, found: Any) -> Any:
         if wanted == before and is_ignored(rules, address, field):
@@ -127,7 +128,7 @@ def decide(
     desired = {name: value for name, value in desired.items() if name not in done}
     unread = kind.write_only.union(observed.unreadable)
     actual = {**observed.properties, **_unreported(unread, desired, incarnation)}
-    wanted = with_ignored_kept(ignore, resource.address, desired, applied, actual)
+    wanted = with_ignored_kept(ignore, resource.address, desired, incarnation, actual)
     seen = tuple(differences(kind, wanted, actual))
     if observed.phase is Phase.READY and _needs_replacement(kind, seen, actual, wanted):
         return Decision("replace", seen, spoiled=True)

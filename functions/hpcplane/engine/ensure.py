@@ -141,9 +141,7 @@ class Ensure:
 
     def _target(self, incarnation: Incarnation, observed: Observed, properties: Json) -> Target:
         address, ignore = self.resource.address, self.inventory.ignore
-        kept = with_ignored_kept(
-            ignore, address, properties, incarnation.applied, observed.properties
-        )
+        kept = with_ignored_kept(ignore, address, properties, incarnation, observed.properties)
         return self.inventory.target(address, incarnation, kept)
 
     def _begin_incarnation(self) -> Outcome | None:

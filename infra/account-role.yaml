@@ -159,6 +159,11 @@ Resources:
           Condition:
             StringEquals:
               aws:ResourceTag/hpcplane:uid: ${aws:PrincipalTag/hpcplane:uid}
+        - Sid: AssumeOwnRole
+          Effect: Allow
+          Action: sts:AssumeRole
+          Resource:
+            Fn::Sub: arn:${AWS::Partition}:iam::${AWS::AccountId}:role/hpcplane/aws-pcs/*-${!aws:PrincipalTag/hpcplane:uid}-*
         - Sid: DirectoryPasswords
           Effect: Allow
           Action: secretsmanager:GetSecretValue

@@ -1647,6 +1647,11 @@ Resources:
             Resource: "*"
             Condition:
               StringEquals: {"aws:ResourceTag/hpcplane:uid": "${aws:PrincipalTag/hpcplane:uid}"}
+          # For the narrower session that a Slurm node hands to its users.
+          - Sid: AssumeOwnRole
+            Effect: Allow
+            Action: sts:AssumeRole
+            Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/hpcplane/aws-pcs/*-${!aws:PrincipalTag/hpcplane:uid}-*
           - Sid: DirectoryPasswords
             Effect: Allow
             Action: secretsmanager:GetSecretValue

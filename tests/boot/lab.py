@@ -30,6 +30,7 @@ _ADDED = {"pcs": (_PCS, "cloud-config"), "batch": (_BATCH, "x-shellscript")}
 _IMAGE_USERS = {"pcs": "ubuntu", "batch": "ec2-user"}
 _WEB = {
     "web/record.sh": '#!/bin/sh\necho "$*" >>/rig/ran\n',
+    "web/quiet.sh": "#!/bin/sh\n",
     "web/fail.sh": "#!/bin/sh\necho The licence server refuses us.\nexit 7\n",
     "web/hang.sh": "#!/bin/sh\necho Compiling.\nexec sleep infinity\n",
 }

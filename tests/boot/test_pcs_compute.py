@@ -83,6 +83,14 @@ def test_a_users_job_writes_to_shared_storage_and_to_local_disks(node):
     assert {("/work", "nfs4"), ("/data", "xfs")} <= set(node.mounts())
 
 
+def test_without_access_a_job_gets_no_credentials(node):
+    # The stand-in inside the guest.
+    place = "169.254.169.254/latest/meta-data/iam/security-credentials/node"
+    command = f"curl -sS -H X-aws-ec2-metadata-token:dummy {place}"
+    assert "of-the-node" in node.run(command)
+    assert job_output(node, command) == "The cluster's spec has no access."
+
+
 def test_nobody_can_add_a_home_or_write_to_a_read_only_mount(node):
     errors = node.attempt("runuser -u alice mkdir /home/bob /home/video/x /reference/x")[2]
     reasons = [line.rpartition(": ")[2] for line in errors.splitlines()]

@@ -40,7 +40,7 @@ class Policy:
 
     def allows(self, question):
         context = iam_evaluator.EvalContext(
-            principal_arn="",
+            principal_arn=question.context.get("aws:PrincipalArn", ""),
             principal_type="AssumedRole",
             principal_account=question.context.get("aws:ResourceAccount", ""),
             action=question.action,

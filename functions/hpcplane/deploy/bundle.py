@@ -26,8 +26,8 @@ MOST_BYTES = 250 * 2**20
 _MANIFEST = "hpcplane-bundle.json"
 _FOR_USERS = ("__main__.py", "cli", "client", "convert", "deploy", "sandbox", "selftest")
 _NOT_CODE = ("constraints.txt", "infra", "statemachines")
-# The text of these modules is sent to login nodes, so bytecode is not enough.
-_AS_SOURCE = PACKAGE / "providers/aws/pcs/slurm/node"
+# The text of these modules is sent to nodes, so bytecode is not enough.
+_AS_SOURCE = (PACKAGE / "providers/aws/pcs/slurm/node", PACKAGE / "providers/aws/pcs/programs")
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def own_code(target: Target) -> Bundle:
     with zipfile.PyZipFile(buffer, "w") as archive:
         for file in own_files(SWITCHES):
             name = file.relative_to(PACKAGE.parent)
-            if file.suffix == ".py" and file.parent != _AS_SOURCE:
+            if file.suffix == ".py" and file.parent not in _AS_SOURCE:
                 archive.writepy(str(file), name.parent.as_posix())
             else:
                 archive.write(file, name)

@@ -8,6 +8,7 @@ from hpcplane.model.base import Json
 from hpcplane.model.spec import Spec
 
 NODE_RIGHTS = "the node role"
+SHARED_ROLE = "the instance metadata"
 TAGGED_JOBS = "access.submit_jobs"
 
 
@@ -26,6 +27,10 @@ def uses(spec: Spec, choices: Json) -> Iterator[tuple[str, str]]:
     node_role = not (spec.iam.instance_profile or (on_batch and imported and all(imported)))
     if spec.labels and (node_role or (on_batch and spec.access)):
         yield labels_field(spec), "tags the IAM roles too, where a policy may trust those tags"
+    # Imported node groups keep their own user data.
+    if not on_batch and not (choices.get("login", {}).get("imported") and all(imported)):
+        harm = "gives every user the node's role, and with it the means to act as any other user"
+        yield SHARED_ROLE, harm
     if on_batch and node_role:
         harm = (
             "may pull images that access.ecr does not name from the organisation's other accounts"

@@ -11,10 +11,17 @@ from pathlib import Path
 from threading import Thread
 
 TOKEN = "dummy"
+# The guest has no network device, so this address is its own.
+ADDRESS = "169.254.169.254"
+CREDENTIALS = dict.fromkeys(("AccessKeyId", "SecretAccessKey", "Token"), "of-the-node")
+CREDENTIALS |= {"Code": "Success", "Expiration": "2100-01-01T00:00:00Z"}
 METADATA = {
     "meta-data": "instance-id\nlocal-hostname",
     "meta-data/instance-id": "i-0123456789abcdef0",
     "meta-data/local-hostname": "ip-10-0-0-10",
+    "meta-data/instance-type": "c5.large",
+    "meta-data/iam/security-credentials": "node",
+    "meta-data/iam/security-credentials/node": json.dumps(CREDENTIALS),
     "dynamic/instance-identity": "document",
     "dynamic/instance-identity/document": '{"region": "us-east-1"}',
     "user-data": Path("/rig/user-data").read_text(),
@@ -39,8 +46,8 @@ class Metadata(SimpleHTTPRequestHandler):
         self.wfile.write(text.encode())
 
 
-def serve(port, handler, tls=None):
-    server = ThreadingHTTPServer(("127.0.0.1", port), handler)
+def serve(port, handler, tls=None, address="127.0.0.1"):
+    server = ThreadingHTTPServer((address, port), handler)
     if tls:
         server.socket = tls.wrap_socket(server.socket, server_side=True)
     Thread(target=server.serve_forever).start()
@@ -50,7 +57,8 @@ def main():
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain("/rig/certificate.pem", "/rig/certificate.key")
     web = partial(SimpleHTTPRequestHandler, directory="/rig/web")
-    serve(8169, Metadata)
+    subprocess.run(["ip", "address", "replace", ADDRESS, "dev", "lo"], check=True)
+    serve(80, Metadata, address=ADDRESS)
     serve(80, web)
     serve(443, web, tls)
     socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).sendto(b"READY=1", os.environ["NOTIFY_SOCKET"])

@@ -42,11 +42,11 @@ class AwsProvider(Provider[Aws]):
 
     @staticmethod
     @abstractmethod
-    def services(spec: Spec) -> list[str]:
+    def services(design: Design) -> list[str]:
         """The AWS services that the nodes and jobs need."""
 
     def prerequisites(self, design: Design, blueprint: Blueprint) -> Iterable[Prerequisite]:
-        return brought.prerequisites(design, blueprint, self.services(design.spec))
+        return brought.prerequisites(design, blueprint, self.services(design))
 
     def needs_administrator(self, design: Design, before: Design | None) -> Mapping[str, str]:
         found = new_foreign_uses(design, before)

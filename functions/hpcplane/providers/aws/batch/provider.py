@@ -1,5 +1,6 @@
 """AWS Batch as the engine sees it."""
 
+from hpcplane.engine.design import Design
 from hpcplane.providers.aws.batch import imported
 from hpcplane.providers.aws.batch.blueprint import blueprint, services
 from hpcplane.providers.aws.batch.choices import choose
@@ -19,12 +20,15 @@ class BatchProvider(AwsProvider):
     jobs = BatchRunner()
     choose = staticmethod(choose)
     blueprint = staticmethod(blueprint)
-    services = staticmethod(services)
     offers = staticmethod(offers)
     machine_groups = staticmethod(machine_groups)
     warnings = staticmethod(imported.warnings)
     discover = staticmethod(discover)
     search = staticmethod(search_batch)
+
+    @staticmethod
+    def services(design: Design) -> list[str]:
+        return services(design.spec)
 
 
 PROVIDER = BatchProvider(ComputeEnvironment(), SchedulingPolicy(), JobQueue())

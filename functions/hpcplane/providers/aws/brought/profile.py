@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 
 from hpcplane.engine.design import Design
 from hpcplane.engine.prerequisites import Prerequisite, Problem, singly
+from hpcplane.model import old_defaults, old_roles
 from hpcplane.model.base import Json
 from hpcplane.providers.aws.brought.users import Users, starting
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.iam.allow_lists import name_of
 from hpcplane.providers.aws.iam.entity import MISSING
-from hpcplane.providers.aws.iam.instance_profile import InstanceProfile
-from hpcplane.providers.aws.iam.policies import as_list, matches
+from hpcplane.providers.aws.iam.instance_profile import InstanceProfile, role_of_profile
+from hpcplane.providers.aws.iam.policies import account_of, as_list, matches
 from hpcplane.providers.aws.nodes.identity import PROFILE
 
 _PATH = "spec.iam.instance_profile"
@@ -37,6 +38,23 @@ def prerequisites(design: Design, users: Users) -> Iterator[Prerequisite]:
     checked = joining if scheduler == "slurm" else ()
     yield Prerequisite(arn, _PATH, _role, needs, (checked, False), in_drift=False)
     yield Prerequisite(arn, _PATH, _role, arguments=(_TO_WORK[scheduler],), once=True)
+    if design.spec.access and old_defaults.is_new(design.choices, old_roles.SHARED_ROLE):
+        yield Prerequisite(arn, "spec.access", _trusts_itself, once=True)
+
+
+@singly
+def _trusts_itself(aws: Aws, arn: str) -> Problem | None:
+    if not (role := role_of_profile(aws, arn)):
+        return None
+    named = (each.get("Principal", {}) for each in _allowing([role["AssumeRolePolicyDocument"]]))
+    who = {name for each in named for name in as_list(each if each == "*" else each.get("AWS"))}
+    account = account_of(role["Arn"])
+    if who & {"*", role["Arn"], account, f"{role['Arn'].partition(':role/')[0]}:root"}:
+        return None
+    return Problem(
+        f"Jobs get a session of {role['Arn']}, which does not trust itself. Add that ARN to the "
+        "principals of its trust policy, or remove `access` to give jobs no credentials."
+    )
 
 
 @singly

@@ -6,6 +6,12 @@ from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.iam.entity import MISSING, IamEntity
 
 
+def role_of_profile(aws: Aws, arn: str) -> Json | None:
+    name = arn.rpartition("/")[2]
+    answer = aws.call("iam", "get_instance_profile", ignore=MISSING, InstanceProfileName=name)
+    return next(iter(answer.get("InstanceProfile", {}).get("Roles", [])), None)
+
+
 class InstanceProfile(IamEntity):
     """Properties: path, role (its name), tags."""
 

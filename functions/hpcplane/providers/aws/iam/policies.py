@@ -12,7 +12,9 @@ from hpcplane.model.base import Json
 from hpcplane.providers.aws.iam.entity import PATH
 from hpcplane.providers.aws.iam.role import Role
 from hpcplane.providers.aws.stored import AwsChoices
-from hpcplane.providers.aws.tags import desired_tags
+from hpcplane.providers.aws.tags import UID, desired_tags
+
+_ASSUME = "sts:AssumeRole"
 
 
 def allow(actions: Sequence[str], resources: Sequence[Any], **more: Any) -> Json:
@@ -43,10 +45,28 @@ def account_of(arn: str) -> str:
 
 
 def role_resource(
-    design: Design, address: str, *, trusted: str, statements: Sequence[Json], path: str = PATH
+    design: Design,
+    address: str,
+    *,
+    trusted: str,
+    statements: Sequence[Json],
+    path: str = PATH,
+    assumes_itself: bool = False,
 ) -> Resource:
     """`trusted` is the service that may assume it. IAM takes no policy without a statement."""
-    trust = {"Effect": "Allow", "Principal": {"Service": trusted}, "Action": "sts:AssumeRole"}
+    trust: list[Json] = [{"Effect": "Allow", "Principal": {"Service": trusted}, "Action": _ASSUME}]
+    if assumes_itself:
+        # It needs its own trust like any other role, and cannot be named before it exists.
+        # [AWS Security Blog: Announcing an update to IAM role trust policy behavior]
+        chosen, uid = design.chosen(AwsChoices), design.owner.uid
+        account = f"arn:{chosen.partition}:iam::{chosen.account}"
+        itself = f"{account}:role{path}*-{uid}-*"
+        condition = {
+            "ArnLike": {"aws:PrincipalArn": itself},
+            "StringEquals": {f"aws:PrincipalTag/{UID}": uid},
+        }
+        trust.append(trust[0] | {"Principal": {"AWS": f"{account}:root"}, "Condition": condition})
+        statements = [*statements, allow([_ASSUME], [itself])]
     name = address.rpartition(".")[2].removesuffix("_role")
     tags = desired_tags(design, address)
     # Policies trust a role's tags, as principal tags, and any sender can choose labels.
@@ -55,7 +75,7 @@ def role_resource(
     properties = {
         "path": path,
         "boundary": design.chosen(AwsChoices).node_boundary,
-        "trust": _document([trust]),
+        "trust": _document(trust),
         "policies": {name: _document(statements)} if statements else {},
         "attached": sorted(design.spec.iam.policies),
         "tags": tags,

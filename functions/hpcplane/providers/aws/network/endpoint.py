@@ -37,7 +37,8 @@ def domain(region: str) -> str:
 def service_name(service: str, region: str) -> str:
     # Of the services that nodes need, only these are named after their partition's domain.
     # [aws-cdk: aws-ec2/lib/vpc-endpoint.ts]
-    local = service in ("ecr.api", "ecr.dkr") or (service == "batch" and region.startswith("cn-"))
+    in_china = service in ("batch", "sts") and region.startswith("cn-")
+    local = in_china or service in ("ecr.api", "ecr.dkr")
     prefix = ".".join(reversed(domain(region).split("."))) if local else "com.amazonaws"
     return f"{prefix}.{region}.{service}"
 

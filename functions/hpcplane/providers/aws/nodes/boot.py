@@ -216,8 +216,11 @@ def _script_steps(title: str, scripts: Sequence[Script]) -> Iterator[Command]:
 @cache
 def program_text(name: str, package: str = __package__) -> str:
     """Without its comments and indentation: user data is small."""
-    text = package_files(package).joinpath(f"programs/{name}.sh").read_text(encoding="ascii")
-    return re.sub(r"(?m)^ *# .*\n|^ +", "", text)
+    folder = package_files(package) / "programs"
+    if (python := folder / f"{name}.py").is_file():
+        text = re.sub(r"(?m)^ *(# .*)?\n|  # .*", "", python.read_text(encoding="ascii"))
+        return text.replace("    ", " ")
+    return re.sub(r"(?m)^ *# .*\n|^ +", "", (folder / f"{name}.sh").read_text(encoding="ascii"))
 
 
 def _ascii_yaml(value: object) -> str:

@@ -18,6 +18,9 @@ from hpcplane.providers.aws.tags import desired_tags
 ROLE = "cluster.node_role"
 PROFILE = "cluster.instance_profile"
 
+_EC2 = "ec2.amazonaws.com"
+# The id ends in the session's name. [IAM guide: reference_policies_variables]
+_NOT_JOBS = {"StringNotLike": {"aws:userid": "*:jobs-*"}}
 # Nodes have no key pair. This is how an administrator gets a shell on one.
 _SESSION_MANAGER = (
     "ssm:UpdateInstanceInformation",
@@ -46,20 +49,25 @@ def identity_outputs(design: Design) -> Json:
 
 
 def identity_resources(
-    design: Design, actions: Sequence[str], *, statements: Sequence[Json], path: str = PATH
+    design: Design,
+    actions: Sequence[str],
+    *,
+    statements: Sequence[Json],
+    path: str = PATH,
+    job_sessions: bool = False,
 ) -> list[Resource]:
-    """`actions` are allowed on every resource. `path` is that of the role and of the profile."""
+    """`actions` are allowed on every resource. `path` is that of the role and of the profile.
+    With `job_sessions`, nodes assume their own role for jobs, as `jobs-INSTANCE`."""
     if given := design.spec.iam.instance_profile:
         name = name_of(given)
         return [Resource(PROFILE, InstanceProfile.name, Stage.CLUSTER, {}, existing_id=name)]
     scripts = {literal(url.removeprefix(S3)) for url in s3_scripts(design.spec).values()}
-    every = [
-        allow([*actions, *_SESSION_MANAGER], ["*"]),
-        *statements,
-        *s3_statements(design, ["s3:GetObject"], scripts),
-    ]
+    reads = list(s3_statements(design, ["s3:GetObject"], scripts))
+    if job_sessions:  # A script may hold a secret.
+        reads = [each | {"Condition": each["Condition"] | _NOT_JOBS} for each in reads]
+    every = [allow([*actions, *_SESSION_MANAGER], ["*"]), *statements, *reads]
+    role = role_resource(
+        design, ROLE, trusted=_EC2, statements=every, path=path, assumes_itself=job_sessions
+    )
     profile = {"path": path, "role": Ref(ROLE), "tags": desired_tags(design, PROFILE)}
-    return [
-        role_resource(design, ROLE, trusted="ec2.amazonaws.com", statements=every, path=path),
-        Resource(PROFILE, InstanceProfile.name, Stage.CLUSTER, profile),
-    ]
+    return [role, Resource(PROFILE, InstanceProfile.name, Stage.CLUSTER, profile)]

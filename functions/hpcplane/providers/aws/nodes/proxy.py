@@ -1,5 +1,7 @@
 """The variables by which nodes and jobs find the proxy and the certificates to trust."""
 
+from collections.abc import Sequence
+
 from hpcplane.engine.design import Design
 from hpcplane.providers.aws.network.reach import host_names
 from hpcplane.providers.aws.stored import AwsChoices
@@ -18,10 +20,11 @@ _LOCAL = (
 )
 
 
-def network_environment(design: Design) -> dict[str, str]:
+def network_environment(design: Design, direct: Sequence[str] = ()) -> dict[str, str]:
+    """`direct` names services that have an endpoint, besides the chosen ones."""
     network, variables = design.spec.network, {}
     if network.proxy:
-        url, exempt = network.proxy.rstrip("/"), ",".join(dict.fromkeys(_exempt(design)))
+        url, exempt = network.proxy.rstrip("/"), ",".join(dict.fromkeys(_exempt(design, direct)))
         lower = {"http_proxy": url, "https_proxy": url, "no_proxy": exempt}
         # Programs differ in which spelling they read.
         variables = lower | {name.upper(): value for name, value in lower.items()}
@@ -30,12 +33,13 @@ def network_environment(design: Design) -> dict[str, str]:
     return variables
 
 
-def _exempt(design: Design) -> list[str]:
+def _exempt(design: Design, direct: Sequence[str]) -> list[str]:
     spec, chosen = design.spec, design.chosen(AwsChoices)
     subnets = sorted(cidr for in_zone in chosen.network.ranges.values() for cidr in in_zone)
+    services = [*chosen.endpoints, *direct]
     return [
         *_LOCAL,
         *(subnets if chosen.network.vpc_id else [spec.network.cidr]),
-        *(host for service in chosen.endpoints for host in host_names(service, str(spec.region))),
+        *(host for service in services for host in host_names(service, str(spec.region))),
         *spec.network.no_proxy,
     ]

@@ -15,7 +15,6 @@ from hpcplane.model.times import parse_duration
 from hpcplane.providers.aws import tags
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.iam.access import access_statements
-from hpcplane.providers.aws.iam.entity import PATH
 from hpcplane.providers.aws.iam.sources import s3_scripts
 from hpcplane.providers.aws.network import NetworkParts, network_parts
 from hpcplane.providers.aws.network.parts import VPC
@@ -26,7 +25,7 @@ from hpcplane.providers.aws.nodes.launch_template import VERSION, LaunchTemplate
 from hpcplane.providers.aws.nodes.node import Node
 from hpcplane.providers.aws.nodes.subnets import queue_subnets
 from hpcplane.providers.aws.nodes.template import template_properties
-from hpcplane.providers.aws.pcs import api, boot, users
+from hpcplane.providers.aws.pcs import api, boot, metadata, users
 from hpcplane.providers.aws.pcs.cluster import DEFAULT_IDLE_SECONDS, Cluster
 from hpcplane.providers.aws.pcs.kind import ACTIVE, PcsKind
 from hpcplane.providers.aws.pcs.node_group import LoginGroup, NodeGroup
@@ -50,8 +49,6 @@ NODE_ACTIONS = (
     "pcs:RegisterComputeNodeGroupInstance",
 )
 
-# PCS passes only roles with this in their path to EC2.
-_ROLE_PATH = f"{PATH}aws-pcs/"
 _ENDPOINTS = ("pcs", "ssm", "ssmmessages")
 _PUBLIC_SUBNET = Ref("network.nat_subnet")
 _PUBLIC_ROUTES = "network.nat_route_table"
@@ -75,18 +72,23 @@ def in_public_subnet(spec: Spec) -> bool:
     return behind_nat and bool(spec.login and spec.login.public_address)
 
 
-def services(spec: Spec) -> list[str]:
+def services(spec: Spec, *, guarded: bool) -> list[str]:
     """The AWS services that its nodes and jobs need."""
     sometimes = {
         "secretsmanager": spec.directory and spec.directory.password_secret,
         "s3": s3_scripts(spec) or (spec.access and (spec.access.s3 or spec.access.ecr)),
         **dict.fromkeys(("ecr.api", "ecr.dkr"), spec.access and spec.access.ecr),
+        "sts": guarded and metadata.grants_access(spec),
     }
     return [*_ENDPOINTS, *(service for service, needed in sometimes.items() if needed)]
 
 
+def services_of(design: Design) -> list[str]:
+    return services(design.spec, guarded=metadata.is_guarded(design))
+
+
 def blueprint(design: Design) -> Blueprint:
-    network = network_parts(design, endpoints=services(design.spec))
+    network = network_parts(design, endpoints=services_of(design))
     storage = storage_parts(design, network)
     parts = _Parts(design, network, storage, [*network.resources, *storage.resources])
     outputs = {
@@ -179,7 +181,13 @@ class _Parts:
         if spec.access:
             statements += access_statements(self.design, spec.access)
         self.resources.extend(
-            identity_resources(self.design, NODE_ACTIONS, statements=statements, path=_ROLE_PATH)
+            identity_resources(
+                self.design,
+                NODE_ACTIONS,
+                statements=statements,
+                path=metadata.ROLE_PATH,
+                job_sessions=metadata.has_sessions(self.design),
+            )
         )
         return identity_outputs(self.design)
 

@@ -1,4 +1,4 @@
-"""What a Slurm node does at boot besides what every node does: the image's folders, and users."""
+"""What a Slurm node does at boot beyond other nodes: the image's folders, its role, and users."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -12,7 +12,7 @@ from hpcplane.providers.aws.nodes.boot import PROGRAMS, Command, File, program_t
 from hpcplane.providers.aws.nodes.node import Node
 from hpcplane.providers.aws.nodes.proxy import network_environment
 from hpcplane.providers.aws.nodes.roots import new_roots
-from hpcplane.providers.aws.pcs import users
+from hpcplane.providers.aws.pcs import metadata, users
 
 _USERS = "/etc/hpcplane/users.tsv"
 # Outside the homes, so that a key which the spec drops stops working, and users' own files stay.
@@ -40,17 +40,20 @@ _DIRECTORY_KEYS = (
 
 
 def user_data(design: Design, node: Node, sources: Mapping[str, Any]) -> Computed:
-    parts = [*_uncovering(node), *_users(design, node), *_directory(design)]
+    parts = [*_uncovering(node), *_guard(design), *_users(design, node), *_directory(design)]
     commands = [part for part in parts if isinstance(part, Command)]
     programs = [_program(name) for name in dict.fromkeys(c.words[0] for c in commands)]
     files = [*programs, *_UPGRADES, *(part for part in parts if isinstance(part, File))]
+    # The endpoints of a cluster that took the guard later were chosen without it.
+    closed = design.spec.network.internet == "none" and not design.spec.network.existing
+    direct = ["sts"] if closed and metadata.has_sessions(design) else []
     return boot.user_data(
         node,
         sources,
         agent="slurmd",
         files=files,
         commands=commands,
-        environment=network_environment(design),
+        environment=network_environment(design, direct),
         roots=new_roots(design),
         seconds=_BOOT_SECONDS,
     )
@@ -64,6 +67,14 @@ def _uncovering(node: Node) -> Iterator[Command | File]:
         if path in mounted:
             words = ["hpcplane-uncover", how, path]
             yield Command(f"Restoring the image's {path}", words, every_boot=how == "bind")
+
+
+def _guard(design: Design) -> Iterator[Command | File]:
+    """It comes before the users, so that none can log in to a node that lacks it."""
+    if metadata.is_guarded(design):
+        yield _program("hpcplane-metadata")
+        words = ["hpcplane-guard", *metadata.guard_arguments(design)]
+        yield Command("Keeping users from the node's role", words, every_boot=True)
 
 
 def _users(design: Design, node: Node) -> Iterator[Command | File]:

@@ -1,9 +1,11 @@
 """The checks of a PCS cluster that need the cloud, and the choices made for it."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from hpcplane.engine.design import Design
 from hpcplane.engine.kind import Owner
+from hpcplane.model import old_defaults, old_roles
 from hpcplane.model.backends.aws.pcs import settings, shares
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Errors, Reason, RefusedError, invalid
@@ -20,6 +22,7 @@ from hpcplane.providers.aws.nodes.subnets import rank_zones
 from hpcplane.providers.aws.pcs.blueprint import blueprint, services
 from hpcplane.providers.aws.pcs.capacity import check_groups, choose_size
 from hpcplane.providers.aws.pcs.machines import Machines, types_to_look_up
+from hpcplane.providers.aws.pcs.metadata import choose_profile_role
 from hpcplane.providers.aws.pcs.stored import PcsChoices, PcsQueue
 from hpcplane.providers.aws.pcs.users import choose_uids
 from hpcplane.providers.aws.rights import choose_rights
@@ -46,8 +49,10 @@ def choose(cloud: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:
             queues[name] = machines.queue(name)
     with errors.collecting():
         rights = choose_rights(cloud, spec, before, launcher=PCS)
+    old = old_defaults.kept(before.spec, before.choices) if before else set()
     with errors.collecting():
-        endpoints = choose_endpoints(cloud, spec, network, before, services)
+        needed = partial(services, guarded=old_roles.SHARED_ROLE not in old)
+        endpoints = choose_endpoints(cloud, spec, network, before, needed)
     boundary = choose_boundary(cloud)
     with errors.collecting():
         # Lustre is in one zone, and is best in that of a queue with rdma.
@@ -76,17 +81,18 @@ def choose(cloud: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:
         login=login,
         queues=queues,
         default_queue=_default_queue(spec, earlier, queues),
+        profile_role=choose_profile_role(cloud, spec),
     ).over(earlier)
     with errors.collecting():
         choices.size = choose_size(spec, choices, before)
         if not before or spec.scheduler != before.spec.scheduler:
             errors += settings.check(spec.scheduler, version, choices.size)
     errors += check_groups(spec, choices, before)
-    design = Design(owner, spec, choices.as_json())
+    design = Design(owner, spec, old_defaults.noted(spec, choices.as_json(), old))
     errors += _check_partitions(queues)
     errors += check_policy_sizes(blueprint(design))
     errors.raise_any()
-    return design.choices
+    return choices.as_json()
 
 
 def _preferred_zones(spec: Spec, known: dict[str, InstanceType]) -> list[str]:

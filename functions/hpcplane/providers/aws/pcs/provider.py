@@ -9,7 +9,7 @@ from hpcplane.model.search import Found, Search
 from hpcplane.model.spec import Spec
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.nodes.images import newer_image
-from hpcplane.providers.aws.pcs.blueprint import blueprint, services
+from hpcplane.providers.aws.pcs.blueprint import blueprint, services_of
 from hpcplane.providers.aws.pcs.capacity import jobs_needed
 from hpcplane.providers.aws.pcs.choices import choose
 from hpcplane.providers.aws.pcs.cluster import Cluster
@@ -32,7 +32,7 @@ class PcsProvider(AwsProvider):
     jobs = RUNNER
     choose = staticmethod(choose)
     blueprint = staticmethod(blueprint)
-    services = staticmethod(services)
+    services = staticmethod(services_of)
     offers = staticmethod(offers)
     machine_groups = staticmethod(machine_groups)
     discover = staticmethod(discover)

@@ -52,4 +52,6 @@ class PcsChoices(AwsChoices):
     queues: dict[str, PcsQueue]
     # Where sbatch sends a job that names no partition.
     default_queue: str | None
+    # The ARN of the role in the spec's instance profile, if jobs get sessions of it.
+    profile_role: str | None = None
     imported: SlurmSettings | None = None

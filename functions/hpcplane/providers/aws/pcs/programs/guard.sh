@@ -1,0 +1,75 @@
+#!/bin/bash
+# Keeps users from the node's role and user data: the firewall sends their requests for instance
+# metadata to metadata.py. Takes that program's Region and roles, or `rules` for the firewall alone.
+set -euo pipefail
+real=169.254.169.254
+# Only root can listen on a port below 1024.
+port=911
+if [[ $1 == rules ]]; then
+  # Root, Slurm and agents. A directory's user is not in this file, whatever their uid.
+  system=$(awk -F: '$3 < 1000 {print "-A hpcplane -m owner --uid-owner " $3 " -j RETURN"}' /etc/passwd)
+  redirect="-p tcp -j REDIRECT --to-ports $port"
+  # The refusal is for a connection that the kernel takes for an earlier one, and does not redirect.
+  iptables-restore -w -n <<END
+*filter
+:hpcplane -
+$system
+-A hpcplane -p tcp --syn -j REJECT
+COMMIT
+*nat
+:hpcplane -
+$system
+-A hpcplane $redirect
+COMMIT
+END
+  # The last is for containers with a network of their own.
+  for rule in {filter,nat}' OUTPUT -j hpcplane' "nat PREROUTING $redirect"; do
+    read -ra words <<<"$rule -d $real"
+    iptables -wt "${words[0]}" -C "${words[@]:1}" 2>/dev/null || iptables -wt "${words[0]}" -I "${words[@]:1}"
+  done
+  exit
+fi
+command -v iptables || hpcplane-packages iptables ''
+# Again in each run, since a script may have added an agent's account or cleared the firewall.
+"$0" rules
+if ! systemctl -q is-enabled hpcplane-metadata 2>/dev/null; then
+  # After a reboot, whatever starts a user's program waits for the rules.
+  sessions='systemd-user-sessions.service cron.service crond.service atd.service'
+  cat >/etc/systemd/system/hpcplane-guard.service <<END
+[Unit]
+After=nftables.service iptables.service netfilter-persistent.service firewalld.service
+Before=$sessions
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart=$0 rules
+[Install]
+RequiredBy=$sessions
+END
+  cat >/etc/systemd/system/hpcplane-metadata.service <<END
+[Service]
+Environment=AWS_STS_REGIONAL_ENDPOINTS=regional
+ExecStart=${0%/*}/hpcplane-metadata $real $port $*
+Restart=always
+RestartSec=3
+[Install]
+WantedBy=multi-user.target
+END
+  systemctl enable hpcplane-{guard,metadata}
+fi
+systemctl start hpcplane-metadata
+ask() {
+  runuser -u nobody -- curl -sSm 9 --noproxy '*' "$real/latest/$1" "${@:2}" 2>&1
+}
+# See what a user sees.
+for _ in {1..40}; do
+  said=$(ask user-data) && [[ $said == 'Only root'* ]] && {
+    [[ ${2-} ]] || exit 0
+    token=$(ask api/token -XPUT -H X-aws-ec2-metadata-token-ttl-seconds:60) &&
+      said=$(ask meta-data/iam/security-credentials/jobs -H "X-aws-ec2-metadata-token:$token") &&
+      [[ $said == *Success* ]] && exit
+  }
+  sleep 3
+done
+echo "$said"
+exit 1

@@ -47,8 +47,11 @@ def lenient_pcs(monkeypatch):
 def made_with_all_of_ec2s_room(spec):
     plane = Plane(page_size=None)
     with (
+        patch("hpcplane.model.old_roles.uses", return_value=[]),
         patch.object(LaunchTemplate, "most_rendered", (16 * 1024, "{size}")),
         patch.object(boot, "_READABLE_BYTES", 16 * 1024),
+        # Programs took this much more when each was compressed alone.
+        later_release(fix=filler(1000)),
     ):
         plane.apply("lab", spec)
     steps._contexts.clear()
@@ -65,23 +68,30 @@ def test_ninety_users_can_become_fewer_or_more(lenient_pcs, count):
     assert len(plane.cluster("lab").outputs["users"]) == count
 
 
+def test_ninety_users_leave_room_for_the_new_defaults(lenient_pcs):
+    plane = made_with_all_of_ec2s_room(with_users(90, "ssh-ed25519", 36))
+    plane.succeed("update_defaults", "lab")
+    assert plane.plan("lab") == []
+
+
 def test_user_data_that_is_over_the_limit_may_shrink_but_not_grow(lenient_pcs):
     plane = made_with_all_of_ec2s_room(with_users(18, "ssh-rsa", 396))
     error = refusal(plane, "apply_cluster", "lab", spec=with_users(19, "ssh-rsa", 396))
     assert "bytes of user data" in error.message
-    plane.apply("lab", with_users(17, "ssh-rsa", 396))
-    plane.succeed("refresh_nodes", "lab")
+    with later_release(fix=filler(900)):
+        plane.apply("lab", with_users(17, "ssh-rsa", 396))
+        plane.succeed("refresh_nodes", "lab")
     assert size_on_login_nodes(plane) > 14 * 1024
 
 
 def test_a_longer_program_does_not_take_a_cluster_past_the_limit():
     plane = Plane(page_size=None)
-    plane.apply("lab", with_users(12, "ssh-rsa", 396))
-    with later_release(fix=filler(2800)):
+    plane.apply("lab", with_users(8, "ssh-rsa", 396))
+    with later_release(fix=filler(2400)):
         assert "bytes of user data" in refusal(plane, "refresh_nodes", "lab").message
-        error = refusal(plane, "apply_cluster", "lab", spec=with_users(11, "ssh-rsa", 396))
+        error = refusal(plane, "apply_cluster", "lab", spec=with_users(7, "ssh-rsa", 396))
         assert "bytes of user data" in error.message
-        plane.apply("lab", with_users(4, "ssh-rsa", 396))
+        plane.apply("lab", with_users(2, "ssh-rsa", 396))
 
 
 def test_fewer_users_whose_keys_compress_worse_do_not_pass_the_limit(plane):

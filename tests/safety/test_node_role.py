@@ -60,7 +60,9 @@ def test_jobs_get_the_specs_access_and_none_of_the_nodes_rights():
     site = Site()
     site.aws("secretsmanager").create_secret(Name=SECRET, SecretString="dummy")
     scripts = [{"url": "s3://data/licence.sh"}]
-    site.apply("demo", slurm(access=ACCESS, storage=HOME, directory=DIRECTORY, post_install=scripts))
+    site.apply(
+        "demo", slurm(access=ACCESS, storage=HOME, directory=DIRECTORY, post_install=scripts)
+    )
     role = role_of(site)
     node = [Policy(role["Policy"]["Statement"]), Deployed().boundary(role["Tags"])]
     jobs = [*node, Policy(session_policy(role["Arn"])["Statement"])]
@@ -164,7 +166,9 @@ def test_a_given_profiles_role_must_trust_itself_for_jobs_to_use_it(access):
     iam.create_role(Path="/hpc/", AssumeRolePolicyDocument=document(ec2), **role)
     profile = iam.create_instance_profile(InstanceProfileName="AWSPCS-ours")["InstanceProfile"]
     site.pass_time(60)
-    rights = document({"Action": ["pcs:RegisterComputeNodeGroupInstance", "ssmmessages:*"], "Resource": "*"})
+    rights = document(
+        {"Action": ["pcs:RegisterComputeNodeGroupInstance", "ssmmessages:*"], "Resource": "*"}
+    )
     iam.put_role_policy(PolicyName="all", PolicyDocument=rights, **role)
     iam.add_role_to_instance_profile(InstanceProfileName="AWSPCS-ours", **role)
     site.pass_time(60)

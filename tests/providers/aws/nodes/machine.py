@@ -3,6 +3,7 @@
 import base64
 import email
 import gzip
+import re
 import shutil
 import subprocess
 
@@ -19,8 +20,8 @@ SOURCES = {"efs": EFS, "lustre": LUSTRE, "server": "nas.example:"}
 
 # Nothing else is on the node's PATH.
 REAL = (
-    "awk bash cat chmod cp flock grep head ln ls mkdir mktemp printenv rm rmdir sha256sum tail "
-    "timeout touch tr"
+    "awk bash cat chmod cp flock grep head ln ls mkdir mktemp mv printenv rm rmdir sha256sum "
+    "tail timeout touch tr"
 )
 # Each fake logs its arguments. `mount` fails while the name does not resolve, or if the folder is
 # absent from $ROOT/remote; a mount of the file system's root stands in a link for the directory.
@@ -84,6 +85,12 @@ def content_of(file):
     if file.get("encoding") == "gz+b64":
         return gzip.decompress(base64.b64decode(file["content"])).decode()
     return file["content"]
+
+
+def programs_of(text):
+    """What the boot program unpacks in its first run, by path."""
+    found = re.findall(r"(?ms)^put (\S+) <<'(.*?)'\n(.*?)^\2$", text)
+    return {f"{boot.PROGRAMS}/{name}": program for name, _, program in found}
 
 
 class Machine:

@@ -14,7 +14,14 @@ from hpcplane.model.spec import Storage
 from hpcplane.providers.aws.nodes import boot
 from hpcplane.providers.aws.nodes.boot import Command, File
 from hpcplane.providers.aws.nodes.launch_template import LaunchTemplate
-from tests.providers.aws.nodes.machine import EFS, LUSTRE, Machine, cloud_config, user_data
+from tests.providers.aws.nodes.machine import (
+    EFS,
+    LUSTRE,
+    Machine,
+    cloud_config,
+    programs_of,
+    user_data,
+)
 
 NFS = "nfsvers=4.1,rsize=1048576,wsize=1048576,hard,timeo=600,retrans=2,noresvport"
 AWKWARD = """a b 'c' "d" $(touch pwned) `touch pwned` \\n %s * #é😀\ufffe --==HPCPLANE==-- """
@@ -361,6 +368,9 @@ def tool(name):
 
 def test_shellcheck_passes_every_program_as_nodes_get_it(tmp_path):
     node = Machine(tmp_path, **everything())
+    packed = (tmp_path / boot.PROGRAMS.lstrip("/") / "hpcplane-boot").read_text()
+    for path, text in programs_of(packed).items():
+        node.write(path, text)
     node.write(f"{boot.PROGRAMS}/hpcplane-early", node.config["bootcmd"][0][2])
     programs = sorted(Path(f"{tmp_path}{boot.PROGRAMS}").iterdir())
     assert len(programs) == len(list(Path(boot.__file__).parent.glob("programs/*.sh")))

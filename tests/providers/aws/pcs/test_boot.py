@@ -4,6 +4,7 @@ import configparser
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 import yaml
@@ -13,7 +14,7 @@ from hpcplane.model.spec import Spec
 from hpcplane.providers.aws.nodes.node import Node
 from hpcplane.providers.aws.pcs import boot
 from tests.providers.aws.designs import pcs_design
-from tests.providers.aws.nodes.machine import content_of
+from tests.providers.aws.nodes.machine import content_of, programs_of
 from tests.providers.aws.pcs.site import KEY
 
 AWKWARD = """a 'b' "c" $(touch pwned) `touch pwned` \\n %s * #é"""
@@ -52,6 +53,7 @@ class Machine:
         text = resolve(boot.user_data(design, Node.login(spec), {"shared": "nfs:"}), str)
         config = yaml.safe_load(text.partition("#cloud-config")[2].partition("\n\n--")[0])
         files = {file["path"]: content_of(file) for file in config["write_files"]}
+        files |= programs_of(files["/usr/local/sbin/hpcplane-boot"])
         files |= {f"/bin/{name}": f"#!/bin/bash\n{body}\n" for name, body in FAKES.items()}
         self.root = root
         for path, content in (files | {"/accounts": "", "/home/.keep": ""}).items():
@@ -138,5 +140,6 @@ def test_the_images_folders_come_back_over_the_mounts(machine):
 @pytest.mark.skipif(not shutil.which("shellcheck"), reason="shellcheck is not installed.")
 def test_shellcheck_finds_nothing(machine):
     programs = [machine[f"/usr/local/sbin/hpcplane-{n}"] for n in ("uncover", "users", "directory")]
+    programs.append(Path(boot.__file__).parent / "programs/guard.sh")
     ran = subprocess.run(["shellcheck", *programs], capture_output=True, text=True)
     assert ran.stdout == ""

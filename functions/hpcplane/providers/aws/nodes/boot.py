@@ -30,6 +30,7 @@ CONSOLE = "/dev/console"
 
 _BOOT = (f"{PROGRAMS}/hpcplane-boot", TABLE, STATE, LOG, CONSOLE)
 _OWN = ("boot", "packages", "disk", "scratch", "efa", "mount", "open", "aws-cli", "script")
+_END = "END-OF-PROGRAM"
 _BOUNDARY = "==HPCPLANE=="
 # What the EFS and FSx guides recommend. Other servers often insist on a reserved port, and
 # choose the version themselves.
@@ -105,15 +106,13 @@ def render(
     # A command of the agent's own unit runs on every boot, and its failure stops the start.
     gate = f"[Service]\nExecStartPre={' '.join(run)}\nTimeoutStartSec=infinity\n"
     used = {"hpcplane-boot", "hpcplane-packages", *(row[2] for row in rows)}
+    programs = {f"hpcplane-{n}": program_text(n) for n in _OWN if f"hpcplane-{n}" in used}
+    programs |= {p.rpartition("/")[2]: text for p, _, text in extra if p.startswith(f"{PROGRAMS}/")}
     written = [
         (f"/etc/systemd/system/{agent}.service.d/hpcplane.conf", "0644", gate),
         (TABLE, "0600", "".join("\t".join(row) + "\n" for row in rows)),
-        *(
-            (f"{PROGRAMS}/hpcplane-{n}", "0755", program_text(n))
-            for n in _OWN
-            if f"hpcplane-{n}" in used
-        ),
-        *extra,
+        (_BOOT[0], "0755", _self_unpacking(programs)),
+        *(each for each in extra if not each[0].startswith(f"{PROGRAMS}/")),
     ]
     config = {
         # The scheduler adds parts of its own to the archive.
@@ -128,6 +127,14 @@ def render(
         f'--{_BOUNDARY}\nContent-Type: text/cloud-config; charset="us-ascii"\n\n'
         f"#cloud-config\n{_ascii_yaml(config)}\n\n--{_BOUNDARY}--\n"
     )
+
+
+def _self_unpacking(programs: Mapping[str, str]) -> str:
+    """Together they compress much better. The first run writes them all, and last replaces itself
+    with the boot program."""
+    puts = (f"put {n} <<'{_END}'\n{text}{_END}\n" for n, text in reversed([*programs.items()]))
+    put = 'put() { cat >"$0.$$"; chmod 755 "$0.$$"; mv "$0.$$" "${0%/*}/$1"; }'
+    return f'#!/bin/bash\nset -e\n{put}\n{"".join(puts)}exec "$0" "$@"\n'
 
 
 def _file_entry(path: str, permissions: str, text: str) -> dict[str, str]:

@@ -40,5 +40,7 @@ def choose_profile_role(aws: Aws, spec: Spec) -> str | None:
 def guard_arguments(design: Design) -> list[str]:
     """The role's name is left out, so that a role which is made again replaces no node."""
     chosen, region = design.chosen(PcsChoices), str(design.spec.region)
+    if not has_sessions(design):
+        return [region]
     role = chosen.profile_role or f"arn:{chosen.partition}:iam::{chosen.account}:role{ROLE_PATH}"
-    return [region, role.removesuffix(name_of(role))] if has_sessions(design) else [region]
+    return [region, role.removesuffix(name_of(role))]

@@ -32,10 +32,12 @@ fi
 command -v iptables || hpcplane-packages iptables ''
 # Again in each run, since a script may have added an agent's account or cleared the firewall.
 "$0" rules
-if ! systemctl -q is-enabled hpcplane-metadata 2>/dev/null; then
+units=/etc/systemd/system start="ExecStart=${0%/*}/hpcplane-metadata $real $port $*"
+# An image that was made from a node has that node's units.
+if ! grep -qsxF "$start" $units/hpcplane-metadata.service; then
   # After a reboot, whatever starts a user's program waits for the rules.
   sessions='systemd-user-sessions.service cron.service crond.service atd.service'
-  cat >/etc/systemd/system/hpcplane-guard.service <<END
+  cat >$units/hpcplane-guard.service <<END
 [Unit]
 After=nftables.service iptables.service netfilter-persistent.service firewalld.service
 Before=$sessions
@@ -46,17 +48,18 @@ ExecStart=$0 rules
 [Install]
 RequiredBy=$sessions
 END
-  cat >/etc/systemd/system/hpcplane-metadata.service <<END
+  cat >$units/hpcplane-metadata.service <<END
 [Service]
 Environment=AWS_STS_REGIONAL_ENDPOINTS=regional
-ExecStart=${0%/*}/hpcplane-metadata $real $port $*
+$start
 Restart=always
 RestartSec=3
 [Install]
 WantedBy=multi-user.target
 END
-  systemctl enable hpcplane-{guard,metadata}
+  systemctl stop hpcplane-metadata || true
 fi
+systemctl enable hpcplane-{guard,metadata}
 systemctl start hpcplane-metadata
 ask() {
   runuser -u nobody -- curl -sSm 9 --noproxy '*' "$real/latest/$1" "${@:2}" 2>&1

@@ -113,7 +113,7 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
-    do_PUT = do_GET  # noqa: N815
+    do_PUT = do_GET
 
     def answer(self) -> "tuple[int, bytes]":
         # The first part is a version. Only a path that matched is ever passed on.

@@ -1,4 +1,4 @@
-"""What users of a Slurm node may do with its role. An older cluster keeps the role until it asks."""
+"""What users of a Slurm node may do with its role. An older cluster changes only if it asks."""
 
 import json
 from base64 import b64decode

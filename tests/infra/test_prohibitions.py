@@ -247,6 +247,10 @@ PASSWORD = Question("secretsmanager:GetSecretValue", secret(f"{SECRET_PREFIX}lda
             Question("iam:PassRole", f"{IAM}:role/hpcplane/lab-1111-1-a", TO_TASKS), context=TO_EC2
         ),
         unless(
+            Question("sts:AssumeRole", f"{IAM}:role/hpcplane/aws-pcs/lab-1111-1-a"),
+            resource=f"{IAM}:role/hpcplane/aws-pcs/other-2222-1-a",
+        ),
+        unless(
             Question("s3:PutObject", "arn:aws:s3:::data/functions.zip"),
             resource=f"arn:aws:s3:::hpcplane-{ACCOUNT}-{REGION}/functions.zip",
         ),
@@ -266,6 +270,7 @@ def test_nodes_share_no_other_right_of_the_control_plane_than_those_narrowed_abo
         *(f"batch:{verb}" for verb in (*jobs, "TerminateJob")),
         "iam:PassRole",
         "secretsmanager:GetSecretValue",
+        "sts:AssumeRole",
     }
 
 

@@ -62,7 +62,7 @@ def test_a_new_need_is_checked_and_a_gateway_must_be_on_the_subnets_table(slurm)
     vpc.add("s3")
     own = vpc.ec2.create_route_table(VpcId=vpc.id)["RouteTable"]["RouteTableId"]
     vpc.ec2.associate_route_table(RouteTableId=own, SubnetId=vpc.subnet)
-    assert vpc.missing(before, access={"s3": [{"prefix": "s3://data/"}]}) == ["s3", "sts"]
+    assert vpc.missing(before, access={"s3": [{"prefix": "s3://data/"}]}) == ["s3"]
 
 
 def test_an_internet_gateway_is_a_way_out_only_with_public_addresses(batch):

@@ -25,7 +25,7 @@ END
   # The last is for containers with a network of their own.
   for rule in {filter,nat}' OUTPUT -j hpcplane' "nat PREROUTING $redirect"; do
     read -ra words <<<"$rule -d $real"
-    iptables -wt "${words[0]}" -C "${words[@]:1}" 2>/dev/null || iptables -wt "${words[0]}" -I "${words[@]:1}"
+    iptables -w -t "${words[0]}" -C "${words[@]:1}" 2>/dev/null || iptables -w -t "${words[0]}" -I "${words[@]:1}"
   done
   exit
 fi

@@ -87,7 +87,7 @@ def test_without_access_a_job_gets_no_credentials(node):
     # The stand-in inside the guest.
     place = "169.254.169.254/latest/meta-data/iam/security-credentials/node"
     command = f"curl -sS -H X-aws-ec2-metadata-token:dummy {place}"
-    assert "of-the-node" in node.run(command)
+    assert "of-the-node" in node.run(f"runuser -u slurm -- {command}")
     assert job_output(node, command) == "The cluster's spec has no access."
 
 

@@ -7,7 +7,7 @@ real=169.254.169.254
 port=911
 if [[ $1 == rules ]]; then
   # Root, Slurm and agents. A directory's user is not in this file, whatever their uid.
-  system=$(awk -F: '$3 < 1000 {print "-A hpcplane -m owner --uid-owner " $3 " -j RETURN"}' /etc/passwd)
+  system=$(awk -F: '$3 < 1000 || $1 == "slurm" {print "-A hpcplane -m owner --uid-owner " $3 " -j RETURN"}' /etc/passwd)
   redirect="-p tcp -j REDIRECT --to-ports $port"
   # The refusal is for a connection that the kernel takes for an earlier one, and does not redirect.
   iptables-restore -w -n <<END

@@ -68,8 +68,10 @@ def test_ninety_users_can_become_fewer_or_more(lenient_pcs, count):
     assert len(plane.cluster("lab").outputs["users"]) == count
 
 
-def test_ninety_users_leave_room_for_the_new_defaults(lenient_pcs):
-    plane = made_with_all_of_ec2s_room(with_users(90, "ssh-ed25519", 36))
+def test_the_new_defaults_are_refused_until_the_users_leave_room_for_them(lenient_pcs):
+    plane = made_with_all_of_ec2s_room(with_users(93, "ssh-ed25519", 36))
+    assert "bytes of user data" in refusal(plane, "update_defaults", "lab").message
+    plane.apply("lab", with_users(85, "ssh-ed25519", 36))
     plane.succeed("update_defaults", "lab")
     assert plane.plan("lab") == []
 

@@ -7,6 +7,7 @@ import pytest
 from hpcplane.model.jobs import Job
 from hpcplane.model.request_files import read_requests
 from hpcplane.providers.aws.batch.jobs.definition import definition
+from hpcplane.providers.aws.nodes.boot import unpacked
 from hpcplane.providers.aws.nodes.proxy import network_environment
 from hpcplane.sandbox.cloud.aws.kms import SAMPLE_ALIAS
 from tests.backends.aws.batch import PROXY
@@ -143,7 +144,7 @@ def test_the_example_runs_with_no_set_up():
         assert [disk["Ebs"]["KmsKeyId"] for disk in applied["disks"]] == [key]
         assert applied["instance_tags"].keys() >= {"CostCenter", "Owner"}
         for text in (f"https_proxy={PROXY['proxy']}", "pcs.us-east-1.amazonaws.com", "harden.sh"):
-            assert text in applied["user_data"]
+            assert text in unpacked(applied["user_data"])
     ours = [item for item in plane.cloud.inventory() if "hpcplane:uid" in item.tags]
     ours = [item for item in ours if item.type != "role"]
     assert {(item.tags["CostCenter"], item.tags["Owner"]) for item in ours} == {

@@ -2,6 +2,7 @@ import base64
 from functools import cache
 from typing import ClassVar
 
+from hpcplane.providers.aws.nodes.boot import unpacked
 from hpcplane.sandbox.cloud.aws.pcs import instances
 from hpcplane.sandbox.cloud.aws.ssm.cluster import IMAGE_USER, users_on
 from tests.providers.aws.batch import hand_made as batch
@@ -13,7 +14,7 @@ NETWORK = {"zones": ["us-east-1a"], "internet": "public"}
 
 @cache
 def _decoded(user_data):
-    return base64.b64decode(user_data).decode()
+    return unpacked(base64.b64decode(user_data).decode())
 
 
 class Aws(Site):

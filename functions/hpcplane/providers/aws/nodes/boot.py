@@ -39,7 +39,7 @@ _EFS_OPTIONS = "rsize=1048576,wsize=1048576,hard,timeo=600,retrans=2,noresvport"
 _SERVER_OPTIONS = "hard,timeo=600,retrans=2"
 _LUSTRE_OPTIONS = "relatime,flock"
 _VERSION_OPTION = re.compile(r"(^|,)((nfs)?vers=|v\d)")
-_READABLE_BYTES = 2000
+_READABLE_BYTES = 500
 # Quotes in users' text are escaped, so it cannot match.
 _PACKED = re.compile(r'"content": "([A-Za-z0-9+/=]+)", "encoding": "gz\+b64"')
 _EFS_SOURCE = re.compile(r"fs-\w+\.efs\.")
@@ -138,9 +138,9 @@ def _self_unpacking(programs: Mapping[str, str]) -> str:
 
 
 def _file_entry(path: str, permissions: str, text: str) -> dict[str, str]:
-    """Programs and long files, such as a table of users, are compressed. Steps stay readable."""
+    """Programs and long files, such as a table of users, are compressed."""
     entry = {"path": path, "permissions": permissions, "content": text}
-    if path.startswith(f"{PROGRAMS}/") or (path != TABLE and len(text) > _READABLE_BYTES):
+    if path.startswith(f"{PROGRAMS}/") or len(text) > _READABLE_BYTES:
         packed = base64.b64encode(gzip.compress(text.encode(), mtime=0)).decode()
         return entry | {"encoding": "gz+b64", "content": packed}
     return entry

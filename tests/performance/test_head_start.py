@@ -2,6 +2,7 @@
 
 import base64
 
+from hpcplane.providers.aws.nodes.boot import unpacked
 from tests.performance import clusters
 
 
@@ -50,5 +51,5 @@ def test_what_was_made_early_for_storage_that_then_failed_is_replaced():
         LaunchTemplateId=ids["queues.cpu.launch_template"]
     )["LaunchTemplateVersions"]
     user_data = base64.b64decode(version["LaunchTemplateData"]["UserData"]).decode()
-    assert ids["storage.scratch.file_system"] in user_data
+    assert ids["storage.scratch.file_system"] in unpacked(user_data)
     assert plane.plan("demo") == []

@@ -5,6 +5,7 @@ from unittest.mock import patch
 
 import pytest
 
+from hpcplane.providers.aws.nodes.boot import unpacked
 from tests.backends.aws.batch import BUCKET, allowed_bucket
 from tests.support.plane import Plane
 
@@ -13,7 +14,7 @@ def user_data(plane, cluster):
     id_ = plane.ids(cluster)["queues.cpu.launch_template"]
     answer = plane.aws("ec2").describe_launch_template_versions(LaunchTemplateId=id_)
     text = answer["LaunchTemplateVersions"][0]["LaunchTemplateData"]["UserData"]
-    return base64.b64decode(text).decode()
+    return unpacked(base64.b64decode(text).decode())
 
 
 def opens(plane, cluster):

@@ -7,6 +7,7 @@ from hpcplane.engine.design import Design
 from hpcplane.engine.kind import Owner
 from hpcplane.model.errors import RefusedError
 from hpcplane.model.spec import Spec
+from hpcplane.providers.aws.nodes.boot import unpacked
 from hpcplane.providers.aws.pcs.provider import PROVIDER
 from tests.providers.aws.pcs.hand_made import HandMade
 from tests.providers.aws.pcs.site import HOME, KEY, SMALL, Site, slurm
@@ -151,7 +152,7 @@ def test_mounts_scripts_and_applications_reach_only_their_role(design):
         ("queues.cpu.launch_template", words[:2]),
         ("cluster.login_template", words[2:]),
     ):
-        text = properties(made, address)["user_data"]
+        text = unpacked(properties(made, address)["user_data"])
         assert tuple(word for word in words if word in text) == expected
 
 

@@ -2,6 +2,8 @@
 
 import base64
 import random
+import re
+import textwrap
 from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
@@ -56,6 +58,11 @@ def unpacked(text):
 def filler(size):
     """Text that takes about this many bytes once it is compressed and encoded."""
     return base64.b64encode(random.Random(0).randbytes(size * 3 // 4)).decode()
+
+
+def noise(count):
+    """Long words that do not compress."""
+    return textwrap.wrap(re.sub(r"\W", "x", filler(900 * count)), 900)
 
 
 def boot_texts(calls):
@@ -179,13 +186,13 @@ def test_a_new_cluster_with_too_many_keys_is_refused_with_the_remedy(plane):
 
 
 def test_a_queue_with_too_many_mounts_is_refused():
-    mounts = [{"path": f"/{n}{'x' * 900}", "queues": ["cpu"]} for n in range(20)]
+    mounts = [{"path": f"/{word}", "queues": ["cpu"]} for word in noise(20)]
     error = refusal(Batch(), "mount_nas", "c", name="many", storage={"mounts": mounts})
     assert (error.path, error.reason) == ("spec.queues.cpu", "INVALID_REQUEST")
 
 
 def test_a_queue_that_is_too_long_does_not_stop_the_refresh_of_another():
-    site, script = Batch(), {"url": "https://example.com/a.sh", "arguments": ["y" * 900] * 6}
+    site, script = Batch(), {"url": "https://example.com/a.sh", "arguments": noise(6)}
     site.succeed("add_queue", "c", name="big", queue={"post_install": [script]})
     with later_release(fix=filler(8500)):
         site.succeed("refresh_nodes", "c", queues=["cpu"])
@@ -193,7 +200,7 @@ def test_a_queue_that_is_too_long_does_not_stop_the_refresh_of_another():
 
 
 def test_nor_does_one_whose_creation_was_cancelled():
-    site, script = Batch(), {"url": "https://example.com/a.sh", "arguments": ["y" * 900] * 6}
+    site, script = Batch(), {"url": "https://example.com/a.sh", "arguments": noise(6)}
     cancelled(site, "add_queue", "c", name="big", queue={"post_install": [script]})
     with later_release(fix=filler(8500)):
         site.succeed("update_queue", "c", name="cpu", queue={"max_nodes": 3})
@@ -224,7 +231,7 @@ def test_a_repair_after_a_cancelled_refresh_mends_the_rest_and_sends_no_long_pro
 
 
 def test_a_mount_for_one_queue_is_not_refused_for_another_whose_creation_was_cancelled():
-    site, script = Batch(), {"url": "https://example.com/a.sh", "arguments": ["y" * 900] * 6}
+    site, script = Batch(), {"url": "https://example.com/a.sh", "arguments": noise(6)}
     cancelled(site, "add_queue", "c", name="big", queue={"post_install": [script]})
     with later_release(fix=filler(8500)):
         mounts = [{"path": "/d", "queues": ["cpu"]}]

@@ -8,6 +8,7 @@ import pytest
 
 from hpcplane.providers.aws.pcs.blueprint import services
 from hpcplane.providers.aws.pcs.programs.metadata import session_policy
+from hpcplane.sandbox.cloud.calls import ApiError
 from tests.backends.aws.batch import PROXY
 from tests.infra.iam_rules import tag_keys
 from tests.infra.policies import Deployed, Policy, Question
@@ -180,3 +181,24 @@ def test_a_given_profiles_role_must_trust_itself_for_jobs_to_use_it(access):
         site.pass_time(60)
     site.apply("demo", spec)
     assert guard(site) == ([REGION] if access is None else [REGION, f"{ROLES}hpc/"])
+
+
+def refuse(site, operation):
+    def interceptor(call, proceed):
+        if call.operation == operation:
+            raise ApiError("AccessDenied", "No.", 403)
+        return proceed()
+
+    site.interceptors.append(interceptor)
+
+
+def test_nodes_are_not_replaced_until_the_role_can_give_them_a_session():
+    site = made(slurm(access=ACCESS), old=True)
+    refuse(site, "UpdateAssumeRolePolicy")
+    assert site.submit({"action": "update_defaults", "cluster": "demo"}).error
+    site.pass_time(600)
+    assert guard(site) is None
+    site.interceptors.clear()
+    site.succeed("update_defaults", "demo")
+    site.pass_time(600)
+    assert guard(site)

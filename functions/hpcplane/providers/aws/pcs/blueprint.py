@@ -19,7 +19,12 @@ from hpcplane.providers.aws.iam.sources import s3_scripts
 from hpcplane.providers.aws.network import NetworkParts, network_parts
 from hpcplane.providers.aws.network.parts import VPC
 from hpcplane.providers.aws.network.security_group import SecurityGroup
-from hpcplane.providers.aws.nodes.identity import PROFILE, identity_outputs, identity_resources
+from hpcplane.providers.aws.nodes.identity import (
+    PROFILE,
+    ROLE,
+    identity_outputs,
+    identity_resources,
+)
 from hpcplane.providers.aws.nodes.interconnect import interconnect_parts
 from hpcplane.providers.aws.nodes.launch_template import VERSION, LaunchTemplate
 from hpcplane.providers.aws.nodes.node import Node
@@ -318,7 +323,10 @@ class _Parts:
 
     def _needs(self, node: Node) -> tuple[str, ...]:
         mounted = sorted({storage for storage, _, _ in node.mounts})
-        return (*self.network.egress, *(a for name in mounted for a in self.storage.ready[name]))
+        storage = (address for name in mounted for address in self.storage.ready[name])
+        # A node that cannot assume its role does not boot.
+        assumes = metadata.has_sessions(self.design) and not self.design.spec.iam.instance_profile
+        return (*self.network.egress, *storage, *([ROLE] if assumes else []))
 
     def _add(
         self,

@@ -119,3 +119,10 @@ def test_a_session_is_renewed_early_outlasts_a_failure_and_is_not_given_once_ove
     assert seen == [(1200, 200), (10, 200)]
     with patch.object(program, "time", Mock(time=lambda: server.session[0])):
         assert ask(server, f"{ROLES}node") == (503, "Jobs have no AWS credentials: Throttled\n\n")
+
+
+def test_an_answer_says_that_the_connection_ends(server):
+    connection = HTTPConnection(*server.server_address)
+    connection.request("PUT", "/latest/api/token")
+    with connection.getresponse() as answer:
+        assert answer.headers["Connection"] == "close"

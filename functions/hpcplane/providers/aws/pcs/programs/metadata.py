@@ -107,6 +107,8 @@ class Handler(BaseHTTPRequestHandler):
         status, body = self.answer()
         self.send_response_only(status)
         self.send_header("Content-Length", str(len(body)))
+        # AWS's C runtime reuses any connection without it. [aws-c-http: h1_connection.c]
+        self.send_header("Connection", "close")
         # Some SDKs read the token's lifetime from the answer.
         if self.headers.get(TTL, "").isdecimal():
             self.send_header(TTL, self.headers[TTL])

@@ -202,3 +202,18 @@ def test_nodes_are_not_replaced_until_the_role_can_give_them_a_session():
     site.succeed("update_defaults", "demo")
     site.pass_time(600)
     assert guard(site)
+
+
+@pytest.mark.parametrize("state", ["new", "old", "unreadable"])
+def test_another_accounts_boundary_must_let_nodes_assume_their_role(state):
+    other = "210987654321"
+    site = Site(settings={"ALLOWED_ACCOUNTS": other})
+    action = "sts:AssumeRole" if state == "new" else "s3:GetObject"
+    document = {"Statement": [{"Effect": "Allow", "Action": action, "Resource": "*"}]}
+    iam = site.cloud.client("iam", REGION, other)
+    iam.create_policy(PolicyName="test-node-boundary", PolicyDocument=json.dumps(document))
+    made(slurm(access={}, account=other), old=True, site=site)
+    if state == "unreadable":
+        refuse(site, "GetPolicyVersion")
+    error = site.submit({"action": "update_defaults", "cluster": "demo"}).error
+    assert (error is None) if state == "new" else ("account-role.yaml" in error.message)

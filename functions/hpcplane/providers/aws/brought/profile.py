@@ -1,8 +1,10 @@
 """An instance profile that the spec names. Its role needs what the role that we make has."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from hpcplane.engine.design import Design
+from hpcplane.engine.faults import DeniedError
 from hpcplane.engine.prerequisites import Prerequisite, Problem, singly
 from hpcplane.model import old_defaults, old_roles
 from hpcplane.model.base import Json
@@ -12,9 +14,10 @@ from hpcplane.providers.aws.iam.allow_lists import name_of
 from hpcplane.providers.aws.iam.entity import MISSING
 from hpcplane.providers.aws.iam.instance_profile import InstanceProfile, role_of_profile
 from hpcplane.providers.aws.iam.policies import account_of, as_list, matches
-from hpcplane.providers.aws.nodes.identity import PROFILE
+from hpcplane.providers.aws.nodes.identity import PROFILE, ROLE
 
 _PATH = "spec.iam.instance_profile"
+_ASSUME = "sts:AssumeRole"
 # Without these, a node cannot join its scheduler.
 _TO_JOIN = {
     "batch": ("ecs:DiscoverPollEndpoint", "ecs:Poll", "ecs:RegisterContainerInstance"),
@@ -29,6 +32,10 @@ _TO_WORK = {
 
 def prerequisites(design: Design, users: Users) -> Iterator[Prerequisite]:
     arn, scheduler = design.spec.iam.instance_profile, design.spec.scheduler_type
+    role = users.blueprint.resources.get(ROLE)
+    # The deployment's own boundary is always as new as this code.
+    if design.spec.account and role and len(role.properties["trust"]["Statement"]) > 1:
+        yield Prerequisite(role.properties["boundary"], "spec.account", _lets_assume, once=True)
     if not arn or PROFILE not in users.blueprint.resources:
         return
     yield users.existing(PROFILE, InstanceProfile, _PATH, "Restore it, or name another profile.")
@@ -40,6 +47,18 @@ def prerequisites(design: Design, users: Users) -> Iterator[Prerequisite]:
     yield Prerequisite(arn, _PATH, _role, arguments=(_TO_WORK[scheduler],), once=True)
     if design.spec.access and old_defaults.is_new(design.choices, old_roles.SHARED_ROLE):
         yield Prerequisite(arn, "spec.access", _trusts_itself, once=True)
+
+
+@singly
+def _lets_assume(aws: Aws, boundary: str) -> Problem | None:
+    with suppress(DeniedError):  # An older account-role.yaml does not let us read it either.
+        documents = list(_managed(aws, boundary))
+        if not documents or any(_covers(each, _ASSUME) for each in _allowing(documents)):
+            return None
+    return Problem(
+        f"Nodes need {_ASSUME} for their jobs' credentials, and {boundary} cannot be seen to "
+        f"allow it. Deploy account-role.yaml again in account {aws.account}."
+    )
 
 
 @singly
@@ -94,15 +113,18 @@ def _has_default_host_management(aws: Aws) -> bool:
     return setting.get("SettingValue") not in (None, "", "$None")
 
 
+def _managed(aws: Aws, arn: str) -> Iterator[Json]:
+    if found := aws.call("iam", "get_policy", ignore=MISSING, PolicyArn=arn):
+        which: Json = {"PolicyArn": arn, "VersionId": found["Policy"]["DefaultVersionId"]}
+        yield aws.call("iam", "get_policy_version", **which)["PolicyVersion"]["Document"]
+
+
 def _documents(aws: Aws, role: str) -> Iterator[Json]:
     which: Json = {"ignore": MISSING, "RoleName": role}
     for name in aws.pages("iam", "list_role_policies", "PolicyNames", **which):
         yield aws.call("iam", "get_role_policy", PolicyName=name, **which).get("PolicyDocument", {})
     for each in aws.pages("iam", "list_attached_role_policies", "AttachedPolicies", **which):
-        policy: Json = {"PolicyArn": each["PolicyArn"]}
-        version = aws.call("iam", "get_policy", **policy)["Policy"]["DefaultVersionId"]
-        found = aws.call("iam", "get_policy_version", VersionId=version, **policy)
-        yield found["PolicyVersion"]["Document"]
+        yield from _managed(aws, each["PolicyArn"])
 
 
 def _allowing(documents: list[Json]) -> Iterator[Json]:

@@ -176,6 +176,10 @@ def test_a_given_profiles_role_must_trust_itself_for_jobs_to_use_it(access):
     spec = slurm(iam={"instance_profile": profile["Arn"]}, access=access)
     if access is not None:
         assert site.refusals(spec) == {"access": "INVALID_REQUEST"}
+        account = ec2 | {"Principal": {"AWS": f"arn:aws:iam::{ACCOUNT}:root"}}
+        iam.update_assume_role_policy(PolicyDocument=document(ec2, account), **role)
+        site.pass_time(60)
+        assert site.refusals(spec) == {"access": "INVALID_REQUEST"}
         itself = ec2 | {"Principal": {"AWS": f"{ROLES}hpc/AWSPCS-ours"}}
         iam.update_assume_role_policy(PolicyDocument=document(ec2, itself), **role)
         site.pass_time(60)

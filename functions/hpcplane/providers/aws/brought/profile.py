@@ -67,9 +67,13 @@ def _trusts_itself(aws: Aws, arn: str) -> Problem | None:
         return None
     named = (each.get("Principal", {}) for each in _allowing([role["AssumeRolePolicyDocument"]]))
     who = {name for each in named for name in as_list(each if each == "*" else each.get("AWS"))}
-    account = account_of(role["Arn"])
-    if who & {"*", role["Arn"], account, f"{role['Arn'].partition(':role/')[0]}:root"}:
+    if who & {"*", role["Arn"]}:
         return None
+    # Trust in the whole account leaves it to the role's own policies.
+    if who & {account_of(role["Arn"]), f"{role['Arn'].partition(':role/')[0]}:root"}:
+        allowing = _allowing(list(_documents(aws, role["RoleName"])))
+        if any(_covers(each, _ASSUME) for each in allowing):
+            return None
     return Problem(
         f"Jobs get a session of {role['Arn']}, which does not trust itself. Add that ARN to the "
         "principals of its trust policy, or remove `access` to give jobs no credentials."

@@ -221,3 +221,21 @@ def test_another_accounts_boundary_must_let_nodes_assume_their_role(state):
         refuse(site, "GetPolicyVersion")
     error = site.submit({"action": "update_defaults", "cluster": "demo"}).error
     assert (error is None) if state == "new" else ("account-role.yaml" in error.message)
+
+
+def test_an_updated_cluster_reaches_its_vpcs_endpoint_for_sts_without_the_proxy():
+    site = Site()
+    theirs = HandMade(site.cloud, lambda: setattr(site, "now", site.now + 60))
+    site.aws("ec2").modify_vpc_attribute(VpcId=theirs.vpc, EnableDnsHostnames={"Value": True})
+    network = {"existing": {"vpc_id": theirs.vpc, "subnet_ids": [theirs.subnet]}}
+    network["proxy"] = PROXY["proxy"]
+    survey = "hpcplane.providers.aws.network.reach._Survey"
+    with (
+        patch(f"{survey}.has_endpoint", return_value=True),
+        patch(f"{survey}.cut_off", return_value=[]),
+    ):
+        made(slurm(access={}, network=network), old=True, site=site)
+        site.succeed("update_defaults", "demo")
+        assert site.plan("demo") == []
+    template = site.held("pcs_node_group", "cluster.login_group").notes["template"]
+    assert f"sts.{REGION}.amazonaws.com".encode() in b64decode(template["UserData"])

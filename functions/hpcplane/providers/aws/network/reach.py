@@ -75,6 +75,14 @@ def choose_endpoints(
     return sorted(direct)
 
 
+def has_endpoint(aws: Aws, network: Network, service: str) -> bool:
+    """Whether the VPC has one, or gets one once nodes need the service."""
+    if not (existing := network.existing):
+        return network.internet == "none"
+    survey = _Survey(aws, existing.vpc_id, existing.subnet_ids)
+    return network.check_endpoints and survey.has_endpoint(service)
+
+
 def public_subnets(aws: Aws, existing: ExistingNetwork) -> list[str]:
     """Those in which the internet can reach a public address."""
     survey = _Survey(aws, existing.vpc_id, existing.subnet_ids)

@@ -13,6 +13,7 @@ from hpcplane.providers.aws.nodes.node import Node
 from hpcplane.providers.aws.nodes.proxy import network_environment
 from hpcplane.providers.aws.nodes.roots import new_roots
 from hpcplane.providers.aws.pcs import metadata, users
+from hpcplane.providers.aws.pcs.stored import PcsChoices
 
 _USERS = "/etc/hpcplane/users.tsv"
 # Outside the homes, so that a key which the spec drops stops working, and users' own files stay.
@@ -44,9 +45,9 @@ def user_data(design: Design, node: Node, sources: Mapping[str, Any]) -> Compute
     commands = [part for part in parts if isinstance(part, Command)]
     programs = [_program(name) for name in dict.fromkeys(c.words[0] for c in commands)]
     files = [*programs, *_UPGRADES, *(part for part in parts if isinstance(part, File))]
-    # The endpoints of a cluster that took the guard later were chosen without it.
-    closed = design.spec.network.internet == "none" and not design.spec.network.existing
-    direct = ["sts"] if closed and metadata.has_sessions(design) else []
+    direct = (
+        ["sts"] if metadata.has_sessions(design) and design.chosen(PcsChoices).direct_sts else []
+    )
     return boot.user_data(
         node,
         sources,

@@ -15,6 +15,7 @@ from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.iam.role import check_policy_sizes
 from hpcplane.providers.aws.keys.choices import PCS
 from hpcplane.providers.aws.network import choose_endpoints, choose_network
+from hpcplane.providers.aws.network.reach import has_endpoint
 from hpcplane.providers.aws.network.security_group import SecurityGroup, admits_tcp, rules_of
 from hpcplane.providers.aws.nodes.identity import choose_boundary
 from hpcplane.providers.aws.nodes.instance_types import InstanceType, look_up_instance_types
@@ -22,7 +23,7 @@ from hpcplane.providers.aws.nodes.subnets import rank_zones
 from hpcplane.providers.aws.pcs.blueprint import blueprint, services
 from hpcplane.providers.aws.pcs.capacity import check_groups, choose_size
 from hpcplane.providers.aws.pcs.machines import Machines, types_to_look_up
-from hpcplane.providers.aws.pcs.metadata import choose_profile_role
+from hpcplane.providers.aws.pcs.metadata import choose_profile_role, grants_access
 from hpcplane.providers.aws.pcs.stored import PcsChoices, PcsQueue
 from hpcplane.providers.aws.pcs.users import choose_uids
 from hpcplane.providers.aws.rights import choose_rights
@@ -83,6 +84,10 @@ def choose(cloud: Aws, owner: Owner, spec: Spec, before: Design | None) -> Json:
         default_queue=_default_queue(spec, earlier, queues),
         profile_role=choose_profile_role(cloud, spec),
     ).over(earlier)
+    if old_roles.SHARED_ROLE in old and spec.network.proxy and grants_access(spec):
+        choices.direct_sts = has_endpoint(cloud, spec.network, "sts")
+    elif before and choices.direct_sts and spec.network != before.spec.network:
+        choices.direct_sts = False
     with errors.collecting():
         choices.size = choose_size(spec, choices, before)
         if not before or spec.scheduler != before.spec.scheduler:

@@ -54,4 +54,6 @@ class PcsChoices(AwsChoices):
     default_queue: str | None
     # The ARN of the role in the spec's instance profile, if jobs get sessions of it.
     profile_role: str | None = None
+    # For a cluster whose `endpoints` were chosen before its nodes needed STS.
+    direct_sts: bool = False
     imported: SlurmSettings | None = None

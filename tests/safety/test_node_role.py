@@ -239,3 +239,16 @@ def test_an_updated_cluster_reaches_its_vpcs_endpoint_for_sts_without_the_proxy(
         assert site.plan("demo") == []
     template = site.held("pcs_node_group", "cluster.login_group").notes["template"]
     assert f"sts.{REGION}.amazonaws.com".encode() in b64decode(template["UserData"])
+
+
+def test_sessions_that_outlast_the_specs_access_still_read_no_script():
+    scripts = [{"url": "s3://data/licence.sh"}]
+    site = made(slurm(access={}, post_install=scripts))
+    site.apply("demo", slurm(post_install=scripts))
+    role = role_of(site)
+    context = {"aws:ResourceAccount": ACCOUNT, "aws:ResourceTag/hpcplane:allow": "true"}
+    for id_, allowed in (("AROA1:i-1", True), ("AROA1:jobs-i-1", False)):
+        asked = Question(
+            "s3:GetObject", "arn:aws:s3:::data/licence.sh", context | {"aws:userid": id_}
+        )
+        assert Policy(role["Policy"]["Statement"]).allows(asked) == allowed

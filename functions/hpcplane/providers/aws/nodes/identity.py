@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from hpcplane.engine.blueprint import Ref, Resource, Stage
 from hpcplane.engine.design import Design
+from hpcplane.model import old_defaults, old_roles
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Reason, RefusedError
 from hpcplane.providers.aws.cloud import Aws
@@ -63,7 +64,8 @@ def identity_resources(
         return [Resource(PROFILE, InstanceProfile.name, Stage.CLUSTER, {}, existing_id=name)]
     scripts = {literal(url.removeprefix(S3)) for url in s3_scripts(design.spec).values()}
     reads = list(s3_statements(design, ["s3:GetObject"], scripts))
-    if job_sessions:  # A script may hold a secret.
+    # A script may hold a secret, and a session can outlast `job_sessions` by an hour.
+    if old_defaults.is_new(design.choices, old_roles.SHARED_ROLE):
         reads = [each | {"Condition": each["Condition"] | _NOT_JOBS} for each in reads]
     every = [allow([*actions, *_SESSION_MANAGER], ["*"]), *statements, *reads]
     role = role_resource(

@@ -252,3 +252,10 @@ def test_sessions_that_outlast_the_specs_access_still_read_no_script():
             "s3:GetObject", "arn:aws:s3:::data/licence.sh", context | {"aws:userid": id_}
         )
         assert Policy(role["Policy"]["Statement"]).allows(asked) == allowed
+
+
+@pytest.mark.parametrize("fields", [{}, {"access": {}}])
+def test_the_warning_says_if_the_fix_leaves_jobs_without_credentials(fields):
+    spec = slurm(**fields)
+    warnings = made(spec, old=True).attempt(spec, dry_run=True).result["warnings"]
+    assert any("add `access: {}` first" in each for each in warnings) == (not fields)

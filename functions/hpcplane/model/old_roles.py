@@ -30,6 +30,8 @@ def uses(spec: Spec, choices: Json) -> Iterator[tuple[str, str]]:
     # Imported node groups keep their own user data.
     if not on_batch and not (choices.get("login", {}).get("imported") and all(imported)):
         harm = "gives every user the node's role, and with it the means to act as any other user"
+        if not (spec.access or spec.iam.policies):
+            harm += " (if jobs use that role, add `access: {}` first: the fix takes it from them)"
         yield SHARED_ROLE, harm
     if on_batch and node_role:
         harm = (

@@ -59,7 +59,7 @@ REASONS = {
     "AutoImportPolicy": "Lustre has one link to S3, which follows the bucket's changes.",
     "FsxLustreSettings": "Lustre is persistent SSD at 125 MB/s for each TiB, without backups.",
     "Monitoring": "No dashboard, alarm or log agent is set up on the nodes.",
-    "Imds": "Nodes require IMDSv2, and every user on a node can reach it.",
+    "Imds": "Nodes require IMDSv2. On PCS, only root and system accounts get the node's role.",
 }
 
 

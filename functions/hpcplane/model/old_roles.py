@@ -31,12 +31,12 @@ def uses(spec: Spec, choices: Json) -> Iterator[tuple[str, str]]:
     if not on_batch and not (choices.get("login", {}).get("imported") and all(imported)):
         harm = "gives every user the node's role, and with it the means to act as any other user"
         if not (spec.access or spec.iam.policies):
-            harm += " (if jobs use that role, add `access: {}` first: the fix takes it from them)"
+            fixed = any(imported) or choices.get("login", {}).get("imported")  # No new access.
+            advice = "" if fixed else "if jobs use that role, add `access: {}` first: "
+            harm += f" ({advice}the fix takes it from jobs)"
         yield SHARED_ROLE, harm
     if on_batch and node_role:
-        harm = (
-            "may pull images that access.ecr does not name from the organisation's other accounts"
-        )
+        harm = "may pull images that access.ecr does not name from accounts that trust this one"
         yield NODE_RIGHTS, harm
     if on_batch and spec.access and spec.access.submit_jobs:
         yield TAGGED_JOBS, "does not let jobs submit jobs that have tags"

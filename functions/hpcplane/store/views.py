@@ -144,7 +144,10 @@ def list_retained(store: Store) -> list[RetainedStorage]:
     for item in store.query(RetainedItem, "RETAINED"):
         listed.append(storage := item.storage)
         if item.named_ids is not None:
-            storage.left_with = {i: kind for i, kind in storage.left_with.items() if i in parts}
+            # In an order in which they can be deleted: the storage's own parts name the network's.
+            at = {i: parts[i].address for i in storage.left_with if i in parts}
+            order = sorted(at, key=lambda i: (at[i].startswith("network."), at[i]))
+            storage.left_with = {i: storage.left_with[i] for i in order}
     accounted = {id_ for storage in listed for id_ in storage.left_with}
     listed += [part for id_, part in parts.items() if id_ not in accounted]
     for storage in listed:

@@ -328,9 +328,16 @@ def _choose(
 def _needed_by_others(services: Services, cluster: ClusterItem, inventory: Inventory) -> list[str]:
     """The old defaults without which another cluster's jobs would lose their storage."""
     objects = Objects(services.store, cluster)
-    names = old_lustre.by_range(cluster.spec, cluster.choices)
-    held = (inventory.current(f"storage.{name}.file_system") for name in names)
-    shared = any(each and each.id and objects.other_users(each.kind, each.id) for each in held)
+    # An entry that is leaving can return, and a replaced file system stays in its entry's group.
+    chosen = {name: each or {} for name, (_, each) in held_storage(cluster, inventory).items()}
+    names = old_lustre.by_range(cluster.spec, {"storage": chosen})
+    doors = {f"storage.{name}.lustre_security_group" for name in names}
+    groups = {held.id for record, held in inventory.live() if record.address in doors}
+    shared = any(
+        held.id and objects.other_users(held.kind, held.id)
+        for _, held in (*inventory.live(), *inventory.left_behind())
+        if not groups.isdisjoint(held.named_ids())
+    )
     return [old_lustre.ACCESS] if shared else []
 
 

@@ -35,6 +35,8 @@ class NetworkChoices(Chosen):
     subnet_ids: dict[str, list[str]] = Field(default_factory=dict)
     # A public subnet that gives no addresses. Login nodes bring their own, and queues avoid it.
     login_subnet: str | None = None
+    # The ranges of retained Lustre that has left the spec, and still admits the nodes' group.
+    former_servers: list[str] = Field(default_factory=list)
 
 
 class StorageChoices(Chosen):

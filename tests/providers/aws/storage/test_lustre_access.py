@@ -172,3 +172,48 @@ def test_neither_update_defaults_nor_a_rename_cuts_off_another_cluster(site, mon
     plane.succeed("unmount_nas", "next", name="data")
     plane.succeed("update_defaults", "lab")
     assert (peers(site, ids[GROUP]), warned(site)) == ({"self", ids[NODES]}, False)
+
+
+def test_the_nodes_group_lets_it_call_a_guest_back_after_its_owner_unmounts_it(site):
+    network, plane = site.network(), site.plane
+    site.apply(network=network, storage=LUSTRE)
+    ids = plane.ids("lab")
+    plane.apply("next", guest(site, network, ids[FILE_SYSTEM], security_group_ids=[ids[NODES]]))
+    plane.succeed("unmount_nas", "lab", name="data")
+    site.apply(network=network, labels={"team": "a"})
+    plane.succeed("delete_cluster", "lab")
+    assert "10.9.0.0/24" in peers(site, ids[NODES])
+
+
+def test_nor_does_update_defaults_while_the_entry_is_leaving(site, monkeypatch):
+    network, plane = site.network(), site.plane
+    ids = as_released(site, monkeypatch, network=network, storage=LUSTRE)
+    plane.apply("next", guest(site, network, ids[FILE_SYSTEM]))
+    start_job(plane)
+    plane.succeed("unmount_nas", "lab", name="data")
+    plane.succeed("update_defaults", "lab")
+    site.apply(network=network, storage=mounted(type="lustre", existing_id=ids[FILE_SYSTEM]))
+    assert "10.9.0.0/24" in peers(site, ids[GROUP])
+    assert warned(site)
+
+
+def test_nor_does_it_close_a_replaced_one_that_another_cluster_mounts(site, monkeypatch):
+    network, plane = site.network(), site.plane
+    large = mounted(type="lustre", size_gib=2400)
+    ids = as_released(site, monkeypatch, network=network, storage=large)
+    plane.apply("next", guest(site, network, ids[FILE_SYSTEM]))
+    small = site.spec(network=network, storage=mounted(type="lustre", size_gib=1200))
+    plane.apply("lab", small, delete_data=True)
+    plane.pass_time(900)
+    plane.succeed("update_defaults", "lab")
+    assert "10.9.0.0/24" in peers(site, ids[GROUP])
+    assert warned(site)
+
+
+def test_retained_lists_its_parts_in_an_order_in_which_they_can_be_deleted(site):
+    site.apply(storage=LUSTRE)
+    ids = site.plane.ids("lab")
+    site.plane.succeed("delete_cluster", "lab")
+    (kept,) = list_retained(site.plane.store)
+    order = (GROUP, NODES, "network.subnets.us-east-1a", "network.vpc")
+    assert kept.to_delete.endswith(f"Then delete {', '.join(ids[each] for each in order)}.")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from hpcplane.engine.design import Design
+from hpcplane.model import old_defaults, old_lustre
 from hpcplane.model.base import Json
 from hpcplane.model.errors import Error, Errors, Reason, RefusedError, invalid
 from hpcplane.model.spec import ExistingNetwork, Network, Spec
@@ -31,18 +32,34 @@ def choose_network(
     """
     network, kept = spec.network, before.chosen(AwsChoices).network if before else None
     if network.existing:
-        return kept or _check_existing(aws, spec, network.existing)
+        return _with_servers(kept or _check_existing(aws, spec, network.existing), spec, before)
     earlier = kept or NetworkChoices(zones=[], ranges={})
     zones = _zones(aws, network, earlier.zones, preferred_zones, needed_zones)
     blocks = {zone: block for zone, (block,) in earlier.ranges.items()}
     ranges = carving.zone_ranges(network.cidr, zones, blocks)
     # The gateway stays when its zone is removed: moving it would cut every open connection.
     gateway = GatewaySubnet(zone=zones[0], cidr=carving.gateway_range(network.cidr))
-    return NetworkChoices(
+    chosen = NetworkChoices(
         zones=sorted(zones),
         ranges={zone: [block] for zone, block in ranges.items()},
         gateway=earlier.gateway or gateway,
     )
+    return _with_servers(chosen, spec, before)
+
+
+def _with_servers(chosen: NetworkChoices, spec: Spec, before: Design | None) -> NetworkChoices:
+    """Other clusters join the nodes' group to mount retained Lustre, which must call them back."""
+    if not before:
+        return chosen
+    earlier = before.chosen(AwsChoices)
+    closed = old_defaults.is_new(before.choices, old_lustre.ACCESS)
+    servers = {
+        each.cidr
+        for name, each in earlier.storage.items()
+        if each.size_gib and (closed or each.by_group) and name not in spec.storage
+        if before.spec.storage[name].retain
+    }.union(earlier.network.former_servers)
+    return chosen.model_copy(update={"former_servers": sorted(servers)}) if servers else chosen
 
 
 def _zones(

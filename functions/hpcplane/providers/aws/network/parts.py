@@ -143,7 +143,8 @@ def _node_groups(drafts: Drafts, given: list[str]) -> list[Ref | str]:
     # EFA traffic is not IP, so only a rule that names the group lets it out.
     egress = [all_traffic(ANYWHERE), all_traffic(SELF)]
     # Lustre's servers call their clients back. Their group is made later, so their range is named.
-    servers = sorted({each.cidr for each in drafts.chosen.lustre})
+    chosen = drafts.chosen
+    servers = sorted({*(each.cidr for each in chosen.lustre), *chosen.network.former_servers})
     ingress = [all_traffic(SELF), *tcp_ranges(LUSTRE_PORTS, servers)]
     return [drafts.add(NODE_GROUP.address, SecurityGroup, vpc=VPC, ingress=ingress, egress=egress)]
 

@@ -2,7 +2,18 @@
 
 import pytest
 
-from tests.control.scene import CPU, NETWORK, begun, refusal, run_until_called, start_job
+from hpcplane.sandbox.cloud import ApiError
+from tests.backends.aws.batch import PROXY
+from tests.control.scene import (
+    CPU,
+    NETWORK,
+    begun,
+    failure,
+    raising,
+    refusal,
+    run_until_called,
+    start_job,
+)
 from tests.providers.alibaba.ehpc.console import Console as EhpcConsole
 from tests.providers.alibaba.lingjun.by_hand import Console as LingjunConsole
 from tests.providers.aws.batch.hand_made import HandMade
@@ -295,3 +306,35 @@ def test_plans_for_storage_that_is_gone_say_what_the_requests_do(plane):
         assert error.reason == "DELETION_PROTECTED"
     changes = dry_run(plane, "unmount_nas", name="d")["changes"]
     assert "retain" not in {change["action"] for change in changes}
+
+
+def closed_with_a_guest(plane, proxy):
+    """Returns the spec that gives it a way out."""
+    zones = {"zones": ["us-east-1a"]}
+    plane.apply("lab", BATCH | {"network": {"internet": "none", **zones, **proxy}})
+    plane.pass_time(600)
+    network = plane.cluster("lab").outputs["network"]
+    existing = {"vpc_id": network["vpc_id"], "subnet_ids": network["subnet_ids"]}
+    plane.apply("guest", BATCH | {"network": {"existing": existing, "proxy": proxy.get("proxy")}})
+    return BATCH | {"network": {"internet": "nat", **zones}}
+
+
+def test_a_way_out_that_was_cancelled_can_be_finished_beside_a_guest(plane):
+    opened = closed_with_a_guest(plane, {})
+    cancelled(plane, "apply_cluster", spec=opened)
+    plane.apply("lab", opened)
+    assert plane.drift("guest").findings == []
+
+
+def test_a_way_out_that_failed_can_be_given_up_beside_a_guest(plane):
+    opened = closed_with_a_guest(plane, {})
+    full = ApiError("AddressLimitExceeded", "No more addresses.", 400)
+    plane.cloud.interceptors.append(raising(full, "AllocateAddress"))
+    assert failure(plane, "apply_cluster", spec=opened).reason == "QUOTA_EXCEEDED"
+    plane.apply("lab", opened | {"network": opened["network"] | {"internet": "none"}})
+    assert plane.drift("guest").findings == []
+
+
+def test_a_way_out_does_not_take_the_proxy_from_a_guest(plane):
+    opened = closed_with_a_guest(plane, PROXY)
+    assert refusal(plane, "apply_cluster", spec=opened).reason == "NETWORK_IN_USE"

@@ -60,3 +60,19 @@ def test_a_queue_that_was_removed_and_still_drains_is_withdrawn():
     assert outcome(refused(plane, body)) == "NOT_ALLOWED"
     cancel(plane, "update_queue", name="cpu", queue={"instance_types": ["m6i.large"]})
     assert outcome(refused(plane, body)) == "NOT_ALLOWED"
+
+
+def test_a_cancelled_repair_brings_back_no_image_that_still_drains():
+    plane, body = given(on_aws)
+    start_job(plane, "lab_given")
+    without = body["spec"] | {"queues": {"cpu": CPU, "given": CPU}}
+    plane.apply("lab", without, running_jobs="drain")
+    cancel(plane, "repair_cluster")
+    assert outcome(refused(plane, body | {"running_jobs": "drain"})) == "NOT_ALLOWED"
+
+
+def test_a_login_image_whose_change_was_cancelled_can_be_put_back():
+    site = Site("slurm", ADMINISTRATORS=ADMINISTRATORS)
+    plane, body = given(lambda: (site.plane, site.spec(login={"image": site.image()})))
+    cancel(plane, "apply_cluster", spec=body["spec"] | {"login": {}})
+    assert outcome(plane.submit(body, PHYSICS)) == "SUCCEEDED"

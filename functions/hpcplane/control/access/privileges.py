@@ -106,7 +106,11 @@ def _before_unfinished_change(services: Services, cluster: ClusterItem) -> Clust
 
 
 def _is_unfinished(cluster: ClusterItem, path: str) -> bool:
-    return entry_of(path.removeprefix("spec.")) in map(entry_of, cluster.unfinished)
+    entry = entry_of(path.removeprefix("spec."))
+    if entry.startswith("queues.") and entry.removeprefix("queues.") not in cluster.spec.queues:
+        return entry in map(entry_of, cluster.unfinished)
+    # Any cancelled request leaves what it reads unfinished. Only a change is abandoned.
+    return ("cluster" if entry == "login" else entry) in map(entry_of, cluster.abandoned)
 
 
 def _is_granted_to(

@@ -5,6 +5,7 @@ from functools import partial
 
 from hpcplane.control.access.authorization import ids_in
 from hpcplane.control.access.shared_networks import borrowers_of
+from hpcplane.control.clusters import as_last_settled
 from hpcplane.control.ownership.imports import owned_by_others
 from hpcplane.control.proposals.proposal import Proposal
 from hpcplane.engine.blueprint import Blueprint, Resource, entry_of, resolve, spec_path_of
@@ -82,11 +83,13 @@ def network_losses(proposal: Proposal) -> list[str]:
     ]
 
 
-def _closes_way_out(proposal: Proposal, lost: set[str]) -> bool:
+def _closes_way_out(store: Store, proposal: Proposal, lost: set[str]) -> bool:
     before, cluster = proposal.before, proposal.cluster
+    if before and "network" in map(entry_of, before.abandoned):  # That change may be undone.
+        before = as_last_settled(store, before) or before
     was, now = before and before.spec.network.internet, cluster.spec.network.internet
-    if (was, now) == ("none", "nat"):  # The gateway reaches all that the endpoints did.
-        return False
+    if now == "nat" and was in ("none", "nat") and not cluster.deleting:
+        return "network.endpoints.proxy" in lost  # The gateway reaches all that the others did.
     return cluster.deleting or was != now or any(".endpoints." in address for address in lost)
 
 
@@ -100,7 +103,8 @@ def about_other_clusters(store: Store, proposal: Proposal) -> Iterator[Error]:
         yield refusal.error
     on_network, losses = set(), _losses(proposal)
     lost = set(network_losses(proposal))
-    if lost and _closes_way_out(proposal, lost):  # Others name only the subnets, but need that too.
+    # Others name only the subnets, but need their way out too.
+    if lost and _closes_way_out(store, proposal, lost):
         lost |= {each for each in proposal.inventory.records if entry_of(each) == "network"}
     for address in sorted({*lost, *losses}):
         held = proposal.inventory.current(address)

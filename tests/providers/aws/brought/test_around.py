@@ -63,7 +63,9 @@ def test_new_efs_is_mounted_through_the_subnets_that_are_left(site, spare, own):
     assert site.plane.plan("lab") == []
 
 
-def test_a_zone_whose_subnet_comes_back_gets_its_mount_target(site):
+@pytest.mark.parametrize("own", [True, False])
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_a_zone_whose_subnet_comes_back_gets_its_mount_target(site, by_hand, own):
     network = site.network()
     network["existing"]["subnet_ids"].reverse()
     fields = {"network": network, "queues": {"cpu": CPU | {"subnet_ids": site.subnets[1:]}}}
@@ -76,9 +78,12 @@ def test_a_zone_whose_subnet_comes_back_gets_its_mount_target(site):
         return answer
 
     site.plane.cloud.interceptors.append(unshared)
-    site.apply(**fields, storage=mounted())
+    site.apply(**fields, storage=mounted() if own else mounted(existing_id=site.file_system()))
     assert len(existing(site.plane, "mount_target")) == 1
     site.plane.cloud.interceptors.remove(unshared)
+    if by_hand:
+        id_ = site.plane.ids("lab")["storage.data.file_system"]
+        site.efs.create_mount_target(FileSystemId=id_, SubnetId=site.subnets[0])
     site.plane.succeed("add_queue", "lab", name="back", queue=CPU)
     assert len(existing(site.plane, "mount_target")) == 2
     assert site.plane.plan("lab") == site.drift() == []

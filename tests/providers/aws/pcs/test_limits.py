@@ -253,3 +253,12 @@ def test_a_new_zone_replaces_no_node_and_the_plan_does_not_say_so(site):
     assert effects["queues.cpu.node_groups.c5-large"] == []
     site.apply("demo", wider)
     assert site.region.all("instance") == running
+
+
+def test_a_filter_goes_without_the_settings_that_need_the_newer_slurm(site):
+    site.apply("demo", scheduling(settings={"CliFilterPlugins": "cli_filter/lua"}))
+    for spec in (scheduling(), scheduling(version="26.05")):
+        cancel(site, "apply_cluster", "demo", spec=spec)
+    newer = {"HealthCheckNodeState": "REBOOT_ONLY"}
+    site.apply("demo", scheduling(version="26.05", settings=newer))
+    assert site.plan("demo") == []

@@ -77,11 +77,14 @@ class Cluster(PcsKind):
 
     def update_parameters(self, properties: Json, observed: Observed) -> Json:
         # An upgrade goes alone. What else differs follows once it has ended.
-        going = observed.properties["settings"].keys() - properties["settings"].keys()
-        filtered = "CliFilterPlugins" in going  # It could stop older nodes, so it goes first.
-        if properties["version"] != observed.properties["version"] and not filtered:
-            return {"scheduler": {"version": properties["version"]}}
-        return {"slurmConfiguration": _configuration(properties)}
+        had = observed.properties
+        if properties["version"] == had["version"]:
+            return {"slurmConfiguration": _configuration(properties)}
+        # A filter could stop older nodes, so it goes first.
+        if going := {"CliFilterPlugins"} & had["settings"].keys() - properties["settings"].keys():
+            rest = {name: value for name, value in had["settings"].items() if name not in going}
+            return {"slurmConfiguration": _configuration(properties | {"settings": rest})}
+        return {"scheduler": {"version": properties["version"]}}
 
     def create(self, cloud: Aws, target: Target) -> Created:
         try:

@@ -9,7 +9,9 @@ from hpcplane.model.spec import Spec, Storage
 from hpcplane.providers.aws.cloud import Aws
 from hpcplane.providers.aws.network.subnet import Subnet
 from hpcplane.providers.aws.network.vpc import DNS_SETTINGS, dns_setting
+from hpcplane.providers.aws.storage import efs
 from hpcplane.providers.aws.storage.existing import Survey
+from hpcplane.providers.aws.storage.file_system import FileSystem
 from hpcplane.providers.aws.storage.lustre_choices import choose_lustre
 from hpcplane.providers.aws.stored import AwsChoices, NetworkChoices, StorageChoices
 
@@ -38,7 +40,7 @@ def choose_storage(
         if before and not storage.server and not (name in earlier and _is_same(storage, kept)):
             subnets = _spare_subnets(aws, network)
         elif None in subnets.values():
-            subnets = _with_returned(aws, network, subnets)
+            subnets = _with_returned(survey, name, kept)
         zones = [zone for zone in (*preferred, *network.zones) if subnets.get(zone, True)]
         with errors.collecting():
             entry = _choose_entry(survey, name, kept, zones)
@@ -67,13 +69,24 @@ def _spare_subnets(aws: Aws, network: NetworkChoices) -> dict[str, str | None]:
     }
 
 
-def _with_returned(
-    aws: Aws, network: NetworkChoices, subnets: dict[str, str | None]
-) -> dict[str, str | None]:
+def _with_returned(survey: Survey, name: str, kept: StorageChoices) -> dict[str, str | None]:
     """A shared subnet can be shared again, and nodes there need a mount target."""
-    empty = {zone: network.subnet_ids[zone] for zone, id_ in subnets.items() if id_ is None}
+    aws, named = survey.aws, survey.network.subnet_ids
+    empty = {zone: named[zone] for zone, id_ in kept.subnets.items() if id_ is None}
     back = Subnet().describe_ids(aws, [id_ for ids in empty.values() for id_ in ids])
-    return subnets | {z: next((i for i in ids if i in back), None) for z, ids in empty.items()}
+    if back and kept.type == "nfs":
+        for zone in _served_zones(survey, name, kept):  # A zone takes only one.
+            empty.pop(zone, None)
+    found = {zone: next((i for i in ids if i in back), None) for zone, ids in empty.items()}
+    return kept.subnets | found
+
+
+def _served_zones(survey: Survey, name: str, kept: StorageChoices) -> set[str]:
+    named = kept.existing_id or kept.own_id
+    ours = () if named else FileSystem().list_tagged(survey.aws, [survey.owner])
+    ids = [named] if named else [i.id for i in ours if i.address == f"storage.{name}.file_system"]
+    targets = (each for id_ in ids for each in efs.mount_targets(survey.aws, FileSystemId=id_))
+    return {each["AvailabilityZoneName"] for each in targets}
 
 
 def _placed(

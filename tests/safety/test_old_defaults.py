@@ -58,7 +58,8 @@ def warnings(plane):
     """Those of a plan, which doctor must give too."""
     planned = dry_run(plane, "apply_cluster", spec=plane.cluster("lab").spec)["warnings"]
     checks = old_defaults(lambda: list_old_defaults(plane.store))
-    assert planned == [f"{each.found} {each.remedy}" for each in checks if each.state != "ok"]
+    given = [f"{each.found} {each.remedy}" for each in checks if each.state != "ok"]
+    assert sorted(planned) == sorted(given)
     return planned
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from hpcplane.model import old_lustre, old_roles, workloads
 from hpcplane.model.backends.alibaba.lingjun.rules import block_of_queue
 from hpcplane.model.backends.aws.common import lustre_of_public_login
+from hpcplane.model.backends.google import node_account
 from hpcplane.model.base import Json
 from hpcplane.model.fallback import shared_limit
 from hpcplane.model.spec import Spec
@@ -80,6 +81,7 @@ def _uses(spec: Spec, choices: Json) -> Iterator[_Use]:
             can_share = on_demand and all(job.tasks * job.threads <= spot for job in jobs)
             yield _Use(fallback_of(name), harm, None if can_share else request)
     yield from (_Use(field, harm) for field, harm in old_roles.uses(spec, choices))
+    yield from (_Use(field, harm) for field, harm in node_account.uses(spec, choices))
 
 
 def is_new(choices: Json, field: str) -> bool:

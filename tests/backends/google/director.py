@@ -3,7 +3,17 @@
 from hpcplane.providers.google.cloud import CLUSTERS, FILESTORE, LUSTRE, STORAGE
 from hpcplane.providers.google.service_access import PEERING
 from tests.backends import DriftInjection, Scenario
-from tests.providers.google.by_hand import PLACE, edit_cluster, held, node_sets, rest, sdk, slurm
+from tests.providers.google.by_hand import (
+    PLACE,
+    bindings,
+    edit_cluster,
+    held,
+    node_sets,
+    rest,
+    sdk,
+    set_bindings,
+    slurm,
+)
 
 SLURM = "orchestrator.slurm"
 
@@ -137,7 +147,32 @@ def remove_partition(plane, it):
     set_on_slurm(partitions=others, defaultPartition="")(plane, it)
 
 
+def revoke_roles(plane, _):
+    set_bindings(plane, [each for each in bindings(plane) if "condition" in each])
+
+
+def edit_grant(edit):
+    def inject(plane, it):
+        ours = [each for each in bindings(plane) if it.id.partition("/")[2] in str(each.get("condition"))]
+        set_bindings(plane, [each for each in bindings(plane) if each not in ours] + edit(*ours))
+
+    return inject
+
+
 DRIFT_INJECTIONS = {
+    "google.service_account": DriftInjection(
+        lambda plane, it: rest(plane, "DELETE", it.id, service="iam"), {"roles": revoke_roles}
+    ),
+    "google.grant": DriftInjection(
+        edit_grant(lambda _: []),
+        {
+            "role": edit_grant(lambda it: [it | {"role": "roles/storage.admin"}]),
+            "condition": edit_grant(
+                lambda it: [it | {"condition": it["condition"] | {"expression": "true"}}]
+            ),
+            "account": "It is part of the id.",
+        },
+    ),
     "google.network": DriftInjection(remove_network, refused={"remove": "STORAGE_LOST"}),
     "google.subnet": DriftInjection(
         remove_subnet,

@@ -2,6 +2,7 @@
 
 from hpcplane.providers.google.cloud import CLUSTERS, COMPUTE, FILESTORE, Google
 from hpcplane.sandbox.cloud.google import clusters
+from hpcplane.sandbox.cloud.google.accounts import policy_of
 from hpcplane.sandbox.cloud.google.api import state_of
 
 REGION, ZONE = "us-central1", "us-central1-a"
@@ -52,7 +53,16 @@ def node_sets(cluster, partition):
 def edit_cluster(plane, mask, edit):
     cluster = the_cluster(plane)
     edit(cluster)
-    sdk(plane, CLUSTERS, "update_cluster", cluster=cluster, updateMask=mask)
+    rest(plane, "PATCH", cluster["name"], cluster, CLUSTERS, updateMask=mask)
+
+
+def bindings(plane):
+    return policy_of(state_of(plane.cloud), "sandbox").get("bindings", [])
+
+
+def set_bindings(plane, given):
+    body = {"policy": {"version": 3, "bindings": given}}
+    rest(plane, "POST", f"{PROJECT}:setIamPolicy", body, "cloudresourcemanager")
 
 
 def run_jobs(plane, partition, nodes):

@@ -12,7 +12,7 @@ from hpcplane.model.base import Json
 from hpcplane.model.nodes import Login
 from hpcplane.model.spec import Storage
 from hpcplane.model.vendors.google import Google, GoogleStorage
-from hpcplane.providers.google import labels
+from hpcplane.providers.google import labels, node_rights
 from hpcplane.providers.google.cluster import ADDRESS as CLUSTER
 from hpcplane.providers.google.cluster import Cluster
 from hpcplane.providers.google.default_partition import (
@@ -50,11 +50,12 @@ def blueprint(design: Design) -> Blueprint:
             Partition.name,
             Stage.QUEUES,
             {"cluster": Ref(CLUSTER), **_queue(design, name)},
+            after=node_rights.needed_by(design, name),
         )
         for name in spec.queues
     ]
     resources = [*foundation, *gateways, *storage, cluster, *_login_ports(design), *queues]
-    return Blueprint.of(resources, _outputs(design))
+    return Blueprint.of([*resources, *node_rights.resources(design)], _outputs(design))
 
 
 def _foundation(design: Design) -> Iterator[Resource]:
@@ -159,11 +160,12 @@ def _nodes(design: Design, queue: str | None) -> Json:
 
 def _queue(design: Design, name: str) -> Json:
     chosen = design.chosen(GoogleChoices).queues[name]
+    # A node set cannot change its account, so that is part of its machine.
+    account = node_rights.account_of(design)
     return {
         "name": name,
-        **chosen.model_dump(
-            include={"machines", "static_nodes", "dynamic_nodes"}, exclude_unset=True
-        ),
+        "machines": [each.model_dump(exclude_unset=True) | account for each in chosen.machines],
+        **chosen.model_dump(include={"static_nodes", "dynamic_nodes"}, exclude_unset=True),
         **_nodes(design, name),
         **(default_properties(design) if default_of(design) == name else {}),
     }
@@ -190,6 +192,7 @@ def _cluster(design: Design, after: tuple[str, ...]) -> Resource:
             "public_address": login.public_address,
             "os_login": own.os_login,
             **_nodes(design, None),
+            **node_rights.account_of(design),
         },
         "login_disk": choices.login.disk and choices.login.disk.model_dump(exclude_unset=True),
         "prolog_scripts": own.prolog_scripts,
@@ -197,6 +200,7 @@ def _cluster(design: Design, after: tuple[str, ...]) -> Resource:
         # The service makes no cluster without a partition.
         "first_queue": _queue(design, first_queue_of(design)),
     }
+    after += node_rights.needed_by(design, None)
     return Resource(CLUSTER, Cluster.name, Stage.CLUSTER, properties, after=after)
 
 
@@ -205,6 +209,7 @@ def _outputs(design: Design) -> Json:
     nodes = Ref(CLUSTER, "login_nodes")
     return {
         "cluster_id": Ref(CLUSTER),
+        **node_rights.account_of(design),
         "scheduler": {"default_queue": default_of(design)},
         "network": {"vpc_id": Ref(_VPC), "subnet_ids": [Ref(_SUBNET)], "zones": [zone]},
         "login": {

@@ -12,7 +12,7 @@ from hpcplane.providers.google import labels
 from hpcplane.providers.google.cloud import CLUSTERS, NOT_FOUND, Google, last_part
 from hpcplane.providers.google.jobs import busy_nodes
 from hpcplane.providers.google.kind import GoogleKind, Started, request_id
-from hpcplane.providers.google.layout import Layout, boot_disk
+from hpcplane.providers.google.layout import Layout, account_of, boot_disk, set_account
 
 ADDRESS = "cluster"
 
@@ -127,6 +127,7 @@ class Cluster(ClusterKind):
                 "mounts": layout.mounts_of(login),
                 "startup_script": login.get("startupScript", ""),
                 "labels": labels.managed(target, login.get("labels", {})),
+                **account_of(login, target.properties.get("login", {})),
             },
             "prolog_scripts": layout.slurm["prologBashScripts"],
             "epilog_scripts": layout.slurm["epilogBashScripts"],
@@ -155,9 +156,10 @@ class Cluster(ClusterKind):
         _configure(layout, target)
         layout.add_partition(wanted["first_queue"])
         parent, _, name = id_.rpartition("/clusters/")
-        request = {"parent": parent, "clusterId": name, "cluster": layout.cluster}
-        request["requestId"] = request_id(target, "create")
-        return str(google.sdk(CLUSTERS, "create_cluster", request)["name"])
+        query: Json = {"clusterId": name, "requestId": request_id(target, "create")}
+        # Not through the SDK, which has no field for the nodes' service accounts.
+        sent = google.rest(CLUSTERS, "POST", f"{parent}/clusters", layout.cluster, **query)
+        return str(sent["name"])
 
     def patch(
         self, google: Google, target: Target, observed: Observed, changed: frozenset[str]
@@ -223,6 +225,7 @@ def _configure(layout: Layout, target: Target) -> None:
     for storage in wanted["storage"]:
         layout.attach(storage["type"], storage["id"])
     layout.set_mounts(layout.login, login["mounts"])
+    set_account(layout.login, login)
     fields = {
         "count": str(login["count"]),
         "machineType": login["machine_type"],

@@ -1,6 +1,6 @@
-"""The tags by which an owner hands a subnet or a reservation to senders.
+"""Who may add a subnet, a reservation or a script in a bucket to a spec.
 
-Neither takes labels, so these are Resource Manager's tags, which a project passes down.
+The first two take no labels, so they have Resource Manager's tags, which a project passes down.
 """
 
 from collections.abc import Collection
@@ -8,7 +8,13 @@ from collections.abc import Collection
 from hpcplane.engine.design import Design
 from hpcplane.providers.aws import tags
 from hpcplane.providers.google.cloud import COMPUTE, Google, last_part
+from hpcplane.providers.google.node_rights import script_objects
 from hpcplane.providers.google.stored import GoogleChoices
+
+_ANY_OBJECT = (
+    "The nodes would be allowed to read this object, and it may be anyone's. Add its bucket to "
+    "storage by existing_id, or give an https:// address"
+)
 
 
 def named_objects(design: Design) -> dict[str, str]:
@@ -22,6 +28,11 @@ def named_objects(design: Design) -> dict[str, str]:
     if chosen.network.existing:
         named["spec.network.existing.subnet_ids.0"] = chosen.network.existing.subnet
     return named
+
+
+def needs_administrator(design: Design, before: Design | None) -> dict[str, str]:
+    had = {*script_objects(before).values()} if before else set()
+    return {path: _ANY_OBJECT for path, name in script_objects(design).items() if name not in had}
 
 
 def object_tags(cloud: Google, ids: Collection[str]) -> dict[str, tags.Tags]:

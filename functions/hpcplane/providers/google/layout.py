@@ -1,6 +1,7 @@
 """The service's one cluster resource, read in our terms and edited part by part. No calls.
 
-A machine has the fields of `stored.Machine`. A mount is a `path` and a `storage` id.
+A machine has the fields of `stored.Machine`, and may have a `service_account`. A mount is a `path`
+and a `storage` id.
 """
 
 import json
@@ -155,6 +156,7 @@ class Layout:
         instance = boot_disk(self.cluster["name"], self.zone, machine.get("disk"))
         others = [found for found in self.slurm["nodeSets"] if found["id"] != id_]
         added = {"id": id_, "computeId": id_, "computeInstance": instance}
+        set_account(added, machine)
         self.slurm["nodeSets"] = [*others, added]
         return id_
 
@@ -196,6 +198,19 @@ class Layout:
         names = self.partitions
         chosen = wanted if wanted in names else next(iter(names), "")
         self.slurm["defaultPartition"] = chosen if len(names) > 1 else ""
+
+
+def account_of(nodes: Json, wanted: Json) -> Json:
+    """Empty unless `wanted` names an account. Otherwise others are free to choose one."""
+    email = nodes.get("serviceAccount", {}).get("email")
+    return {"service_account": email} if "service_account" in wanted else {}
+
+
+def set_account(nodes: Json, wanted: Json) -> None:
+    if email := wanted.get("service_account"):
+        # This scope leaves it to the account's roles what a node may do.
+        scopes = ["https://www.googleapis.com/auth/cloud-platform"]
+        nodes["serviceAccount"] = {"email": email, "scopes": scopes}
 
 
 def disk_of(nodes: Json) -> Json | None:

@@ -22,7 +22,7 @@ from hpcplane.providers.google.cluster import (
 )
 from hpcplane.providers.google.jobs import busy_nodes
 from hpcplane.providers.google.kind import Started
-from hpcplane.providers.google.layout import Layout, counts, of_instances
+from hpcplane.providers.google.layout import Layout, account_of, counts, of_instances
 from hpcplane.providers.google.machine_choices import shared_out
 from hpcplane.providers.google.startup import loses_folder
 
@@ -81,7 +81,7 @@ class Partition(ClusterKind):
         properties = {
             "cluster": cluster_name,
             "name": name,
-            "machines": [layout.machine_of(node_set) for node_set in node_sets],
+            "machines": _machines(layout, name, target),
             "static_nodes": counts(node_sets, "staticNodeCount"),
             "dynamic_nodes": counts(node_sets, "maxDynamicNodeCount"),
             "mounts": odd_one("mounts", [layout.mounts_of(node_set) for node_set in node_sets]),
@@ -101,7 +101,7 @@ class Partition(ClusterKind):
 
     def made_for(self, target: Target, found: Json) -> bool:
         layout, wanted = Layout(found), target.properties
-        machines = [layout.machine_of(node_set) for node_set in layout.node_sets(wanted["name"])]
+        machines = _machines(layout, wanted["name"], target)
         ours = owner_of(layout, wanted["name"]) == target.owner.uid
         return ours and machines == wanted["machines"]
 
@@ -184,6 +184,11 @@ class Partition(ClusterKind):
         if not observed.properties:
             return {}
         return limits.in_use(cloud, Layout(observed.raw), observed.properties, target.properties)
+
+
+def _machines(layout: Layout, name: str, target: Target) -> list[Json]:
+    wanted: Json = next(iter(target.properties.get("machines", [])), {})
+    return [layout.machine_of(each) | account_of(each, wanted) for each in layout.node_sets(name)]
 
 
 def _is_last(observed: Observed) -> bool:

@@ -8,6 +8,7 @@ from hpcplane.model.backends.google.rules import named_default
 from hpcplane.model.spec import Spec
 from hpcplane.providers.default_queue import default_queue_warning
 from hpcplane.providers.google import consent
+from hpcplane.providers.google.accounts import Grant, ServiceAccount
 from hpcplane.providers.google.blueprint import blueprint
 from hpcplane.providers.google.choices import choose
 from hpcplane.providers.google.cloud import Google
@@ -26,7 +27,8 @@ from hpcplane.providers.google.stored import GoogleChoices
 
 _NETWORK = (Network(), Subnet(), Firewall(), Router(), ServiceRange(), ServicePeering())
 _STORAGE = tuple(kind for kind, _ in STORAGE_KINDS.values())
-_KINDS = {kind.name: kind for kind in (*_NETWORK, *_STORAGE, Cluster(), Partition())}
+_RIGHTS = (ServiceAccount(), Grant())
+_KINDS = {kind.name: kind for kind in (*_NETWORK, *_STORAGE, *_RIGHTS, Cluster(), Partition())}
 
 
 class ClusterDirectorProvider(Provider[Google]):
@@ -40,6 +42,7 @@ class ClusterDirectorProvider(Provider[Google]):
     machine_groups = staticmethod(machine_groups)
     named_objects = staticmethod(consent.named_objects)
     object_tags = staticmethod(consent.object_tags)
+    needs_administrator = staticmethod(consent.needs_administrator)
     discover = staticmethod(discover)
     search = staticmethod(search)
 

@@ -11,6 +11,7 @@ from functools import cache
 from importlib.resources import files
 
 from hpcplane.model.backends.google.storage import HOME
+from hpcplane.model.nodes import Script
 from hpcplane.model.spec import Mount, Spec
 
 _OUT_OF_THE_WAY = "/mnt/hpcplane"
@@ -28,15 +29,13 @@ def startup_of(spec: Spec, queue: str | None) -> Startup:
     """For a queue's nodes, or with None for the login nodes."""
     role = "login" if queue is None else "compute"
     if queue is None:
-        scripts = spec.post_install
         text = spec.google.login_startup_script if spec.google else None
     else:
         own = spec.queues[queue]
-        scripts = [*spec.post_install, *own.post_install]
         text = own.google.startup_script if own.google else None
     mounts = spec.mounts_of(queue, role)
     paths = _service_paths(mounts)
-    wanted = [script for script in scripts if script.roles is None or role in script.roles]
+    wanted = scripts_of(spec, queue)
     downloads = (["run_url", s.url, (s.sha256 or "").lower(), *s.arguments] for s in wanted)
     commands = [*_binds(mounts, paths), *downloads]
     if not commands:
@@ -44,6 +43,11 @@ def startup_of(spec: Spec, queue: str | None) -> Startup:
     if text:
         commands.append(["run_text", text])
     return Startup(paths, _functions() + "".join(f"{shlex.join(c)}\n" for c in commands))
+
+
+def scripts_of(spec: Spec, queue: str | None) -> list[Script]:
+    role, own = ("login", []) if queue is None else ("compute", spec.queues[queue].post_install)
+    return [each for each in (*spec.post_install, *own) if each.roles is None or role in each.roles]
 
 
 @cache

@@ -4,7 +4,7 @@ import re
 from ipaddress import IPv4Network
 
 from hpcplane.sandbox.cloud.calls import Json
-from hpcplane.sandbox.cloud.google import catalog, compute
+from hpcplane.sandbox.cloud.google import accounts, catalog, compute
 from hpcplane.sandbox.cloud.google.api import NAME, check_labels, error, require
 from hpcplane.sandbox.cloud.google.buckets import BUCKET
 from hpcplane.sandbox.cloud.google.file_systems import FILESTORE, LUSTRE, READY_STATES
@@ -60,6 +60,7 @@ def check(region: Region, cluster: Json, before: Json) -> None:
     _check_nodes(cluster, login, login, login.get("machineType", ""))
     _check_slurm(region, cluster)
     _check_disks_unchanged(slurm, slurm_of(before))
+    _check_accounts(region, cluster, slurm_of(before))
 
 
 def machine_type_of(region: Region, cluster: Json, node_set: Json) -> str:
@@ -175,6 +176,20 @@ def _check_slurm(region: Region, cluster: Json) -> None:
     require(default in (names if len(names) > 1 else [None]), "Bad default partition.")
     scripts = (*slurm.get("prologBashScripts", []), *slurm.get("epilogBashScripts", []))
     require(all(scripts), "A prolog or epilog script is empty.")  # [sdk]
+
+
+def _check_accounts(region: Region, cluster: Json, before: Json) -> None:
+    def given(of: Json) -> Json:
+        nodes = {each["id"]: each for each in of.get("nodeSets", [])}
+        nodes |= {"": of["loginNodes"]} if of else {}
+        return {id_: each.get("serviceAccount") for id_, each in nodes.items()}
+
+    earlier = given(before)
+    for id_, account in given(slurm_of(cluster)).items():
+        same = earlier.get(id_, account) == account
+        require(same or not id_, f"The service account of {id_} is immutable.")  # [api]
+        if account and account != earlier.get(id_):
+            accounts.require_account(region, account.get("email", ""), cluster["name"].split("/")[1])
 
 
 def _check_disks_unchanged(slurm: Json, before: Json) -> None:

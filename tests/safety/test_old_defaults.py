@@ -215,7 +215,7 @@ def test_released_login_ports_are_open_on_every_node_until_they_are_mended():
     spec = plane.cluster("lab").spec
     spec["login"]["services"].append(WEB | {"name": "new", "port": 9000})
     plane.apply("lab", spec)
-    assert (len(warnings(plane)), open_on(plane)) == (1, None)
+    assert (len(warnings(plane)), open_on(plane)) == (2, None)
     assert open_on(plane, 9000) == login_addresses(plane)
     mend(plane)
     assert open_on(plane) == login_addresses(plane) != []

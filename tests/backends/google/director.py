@@ -153,7 +153,11 @@ def revoke_roles(plane, _):
 
 def edit_grant(edit):
     def inject(plane, it):
-        ours = [each for each in bindings(plane) if it.id.partition("/")[2] in str(each.get("condition"))]
+        ours = [
+            each
+            for each in bindings(plane)
+            if it.id.partition("/")[2] in str(each.get("condition"))
+        ]
         set_bindings(plane, [each for each in bindings(plane) if each not in ours] + edit(*ours))
 
     return inject

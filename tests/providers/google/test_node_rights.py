@@ -105,9 +105,28 @@ def test_a_bucket_stays_granted_while_jobs_use_it(plane):
     assert reach(plane, WRITE)
 
 
+def test_a_delete_that_waits_for_jobs_takes_no_right_from_them(plane):
+    plane.apply("lab", SMALL | {"storage": {"data": BUCKET}, "post_install": SCRIPT})
+    by_hand.run_jobs(plane, "cpu", 1)
+    before = rights(plane)
+    plane.submit(request("delete_cluster", "lab", delete_data=True, running_jobs="drain"))
+    assert held(plane, "cluster")
+    assert len(bindings(plane)) == len(before) == 5
+
+
+def test_a_renamed_bucket_stays_granted(plane):
+    outputs = plane.apply("lab", SMALL | {"storage": {"data": BUCKET}}).result["outputs"]
+    before, same = rights(plane), {"existing_id": outputs["storage"]["data"]["bucket"]}
+    renamed = {"type": "bucket", "mounts": BUCKET["mounts"]} | same
+    plane.apply("lab", SMALL | {"storage": {"other": renamed}})
+    assert rights(plane) == before
+    assert plane.plan("lab") == plane.drift("lab").findings == []
+
+
 def test_a_scripts_name_cannot_widen_its_condition(plane):
-    plane.apply("lab", SMALL | {"post_install": [{"url": 'gs://b/a\\"||true||"'}]})
+    plane.apply("lab", SMALL | {"post_install": [{"url": 'gs://b/a\\"||true||"?key=hunter2'}]})
     assert r'== "projects/_/buckets/b/objects/a\\\"||true||\""' in reach(plane, READ)
+    assert "hunter2" not in reach(plane, READ)
 
 
 def test_only_an_administrator_adds_a_script_outside_the_clusters_buckets(plane):
@@ -118,7 +137,9 @@ def test_only_an_administrator_adds_a_script_outside_the_clusters_buckets(plane)
     more = request("add_queue", "lab", name="more", queue={"post_install": SCRIPT})
     assert outcome(plane.submit(more, PHYSICS)) == "SUCCEEDED"
 
-    by_hand.rest(plane, "POST", "b", {"name": "tools", "labels": by_hand.ALLOW}, "storage", project="sandbox")
+    by_hand.rest(
+        plane, "POST", "b", {"name": "tools", "labels": by_hand.ALLOW}, "storage", project="sandbox"
+    )
     spec["storage"] = {"tools": {"type": "bucket", "existing_id": "tools"}}
     assert outcome(plane.submit(request("apply_cluster", "own", spec=spec), PHYSICS)) == "SUCCEEDED"
     assert "buckets/tools/" in reach(plane, WRITE, "own")

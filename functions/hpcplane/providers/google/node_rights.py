@@ -1,5 +1,6 @@
 """What a cluster's nodes may do in the project: write logs and metrics, and use its storage."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -65,7 +66,8 @@ def _object_of(design: Design, script: Script) -> str | None:
     bucket, _, name = script.url.removeprefix("gs://").partition("/")
     if any(entry.existing_id == bucket for entry in design.spec.storage.values()):
         return None
-    return f"{bucket}/objects/{name.partition('#')[0]}"  # A generation may follow.
+    # A generation may follow, or a query, which plans must not show.
+    return f"{bucket}/objects/{re.split('[#?]', name)[0]}"
 
 
 def _script_address(name: str) -> str:

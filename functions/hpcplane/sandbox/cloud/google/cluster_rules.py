@@ -189,7 +189,9 @@ def _check_accounts(region: Region, cluster: Json, before: Json) -> None:
         same = earlier.get(id_, account) == account
         require(same or not id_, f"The service account of {id_} is immutable.")  # [api]
         if account and account != earlier.get(id_):
-            accounts.require_account(region, account.get("email", ""), cluster["name"].split("/")[1])
+            accounts.require_account(
+                region, account.get("email", ""), cluster["name"].split("/")[1]
+            )
 
 
 def _check_disks_unchanged(slurm: Json, before: Json) -> None:

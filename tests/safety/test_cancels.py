@@ -392,7 +392,8 @@ def test_lustre_keeps_its_size_through_a_cancelled_change_of_type(plane, then_re
 def test_retain_keeps_the_old_data_when_it_comes_with_a_new_type(plane, types):
     old, new = (at("/d", type=each, retain=each == types[1]) for each in types)
     plane.apply("lab", GOOGLE | {"storage": {"d": old}})
-    ids = {r.id for r in plane.cluster("lab").resources if r.address.startswith("storage.d.")}
+    data = ("storage.d.file_system", "storage.d.bucket")
+    ids = {r.id for r in plane.cluster("lab").resources if r.address in data}
     plane.succeed("mount_nas", "lab", name="d", storage=new, delete_data=True)
     plane.pass_time(1800)
     assert ids

@@ -114,6 +114,12 @@ def test_a_delete_that_waits_for_jobs_takes_no_right_from_them(plane):
     assert len(bindings(plane)) == len(before) == 5
 
 
+def test_a_retained_bucket_leaves_no_grant(plane):
+    plane.apply("lab", SMALL | {"storage": {"data": BUCKET | {"retain": True}}})
+    plane.succeed("mount_nas", "lab", name="data", storage={"mounts": BUCKET["mounts"]})
+    assert (len(held(plane, "bucket")), reach(plane, WRITE)) == (1, "")
+
+
 def test_a_renamed_bucket_stays_granted(plane):
     outputs = plane.apply("lab", SMALL | {"storage": {"data": BUCKET}}).result["outputs"]
     before, same = rights(plane), {"existing_id": outputs["storage"]["data"]["bucket"]}

@@ -195,3 +195,19 @@ def test_a_released_cluster_keeps_the_default_account_until_its_defaults_are_upd
     plane.succeed("update_defaults", "lab")
     assert accounts_in_use(plane) == [{plane.cluster("lab").outputs["service_account"]}]
     assert warnings(plane) == plane.plan("lab") == plane.drift("lab").findings == []
+
+
+def test_an_account_that_is_forbidden_because_it_is_not_seen_counts_as_absent():
+    plane, refusals = Plane(), [1, 2]
+
+    def intercept(made, proceed):
+        if made.operation == "GetServiceAccount" and (
+            (refusals and refusals.pop()) or not held(plane, "service_account")
+        ):
+            raise error("PERMISSION_DENIED", "Permission denied (or it may not exist).")
+        return proceed()
+
+    plane.interceptors.append(intercept)
+    plane.apply("lab", SMALL)
+    plane.succeed("delete_cluster", "lab", delete_data=True)
+    assert (refusals, bindings(plane), held(plane, "service_account")) == ([], [], {})

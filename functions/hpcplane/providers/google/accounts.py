@@ -28,7 +28,12 @@ class ServiceAccount(GoogleKind):
         return google.path(f"serviceAccounts/{email}")
 
     def read(self, google: Google, id_: str) -> Json | None:
-        found = google.get(self.service, id_)
+        try:
+            found = google.get(self.service, id_)
+        except DeniedError:
+            # IAM can answer 403 for an account that it does not see. A list has no such doubt.
+            listed = google.listed(self.service, google.path("serviceAccounts"), "accounts")
+            found = next((each for each in listed if each["email"] == last_part(id_)), None)
         return found and found | {"bindings": _bindings_of(google, last_part(id_))}
 
     def describe(self, target: Target, id_: str, found: Json) -> Observed:

@@ -3,7 +3,7 @@
 import re
 
 from hpcplane.sandbox.cloud.calls import Json
-from hpcplane.sandbox.cloud.google.api import error, require, route
+from hpcplane.sandbox.cloud.google.api import error, paged, require, route
 from hpcplane.sandbox.cloud.google.compute import existing
 from hpcplane.sandbox.cloud.world import Region, Resource
 
@@ -41,6 +41,13 @@ def create(region: Region, params: Json) -> Json:
         raise error("ALREADY_EXISTS", f"Service account {id_} already exists.")
     data = given | {"name": name, "email": email}
     return region.add(Resource(SERVICE_ACCOUNT, name, data, {})).data
+
+
+@route("iam", "ListServiceAccounts", "GET", _ALL)
+def list_all(region: Region, params: Json) -> Json:
+    start = f"projects/{params['project']}/"
+    found = [each.data for each in region.all(SERVICE_ACCOUNT) if each.id.startswith(start)]
+    return paged(region, found, params, "accounts")
 
 
 @route("iam", "GetServiceAccount", "GET", f"{_ALL}/<email>")

@@ -243,6 +243,10 @@ class Kind(ABC, Generic[CloudT]):
         changed = (name for name in after if before.get(name, after[name]) != after[name])
         return any(self.needs_replacement(name, before[name], after[name]) for name in changed)
 
+    def lacking_rights(self, cloud: CloudT) -> str | None:
+        """Why the deployment could not create one, with the remedy, if reads can show that."""
+        return None
+
     def rivals(self, cloud: CloudT, address: str, properties: Json) -> Sequence[str]:
         """The ids of the objects that rule out a new one. Some properties may be unknown yet."""
         return ()

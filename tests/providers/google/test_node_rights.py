@@ -211,3 +211,21 @@ def test_an_account_that_is_forbidden_because_it_is_not_seen_counts_as_absent():
     plane.apply("lab", SMALL)
     plane.succeed("delete_cluster", "lab", delete_data=True)
     assert (refusals, bindings(plane), held(plane, "service_account")) == ([], [], {})
+
+
+@pytest.mark.parametrize("lacking", ["role", "API"])
+def test_a_stack_that_cannot_make_accounts_refuses_before_it_changes_a_cluster(lacking):
+    plane = released("google")
+
+    def intercept(made, proceed):
+        if made.operation == "TestIamPermissions" and lacking == "role":
+            made.params["body"]["permissions"].remove("iam.serviceAccounts.create")
+        if ("Create" if lacking == "role" else "") + "ServiceAccount" in made.operation:
+            raise error("PERMISSION_DENIED", "Denied.")
+        return proceed()
+
+    plane.interceptors.append(intercept)
+    for body in (request("update_defaults", "lab"), request("create_cluster", "new", spec=SMALL)):
+        assert outcome(refused(plane, body, "tester")) == "ACCESS_DENIED"
+    assert any("default service account" in each for each in warnings(plane))
+    plane.succeed("add_queue", "lab", name="later", queue={})

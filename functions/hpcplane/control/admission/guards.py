@@ -46,6 +46,7 @@ def violations(services: Services, proposal: Proposal) -> list[Error]:
     if not proposal.request.restores:  # A repair fixes everything else before it fails on this.
         errors += islice(_about_boot_programs(proposal), 3)  # Long ones are slow to render.
         errors += (*about_the_cloud(proposal, services.clock()), *about_rivals(proposal))
+        errors += _about_rights(proposal)
     if proposal.request.running_jobs != "end":
         errors += _about_later_stages(services, proposal)
     if proposal.request.may_end_jobs:
@@ -58,6 +59,15 @@ def violations(services: Services, proposal: Proposal) -> list[Error]:
     if proposal.request.running_jobs == "refuse":
         errors += _about_jobs(services, proposal, jobs)
     return errors
+
+
+def _about_rights(proposal: Proposal) -> Iterator[Error]:
+    """Once a design is stored, every later change needs what it adds."""
+    inventory = proposal.inventory
+    for address, step in proposal.planned.items():
+        is_new = step.change.action == "create" and not inventory.current(address)
+        if is_new and (why := inventory.kinds[step.change.kind].lacking_rights(inventory.cloud)):
+            yield Error(reason=Reason.ACCESS_DENIED, message=f"{address}: {why}")
 
 
 def _about_expiry(services: Services, proposal: Proposal) -> Iterator[Error]:

@@ -14,6 +14,12 @@ from hpcplane.providers.google.network import is_described_as
 _PROJECTS = "cloudresourcemanager"
 # A lower version would drop the conditions of everyone's bindings.
 _VERSION = 3
+_NEEDED = {
+    "iam.serviceAccounts.create": "iam.serviceAccountCreator",
+    "iam.serviceAccounts.delete": "iam.serviceAccountDeleter",
+    # Not setIamPolicy, which is granted with a condition that only a real write settles.
+    "resourcemanager.projects.getIamPolicy": "resourcemanager.projectIamAdmin",
+}
 
 
 class ServiceAccount(GoogleKind):
@@ -26,6 +32,17 @@ class ServiceAccount(GoogleKind):
     def id_for(self, google: Google, target: Target) -> str:
         email = f"{_account_id(target)}@{google.project}.iam.gserviceaccount.com"
         return google.path(f"serviceAccounts/{email}")
+
+    def lacking_rights(self, cloud: Google) -> str | None:
+        path = f"projects/{cloud.project}:testIamPermissions"
+        try:
+            held = cloud.rest(_PROJECTS, "POST", path, {"permissions": [*_NEEDED]})
+            # This fails if the IAM API is off.
+            cloud.rest(self.service, "GET", cloud.path("serviceAccounts"), pageSize=1)
+        except DeniedError as error:
+            return str(error)
+        roles = [role for each, role in _NEEDED.items() if each not in held.get("permissions", [])]
+        return f"Grant the deployment's identity {', '.join(roles)}." if roles else None
 
     def read(self, google: Google, id_: str) -> Json | None:
         try:

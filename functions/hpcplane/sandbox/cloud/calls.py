@@ -6,7 +6,17 @@ from typing import Any
 
 Json = dict[str, Any]
 
-_READING_VERBS = ("Describe", "List", "Get", "Head", "BatchGet", "Filter", "Search", "Lookup")
+_READING_VERBS = (
+    "Describe",
+    "List",
+    "Get",
+    "Head",
+    "BatchGet",
+    "Filter",
+    "Search",
+    "Lookup",
+    "TestIam",
+)
 
 
 @dataclass(frozen=True)

@@ -93,3 +93,10 @@ def set_policy(region: Region, params: Json) -> Json:
     policy |= {"etag": str(region.world.call_number), "version": version}
     policy |= {"bindings": bindings} if bindings else {}
     return policy
+
+
+@route(
+    "cloudresourcemanager", "TestIamPermissions", "POST", "v1/projects/<project>:testIamPermissions"
+)
+def held_permissions(region: Region, params: Json) -> Json:
+    return {"permissions": params["body"].get("permissions", [])}

@@ -1,5 +1,7 @@
 """Each cluster's nodes have an account of their own, which reaches only what the spec names."""
 
+from unittest.mock import patch
+
 import pytest
 
 from hpcplane.sandbox.cloud.google.api import error
@@ -229,3 +231,18 @@ def test_a_stack_that_cannot_make_accounts_refuses_before_it_changes_a_cluster(l
         assert outcome(refused(plane, body, "tester")) == "ACCESS_DENIED"
     assert any("default service account" in each for each in warnings(plane))
     plane.succeed("add_queue", "lab", name="later", queue={})
+
+
+def test_login_nodes_can_read_the_services_files_when_they_restart_with_their_new_account():
+    plane, times = Plane(), {}
+    with patch("hpcplane.model.backends.google.node_account.uses", return_value=()):
+        plane.apply("lab", SMALL)
+
+    def intercept(made, proceed):
+        if made.operation == "UpdateCluster" or "buckets/slurm-" in str(made.params):
+            times.setdefault(made.operation, plane.now)
+        return proceed()
+
+    plane.interceptors.append(intercept)
+    plane.succeed("update_defaults", "lab")
+    assert times["SetIamPolicy"] <= times["UpdateCluster"]

@@ -246,3 +246,16 @@ def test_login_nodes_can_read_the_services_files_when_they_restart_with_their_ne
     plane.interceptors.append(intercept)
     plane.succeed("update_defaults", "lab")
     assert times["SetIamPolicy"] <= times["UpdateCluster"]
+
+
+def test_a_bucket_that_is_only_mounted_read_only_cannot_be_written_once_its_jobs_end(plane):
+    plane.apply("lab", SMALL | {"storage": {"data": BUCKET}})
+    bucket = plane.cluster("lab").outputs["storage"]["data"]["bucket"]
+    by_hand.run_jobs(plane, "cpu", 1)
+    read_only = BUCKET | {"mounts": [{"path": "/data", "read_only": True}]}
+    plane.apply("lab", SMALL | {"storage": {"data": read_only}}, running_jobs="drain")
+    assert bucket in reach(plane, WRITE)
+    by_hand.run_jobs(plane, "cpu", 0)
+    plane.pass_time(1800)
+    assert (bucket in reach(plane, READ), reach(plane, WRITE)) == (True, "")
+    assert plane.plan("lab") == plane.drift("lab").findings == []

@@ -13,7 +13,7 @@ from hpcplane.providers.google.stored import GoogleChoices
 
 _ANY_OBJECT = (
     "The nodes would be allowed to read this object, and it may be anyone's. Add its bucket to "
-    "storage by existing_id, or give an https:// address"
+    "storage by existing_id with a read_only mount, or give an https:// address"
 )
 
 

@@ -35,7 +35,9 @@ def resources(design: Design) -> Iterator[Resource]:
     yield replace(_grant(_FILES, Stage.QUEUES, _READ, files), alongside=(CLUSTER,))
     for name, address in _buckets(design).items():
         bucket = Computed(_whole_bucket, (Ref(f"storage.{name}.bucket"),))
-        yield _grant(address, Stage.STORAGE, _WRITE, bucket)
+        mounts = design.spec.storage[name].mounts
+        role = _READ if mounts and all(each.read_only for each in mounts) else _WRITE
+        yield _grant(address, Stage.STORAGE, role, bucket)
     for name in sorted({*script_objects(design).values()}):
         yield _grant(_script_address(name), Stage.NETWORK, _READ, is_named(name))
 
@@ -45,7 +47,8 @@ def needed_by(design: Design, queue: str | None) -> tuple[str, ...]:
     if not account_of(design):
         return ()
     objects = filter(None, (_object_of(design, each) for each in scripts_of(design.spec, queue)))
-    return (*([_FILES] if queue else _buckets(design).values()), *map(_script_address, objects))
+    files = [_FILES] if queue else []
+    return (*files, *_buckets(design).values(), *map(_script_address, objects))
 
 
 def script_objects(design: Design) -> dict[str, str]:

@@ -80,3 +80,13 @@ def test_the_service_mounts_what_it_can_and_nothing_under_another_mount():
     storage = {name: {"mounts": [{"path": path}]} for name, path in paths.items()}
     startup = startup_of(Spec.model_validate({"storage": storage}), None)
     assert startup.paths == {"a": "/data", "b": "/mnt/hpcplane/b"}
+
+
+@pytest.mark.parametrize(("refusals", "runs"), [(3, True), (99, False)])
+def test_a_node_waits_a_while_for_its_right_to_a_script(run, tmp_path, refusals, runs):
+    gcloud = f'echo >>tries; [ "$(wc -l <tries)" -gt {refusals} ] && cp downloaded "$4"'
+    for name, text in {"gcloud": gcloud, "sleep": ""}.items():
+        (tmp_path / "bin" / name).write_text(f"#!/bin/sh\n{text}\n")
+        (tmp_path / "bin" / name).chmod(0o755)
+    status, drains = run(post_install=[{"url": "gs://b/s"}])
+    assert (status == 0, not drains, (tmp_path / "arguments").exists()) == (runs,) * 3

@@ -37,7 +37,14 @@ run_file() {
 # URL SHA256 ARGUMENT...
 run_url() {
   case $1 in
-    gs://*) gcloud storage cp "$1" "$work/script" ;;
+    gs://*)
+      # A new grant takes minutes to spread. A login node's script gets five in all.
+      local tries=12
+      until gcloud storage cp "$1" "$work/script"; do
+        ((--tries)) || return 1
+        sleep 15
+      done
+      ;;
     *) curl --fail --silent --show-error --location --globoff --proto =https --retry 5 \
       --output "$work/script" "$1" ;;
   esac

@@ -219,6 +219,15 @@ def test_storage_that_stays_in_another_cloud_is_found(account, tmp_path, backend
 
 
 @pytest.mark.slow
+def test_a_service_account_that_stays_is_found(account, tmp_path):
+    account.sign_in("google", tmp_path)
+    account.refuse("DeleteServiceAccount", "PERMISSION_DENIED")
+    ran = account.selftest("google")
+    assert "service account" in [each["kind"] for each in ran.json["leftovers"]]
+    assert "@sandbox" not in ran.out + ran.err
+
+
+@pytest.mark.slow
 def test_checks_that_the_user_has_no_rights_for_are_skipped(account):
     account.refuse("UpdateJobQueue", "AccessDeniedException", DENIAL, to_user=True)
     account.refuse("DescribeFileSystems", "AccessDeniedException", to_user=True)

@@ -16,6 +16,7 @@ from hpcplane.selftest.report import SkippedError
 
 _TOKEN = "CLOUDSDK_AUTH_ACCESS_TOKEN"
 _COMPUTE, _FILESTORE = "compute.googleapis.com/compute/v1", "file.googleapis.com/v1"
+_IAM = "iam.googleapis.com/v1"
 # Each call only reads, or starts an operation.
 _TIMEOUT_SECONDS = 30
 
@@ -42,6 +43,9 @@ class Google(Cloud):
             "network": partial(self._listed, f"{_COMPUTE}/{project}/global/networks", "items"),
             "file system": partial(
                 self._listed, f"{_FILESTORE}/{project}/locations/-/instances", "instances"
+            ),
+            "service account": partial(
+                self._listed, f"{_IAM}/{project}/serviceAccounts", "accounts"
             ),
         }
 

@@ -338,3 +338,12 @@ def test_a_way_out_that_failed_can_be_given_up_beside_a_guest(plane):
 def test_a_way_out_does_not_take_the_proxy_from_a_guest(plane):
     opened = closed_with_a_guest(plane, PROXY)
     assert refusal(plane, "apply_cluster", spec=opened).reason == "NETWORK_IN_USE"
+
+
+def test_a_way_out_that_was_built_is_not_undone_beside_a_guest(plane):
+    opened = closed_with_a_guest(plane, {}) | {"queues": {"new": CPU}}
+    plane.cloud.interceptors.append(raising(ApiError("ClientException", "No."), "CreateJobQueue"))
+    failure(plane, "apply_cluster", spec=opened)
+    cancelled(plane, "apply_cluster", spec=opened | {"labels": {"team": "a"}})
+    closed = opened | {"network": opened["network"] | {"internet": "none"}}
+    assert refusal(plane, "apply_cluster", spec=closed).reason == "NETWORK_IN_USE"

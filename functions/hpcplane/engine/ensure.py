@@ -5,7 +5,7 @@ from functools import partial
 from hpcplane.engine.backoff import without_pauses
 from hpcplane.engine.blueprint import UNKNOWN, Resource, Stage, references, resolve
 from hpcplane.engine.diff import Decision, decide, with_ignored_kept
-from hpcplane.engine.faults import DeniedError
+from hpcplane.engine.faults import DeniedError, NotYetError
 from hpcplane.engine.head_start import look_up_early
 from hpcplane.engine.inventory import Inventory
 from hpcplane.engine.kind import JobHolder, Observed, Phase, Target
@@ -52,6 +52,8 @@ class Ensure:
         look_up = partial(look_up_early, work.run) if early else work.inventory.look_up
         for ref in references(resource.properties):
             if look_up(ref) is UNKNOWN:
+                if early:  # It has just been found gone or broken, and is being made again.
+                    raise NotYetError(f"{ref.address} is not ready")
                 raise DeniedError(
                     f"It needs {ref.address}, which is not ready. Send repair_cluster.",
                     reason=Reason.RESOURCE_FAILED,

@@ -4,9 +4,10 @@ from unittest.mock import patch
 
 import pytest
 
+from hpcplane.sandbox.cloud import ApiError
 from hpcplane.sandbox.cloud.google.api import error
 from tests.control.organisation.office import ADMIN, PHYSICS, office, outcome, paths, refused
-from tests.control.scene import request
+from tests.control.scene import raising, request
 from tests.providers.google import by_hand
 from tests.providers.google.by_hand import PLACE, bindings, held, slurm
 from tests.safety.test_old_defaults import released, warnings
@@ -259,3 +260,16 @@ def test_a_bucket_that_is_only_mounted_read_only_cannot_be_written_once_its_jobs
     plane.pass_time(1800)
     assert (bucket in reach(plane, READ), reach(plane, WRITE)) == (True, "")
     assert plane.plan("lab") == plane.drift("lab").findings == []
+
+
+def test_the_services_files_wait_for_a_cluster_that_turns_out_to_be_gone():
+    plane = Plane()
+    with patch("hpcplane.model.backends.google.node_account.uses", return_value=()):
+        plane.apply("lab", SMALL)
+    plane.pass_time(900)
+    for region in plane.cloud.world.regions.values():
+        for cluster in region.all("google_cluster"):
+            region.remove(cluster)
+    plane.cloud.interceptors.append(raising(ApiError("UNAVAILABLE", "", 503), "CreateCluster", 1))
+    plane.succeed("update_defaults", "lab")
+    assert plane.plan("lab") == []

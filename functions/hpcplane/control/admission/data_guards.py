@@ -8,7 +8,7 @@ from hpcplane.control.access.shared_networks import borrowers_of
 from hpcplane.control.clusters import as_last_settled
 from hpcplane.control.ownership.imports import owned_by_others
 from hpcplane.control.proposals.proposal import Proposal
-from hpcplane.engine.blueprint import Blueprint, Resource, entry_of, resolve, spec_path_of
+from hpcplane.engine.blueprint import Blueprint, Resource, Stage, entry_of, resolve, spec_path_of
 from hpcplane.engine.kind import Phase
 from hpcplane.engine.ledger import BeingDeletedError
 from hpcplane.engine.obstacles import obstacle
@@ -85,7 +85,9 @@ def network_losses(proposal: Proposal) -> list[str]:
 
 def _closes_way_out(store: Store, proposal: Proposal, lost: set[str]) -> bool:
     before, cluster = proposal.before, proposal.cluster
-    if before and "network" in map(entry_of, before.abandoned):  # That change may be undone.
+    ways = (a for a, each in proposal.earlier.resources.items() if each.stage == Stage.GATEWAYS)
+    held = (proposal.inventory.current(a) for a in ways if entry_of(a) == "network")
+    if before and not all(each and each.was_ready for each in held):  # No guest can use it yet.
         before = as_last_settled(store, before) or before
     was, now = before and before.spec.network.internet, cluster.spec.network.internet
     if now == "nat" and was in ("none", "nat") and not cluster.deleting:

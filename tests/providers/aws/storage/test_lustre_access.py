@@ -217,3 +217,10 @@ def test_retained_lists_its_parts_in_an_order_in_which_they_can_be_deleted(site)
     (kept,) = list_retained(site.plane.store)
     order = (GROUP, NODES, "network.subnets.us-east-1a", "network.vpc")
     assert kept.to_delete.endswith(f"Then delete {', '.join(ids[each] for each in order)}.")
+
+
+@pytest.mark.parametrize("other", [{}, {"server": "10.9.0.5"}])
+def test_it_can_call_a_guest_back_after_its_entry_is_given_other_storage(site, other):
+    site.apply(network=(network := site.network()), storage=LUSTRE)
+    site.plane.apply("lab", site.spec(network=network, storage=mounted(**other)), delete_data=True)
+    assert "10.9.0.0/24" in peers(site, site.plane.ids("lab")[NODES])

@@ -56,8 +56,10 @@ def _with_servers(chosen: NetworkChoices, spec: Spec, before: Design | None) -> 
     servers = {
         each.cidr
         for name, each in earlier.storage.items()
-        if each.size_gib and (closed or each.by_group) and name not in spec.storage
-        if before.spec.storage[name].retain
+        if each.size_gib and (closed or each.by_group) and before.spec.storage[name].retain
+        if not (now := spec.storage.get(name))
+        or now.type != "lustre"
+        or now.existing_id not in (None, each.own_id)
     }.union(earlier.network.former_servers)
     return chosen.model_copy(update={"former_servers": sorted(servers)}) if servers else chosen
 

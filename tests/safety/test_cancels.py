@@ -686,6 +686,16 @@ def test_a_returning_lingjun_queue_is_refused_first_if_its_node_was_taken(plane)
     assert list(plane.cluster("lab").spec["queues"]) == ["a"]
 
 
+def test_so_is_one_that_never_got_its_node(plane):
+    plane.apply("lab", lingjun.spec({"a": lingjun.queue(1)}))
+    both = lingjun.spec({"a": lingjun.queue(1), "b": lingjun.queue(2)})
+    cancelled(plane, "apply_cluster", spec=both)
+    plane.apply("other", lingjun.spec({"a": lingjun.queue(2)}))
+    assert refusal(plane, "apply_cluster", spec=both).reason == "NOT_ALLOWED"
+    plane.succeed("update_queue", "lab", name="a", queue=lingjun.queue(3))
+    plane.succeed("remove_queue", "lab", name="b")
+
+
 def test_a_plan_retains_the_network_of_a_file_system_whose_create_got_no_answer():
     site, made = Batch(), []
 

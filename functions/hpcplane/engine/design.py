@@ -19,8 +19,8 @@ class Design:
     spec: Spec
     # What `Provider.choose` decided for the user.
     choices: Json
-    # The queues that were being removed, and may have lost part of what they had.
-    returning: frozenset[str] = frozenset()
+    # The queues to be finished or restored, which may lack part of what the design gives them.
+    incomplete: frozenset[str] = frozenset()
     _read: dict[type, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def chosen(self, model: type[_Choices]) -> _Choices:

@@ -30,8 +30,10 @@ def choose_again(
     inventory: Inventory,
     spec: Spec,
     refreshed: Sequence[str] = (),
+    resumed: Sequence[str] = (),
 ) -> Json:
-    """The `refreshed` entries take the newest default images."""
+    """The `refreshed` entries take the newest default images. The request continues the
+    unfinished queues in `resumed`."""
     provider = load_provider(before.backend)
     Errors(edits.changed_fixed_fields(before.spec, spec, provider.fixed_fields)).raise_any()
     design = design_of(services.deployment, before)
@@ -53,7 +55,7 @@ def choose_again(
     def starting_from(drawn: Design) -> Json:
         earlier = _with_entries(drawn, "storage", storage, provider.storage_key)
         earlier = _with_entries(earlier, "queues", queues, str)
-        earlier = replace(earlier, returning=frozenset(queues))
+        earlier = replace(earlier, incomplete=frozenset({*queues, *resumed}))
         if named := _named_storage(before, inventory, earlier.spec, spec):
             returning = {name: had.existing_id for name, (had, _) in storage.items()}
             own = own_storage(services.store, inventory, provider.blueprint(drawn), returning)

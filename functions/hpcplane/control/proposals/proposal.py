@@ -313,9 +313,13 @@ def _choose(
     }
     old = old_defaults.kept(before.spec, before.choices)
     update = isinstance(request, requests.UpdateDefaults)
+    left = {
+        e for e in map(entry_of, before.unfinished) if not request.partial or e == request.entry
+    }
+    resumed = [name for name in cluster.spec.queues if f"queues.{name}" in left]
     cluster.choices = old_defaults.noted(
         cluster.spec,
-        choose_again(services, before, inventory, cluster.spec, refreshed),
+        choose_again(services, before, inventory, cluster.spec, refreshed, resumed),
         old,
         update=update,
         but=_needed_by_others(services, before, inventory) if update else (),

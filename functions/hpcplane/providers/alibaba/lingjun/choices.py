@@ -169,12 +169,13 @@ def _check_machines(account: Account, design: Design, before: Design | None) -> 
                 f"Use machines in {', '.join(zones)}, or add that zone to the network.",
             )
     now, earlier = queue_choices.placements(design), queue_choices.placements(before)
-    back = before.returning if before else ()
-    changed = [m for m, placed in now.items() if earlier.get(m) != placed or m.queue in back]
-    for machine in changed:
-        yield from queue_choices.check_node(
-            account, design, machine, now[machine], earlier.get(machine)
-        )
+    changed = [machine for machine, placed in now.items() if earlier.get(machine) != placed]
+    for machine, placed in now.items():
+        errors = queue_choices.check_node(account, design, machine, placed, earlier.get(machine))
+        if earlier.get(machine) != placed:
+            yield from errors
+        elif before and machine.queue in before.incomplete:  # It may have been taken meanwhile.
+            yield from (error for error in errors if error.reason == Reason.NOT_ALLOWED)
     if not (subnets := queue_choices.subnets_of(design)):
         return
     allocation = block_of(design.spec).ip_allocation

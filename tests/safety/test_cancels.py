@@ -713,3 +713,28 @@ def test_a_plan_retains_the_network_of_a_file_system_whose_create_got_no_answer(
     assert {c["address"] for c in changes if c["action"] == "retain"} == {
         each["address"] for each in left
     }
+
+
+def test_a_lingjun_node_that_was_taken_does_not_keep_protection_on(plane):
+    protected = {"deletion_protection": True}
+    plane.apply("lab", lingjun.spec({"a": lingjun.queue(1)}) | protected)
+    both = lingjun.spec({"a": lingjun.queue(1), "b": lingjun.queue(2)})
+    cancelled(plane, "apply_cluster", spec=both | protected)
+    plane.apply("other", lingjun.spec({"a": lingjun.queue(2)}))
+    plane.submit(request("apply_cluster", spec=both | {"deletion_protection": False}))
+    plane.succeed("delete_cluster", "lab", running_jobs="end")
+
+
+def test_a_returning_lingjun_queue_is_refused_first_if_its_node_is_gone(plane):
+    def is_shrinking():
+        return any(call.operation == "ShrinkCluster" for call in plane.cloud.calls)
+
+    plane.apply("lab", lingjun.spec({"a": lingjun.queue(1), "b": lingjun.queue(2)}))
+    plane.cloud.world.time_scale = 1
+    cancelled(plane, "remove_queue", name="b", running_jobs="end", when=is_shrinking)
+    plane.pass_time(1800)
+    console = lingjun.Console(plane)
+    assert lingjun.node(2) not in console.busy_machines()
+    nodes = console.region.all("lingjun_node")
+    console.region.remove(next(each for each in nodes if each.id == lingjun.node(2)))
+    assert refusal(plane, "add_queue", name="b", queue=lingjun.queue(2)).reason == "NOT_FOUND"

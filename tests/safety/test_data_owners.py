@@ -347,3 +347,20 @@ def test_a_way_out_that_was_built_is_not_undone_beside_a_guest(plane):
     cancelled(plane, "apply_cluster", spec=opened | {"labels": {"team": "a"}})
     closed = opened | {"network": opened["network"] | {"internet": "none"}}
     assert refusal(plane, "apply_cluster", spec=closed).reason == "NETWORK_IN_USE"
+
+
+@pytest.mark.parametrize("base", [BATCH, ALIBABA, GOOGLE], ids=["aws", "alibaba", "google"])
+def test_a_closing_that_stopped_is_not_finished_beside_a_new_guest(plane, base):
+    plane.apply("lab", base | {"network": {"internet": "nat"}})
+    closed = base | {"network": {"internet": "none"}}
+    if base is BATCH:
+        denial = ApiError("UnauthorizedOperation", "No.", 403)
+        plane.cloud.interceptors.append(raising(denial, "DeleteRoute"))
+        failure(plane, "apply_cluster", spec=closed)
+        plane.cloud.interceptors.pop()
+    else:
+        cancelled(plane, "apply_cluster", spec=closed)
+    network = plane.cluster("lab").outputs["network"]
+    existing = {key: network[key] for key in ("vpc_id", "subnet_ids")}
+    plane.apply("guest", base | {"network": {"existing": existing}})
+    assert refusal(plane, "apply_cluster", spec=closed).reason == "NETWORK_IN_USE"

@@ -81,7 +81,7 @@ def outdated(plane, name):
 def test_a_changed_program_waits_for_refresh_nodes_in_a_cluster_of_the_first_release(program):
     backend = "google" if "google" in program else "pcs" if "pcs" in program else "batch"
     plane = released(f"boot-{backend}", touched=False)
-    assert outdated(plane, "lab") == (backend != "google")  # AWS's programs have changed since.
+    assert outdated(plane, "lab")  # The programs have changed since.
     if program.endswith("guard.sh"):  # Only the new defaults use it.
         plane.succeed("update_defaults", "lab")
         plane.pass_time(1800)

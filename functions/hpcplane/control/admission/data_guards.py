@@ -8,7 +8,7 @@ from hpcplane.control.access.shared_networks import borrowers_of
 from hpcplane.control.clusters import as_last_settled
 from hpcplane.control.ownership.imports import owned_by_others
 from hpcplane.control.proposals.proposal import Proposal
-from hpcplane.engine.blueprint import Blueprint, Resource, Stage, entry_of, resolve, spec_path_of
+from hpcplane.engine.blueprint import Blueprint, Resource, entry_of, resolve, spec_path_of
 from hpcplane.engine.kind import Phase
 from hpcplane.engine.ledger import BeingDeletedError
 from hpcplane.engine.obstacles import obstacle
@@ -26,6 +26,9 @@ _ONE_ENTRY = (
     "{} still has the mount targets of this cluster's {}. Name it in that entry. To rename the "
     "entry, leave it out of the same apply_cluster. If it is being removed, send this again when "
     "the cluster is no longer reconciling."
+)
+_WAYS_OUT = tuple(
+    f"network.{name}" for name in ("nat_gateway", "router", "internet_gateway", "endpoints.")
 )
 
 
@@ -85,14 +88,17 @@ def network_losses(proposal: Proposal) -> list[str]:
 
 def _closes_way_out(store: Store, proposal: Proposal, lost: set[str]) -> bool:
     before, cluster = proposal.before, proposal.cluster
-    ways = (a for a, each in proposal.earlier.resources.items() if each.stage == Stage.GATEWAYS)
-    held = (proposal.inventory.current(a) for a in ways if entry_of(a) == "network")
-    if before and not all(each and each.was_ready for each in held):  # No guest can use it yet.
-        before = as_last_settled(store, before) or before
-    was, now = before and before.spec.network.internet, cluster.spec.network.internet
-    if now == "nat" and was in ("none", "nat") and not cluster.deleting:
-        return "network.endpoints.proxy" in lost  # The gateway reaches all that the others did.
-    return cluster.deleting or was != now or any(".endpoints." in address for address in lost)
+    if cluster.deleting:
+        return True
+    held = {a: proposal.inventory.current(a) for a in lost if a.startswith(_WAYS_OUT)}
+    ways = {address for address, current in held.items() if current and current.was_ready}
+    if (now := cluster.spec.network.internet) == "nat":
+        return "network.endpoints.proxy" in ways  # The gateway reaches all that the others did.
+    settled = as_last_settled(store, before) if before and ways else None
+    modes = [each.spec.network.internet for each in (settled, before) if each]
+    if modes == [now, "nat"]:  # An undo. The internet gateway was only for the NAT gateway.
+        ways.discard("network.internet_gateway")
+    return bool(ways)
 
 
 def about_other_clusters(store: Store, proposal: Proposal) -> Iterator[Error]:

@@ -313,9 +313,9 @@ def _choose(
     }
     old = old_defaults.kept(before.spec, before.choices)
     update = isinstance(request, requests.UpdateDefaults)
-    left = {
-        e for e in map(entry_of, before.unfinished) if not request.partial or e == request.entry
-    }
+    # What earlier requests left must not stop an apply's own change, such as lifting protection.
+    again = not request.partial and edits.same_spec(cluster.spec, before.spec)
+    left = {e for e in map(entry_of, before.unfinished) if again or e == request.entry}
     resumed = [name for name in cluster.spec.queues if f"queues.{name}" in left]
     cluster.choices = old_defaults.noted(
         cluster.spec,

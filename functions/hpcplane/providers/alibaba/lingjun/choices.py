@@ -175,7 +175,7 @@ def _check_machines(account: Account, design: Design, before: Design | None) -> 
         if earlier.get(machine) != placed:
             yield from errors
         elif before and machine.queue in before.incomplete:  # It may have been taken meanwhile.
-            yield from (error for error in errors if error.reason == Reason.NOT_ALLOWED)
+            yield from (e for e in errors if e.reason in (Reason.NOT_ALLOWED, Reason.NOT_FOUND))
     if not (subnets := queue_choices.subnets_of(design)):
         return
     allocation = block_of(design.spec).ip_allocation

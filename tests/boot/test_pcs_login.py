@@ -116,8 +116,11 @@ def test_the_session_is_one_of_the_nodes_role(node):
 
 
 def test_a_user_finds_no_copy_of_the_user_data_on_disk(node):
-    search = f"grep -rlsF -D skip {LICENCE} /etc/hpcplane /var/l*/cloud* /var/log /run/cloud-init"
-    assert "user-data.txt" in node.run(f"{search} || true")
+    # The user data holds the steps compressed.
+    places = "/etc/hpcplane /var/l*/cloud* /var/log /run/cloud-init"
+    search = f"grep -rlsF -D skip -e {LICENCE} -e gz+b64 {places}"
+    found = node.run(f"{search} || true")
+    assert ("user-data.txt" in found, "steps.tsv" in found) == (True, True)
     assert ssh(node, "alice", f"{search} || true") == ""
 
 

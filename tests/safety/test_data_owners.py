@@ -364,3 +364,62 @@ def test_a_closing_that_stopped_is_not_finished_beside_a_new_guest(plane, base):
     existing = {key: network[key] for key in ("vpc_id", "subnet_ids")}
     plane.apply("guest", base | {"network": {"existing": existing}})
     assert refusal(plane, "apply_cluster", spec=closed).reason == "NETWORK_IN_USE"
+
+
+def add_guest(plane, base):
+    network = plane.cluster("lab").outputs["network"]
+    existing = {key: network[key] for key in ("vpc_id", "subnet_ids")}
+    plane.apply("guest", base | {"network": {"existing": existing}})
+
+
+def test_a_way_out_with_no_address_can_be_given_up_beside_a_guest(plane):
+    closed = ALIBABA | {"network": {"internet": "none"}}
+    plane.apply("lab", closed)
+    add_guest(plane, ALIBABA)
+    full = ApiError("QuotaExceeded.Eip", "No.", 400)
+    plane.cloud.interceptors.append(raising(full, "AllocateEipAddress"))
+    failure(plane, "apply_cluster", spec=ALIBABA | {"network": {"internet": "nat"}})
+    plane.apply("lab", closed)
+    assert "network.nat_gateway" not in plane.ids("lab")
+
+
+def test_giving_up_a_way_out_can_be_sent_again_beside_a_guest(plane):
+    opened = closed_with_a_guest(plane, {})
+    full = ApiError("AddressLimitExceeded", "No more addresses.", 400)
+    plane.cloud.interceptors.append(raising(full, "AllocateAddress"))
+    failure(plane, "apply_cluster", spec=opened)
+    closed = opened | {"network": opened["network"] | {"internet": "none"}}
+    cancelled(plane, "apply_cluster", spec=closed)
+    plane.apply("lab", closed)
+    assert "network.internet_gateway" not in plane.ids("lab")
+
+
+def test_a_public_way_out_is_kept_for_a_guest_after_a_failed_change_to_nat(plane):
+    def spec(internet):
+        return BATCH | {"network": {"internet": internet, "zones": ["us-east-1a"]}}
+
+    plane.apply("lab", spec("none"))
+    plane.cloud.interceptors.append(raising(ApiError("ClientException", "No."), "CreateJobQueue"))
+    failure(plane, "apply_cluster", spec=spec("public") | {"queues": {"new": CPU}})
+    plane.cloud.interceptors.pop()
+    add_guest(plane, BATCH)
+    full = ApiError("AddressLimitExceeded", "No more addresses.", 400)
+    plane.cloud.interceptors.append(raising(full, "AllocateAddress"))
+    failure(plane, "apply_cluster", spec=spec("nat"))
+    assert refusal(plane, "apply_cluster", spec=spec("none")).reason == "NETWORK_IN_USE"
+
+
+def test_a_way_out_from_a_cancelled_repair_is_kept_for_a_guest(plane):
+    def routers():
+        regions = plane.cloud.world.regions.values()
+        return [(region, each) for region in regions for each in region.all("google_router")]
+
+    plane.apply("lab", GOOGLE | {"network": {"internet": "nat"}})
+    add_guest(plane, GOOGLE)
+    plane.pass_time(400)
+    ((region, router),) = routers()
+    region.remove(router)
+    plane.cloud.world.time_scale = 1
+    cancelled(plane, "repair_cluster", when=lambda: bool(routers()))
+    closed = GOOGLE | {"network": {"internet": "none"}}
+    assert refusal(plane, "apply_cluster", spec=closed).reason == "NETWORK_IN_USE"

@@ -5,7 +5,6 @@ from functools import partial
 
 from hpcplane.control.access.authorization import ids_in
 from hpcplane.control.access.shared_networks import borrowers_of
-from hpcplane.control.clusters import as_last_settled
 from hpcplane.control.ownership.imports import owned_by_others
 from hpcplane.control.proposals.proposal import Proposal
 from hpcplane.engine.blueprint import Blueprint, Resource, entry_of, resolve, spec_path_of
@@ -27,9 +26,8 @@ _ONE_ENTRY = (
     "entry, leave it out of the same apply_cluster. If it is being removed, send this again when "
     "the cluster is no longer reconciling."
 )
-_WAYS_OUT = tuple(
-    f"network.{name}" for name in ("nat_gateway", "router", "internet_gateway", "endpoints.")
-)
+_NEED_A_ROUTE = {"network.nat_gateway", "network.internet_gateway"}
+_WORK_AT_ONCE = {"network.router", "network.snat_entry"}
 
 
 def deletes_data(proposal: Proposal) -> bool:
@@ -86,19 +84,21 @@ def network_losses(proposal: Proposal) -> list[str]:
     ]
 
 
-def _closes_way_out(store: Store, proposal: Proposal, lost: set[str]) -> bool:
-    before, cluster = proposal.before, proposal.cluster
-    if cluster.deleting:
+def _closes_way_out(proposal: Proposal, lost: set[str]) -> bool:
+    if proposal.cluster.deleting:
         return True
-    held = {a: proposal.inventory.current(a) for a in lost if a.startswith(_WAYS_OUT)}
-    ways = {address for address, current in held.items() if current and current.was_ready}
-    if (now := cluster.spec.network.internet) == "nat":
-        return "network.endpoints.proxy" in ways  # The gateway reaches all that the others did.
-    settled = as_last_settled(store, before) if before and ways else None
-    modes = [each.spec.network.internet for each in (settled, before) if each]
-    if modes == [now, "nat"]:  # An undo. The internet gateway was only for the NAT gateway.
-        ways.discard("network.internet_gateway")
-    return bool(ways)
+    held = {a: each for a in lost if (each := proposal.inventory.current(a))}
+    ready = {address for address, each in held.items() if each.was_ready}
+    if proposal.cluster.spec.network.internet == "nat":
+        return "network.endpoints.proxy" in ready  # The gateway reaches all that the others did.
+    table = proposal.inventory.current("network.route_table")
+    routed = table and any(each.get("routes") for each in (table.applied, *table.attempted))
+    return (
+        any(address.startswith("network.endpoints.") for address in ready)
+        or bool(routed and ready & _NEED_A_ROUTE)
+        # A create that was stopped lands all the same.
+        or any(held[address].id for address in held.keys() & _WORK_AT_ONCE)
+    )
 
 
 def about_other_clusters(store: Store, proposal: Proposal) -> Iterator[Error]:
@@ -112,7 +112,7 @@ def about_other_clusters(store: Store, proposal: Proposal) -> Iterator[Error]:
     on_network, losses = set(), _losses(proposal)
     lost = set(network_losses(proposal))
     # Others name only the subnets, but need their way out too.
-    if lost and _closes_way_out(store, proposal, lost):
+    if lost and _closes_way_out(proposal, lost):
         lost |= {each for each in proposal.inventory.records if entry_of(each) == "network"}
     for address in sorted({*lost, *losses}):
         held = proposal.inventory.current(address)

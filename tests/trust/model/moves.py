@@ -327,7 +327,13 @@ class Moves:
         request = {"action": "apply_cluster", **about, "delete_data": True}
         if spec.get("deletion_protection"):
             spec["deletion_protection"] = False
-            self._await(self.watch.deliver(request | {"spec": spec}))
+            self._await(key := self.watch.deliver(request | {"spec": spec}))
+            error = self.watch.operation(key).error
+            for lost in (
+                (each for each in error.all() if each.reason == "STORAGE_LOST") if error else ()
+            ):
+                name = lost.path.split(".")[2]  # The error says to unmount it.
+                self._await(self.watch.deliver(request | {"action": "unmount_nas", "name": name}))
         storage = spec.get("storage", {})
         if shared := [name for name in ENTRIES if "existing_id" in storage.get(name, {})]:
             own = {name: entry for name, entry in storage.items() if name not in shared}

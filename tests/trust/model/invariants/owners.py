@@ -89,8 +89,11 @@ class Owners(Invariant):
             for thing in self.watch.things.values()
             for peering in thing.resource.data.get("peerings", ())
         }
+        grants = set(self.site.grants())
+        for grant in grants - named:
+            self.violated("something is left that `retained` does not list", grant)
         for kept in retained:
-            if kept.id not in present:
+            if kept.id not in present | grants:
                 self.violated("`retained` lists something that is gone", kept.id)
 
 

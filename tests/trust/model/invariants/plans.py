@@ -83,7 +83,11 @@ class Plans(Invariant):
         listed = [thing for thing in things if turn.uid in thing.addresses]
         if any(self._is_leaving(thing, turn) for thing in things):
             return
-        if not any(each.changes for each in plans):
+        if name == "SetIamPolicy":  # One document holds the rights of every cluster.
+            kinds = {change["kind"] for each in plans for change in each.changes or ()}
+            if kinds.isdisjoint({"google.grant", "google.service_account"}):
+                self.violated("rights were changed that the plan left out", about)
+        elif not any(each.changes for each in plans):
             self.violated("an empty plan changed the cloud", about)
         elif made := [
             thing for thing in listed if thing.made_in is turn and name.startswith("Create")

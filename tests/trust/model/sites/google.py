@@ -2,6 +2,8 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from hpcplane.providers.google.cloud import CLUSTERS, COMPUTE, FILESTORE, LUSTRE, STORAGE
+from hpcplane.sandbox.cloud.google.accounts import policy_of
+from hpcplane.sandbox.cloud.google.api import state_of
 from hpcplane.sandbox.cloud.google.cluster_rules import storage_named
 from hpcplane.sandbox.cloud.world import Resource
 from tests.providers.google import by_hand
@@ -50,6 +52,11 @@ class Google(Site):
             "google_firewall": lambda it: cloud.rest(COMPUTE, "DELETE", it.id, None),
             "google_router": lambda it: cloud.rest(COMPUTE, "DELETE", it.id, None),
         }
+
+    def grants(self):
+        for binding in policy_of(state_of(self.plane.cloud), "sandbox").get("bindings", ()):
+            for member in binding["members"] if "condition" in binding else ():
+                yield f"{member.removeprefix('serviceAccount:')}/{binding['condition']['title']}"
 
     def start_job(self, _, queue_id):
         id_, _, partition = queue_id.partition(":")

@@ -37,6 +37,10 @@ class Site(ABC):
     def __init__(self, plane):
         self.plane = plane
 
+    def grants(self):
+        """The ids of rights that are parts of a shared policy, not objects."""
+        return ()
+
     @abstractmethod
     def furnish(self):
         """Make things by hand. Returns the `source` of each import that is possible."""

@@ -50,7 +50,8 @@ def obstacle(
             return None
         return DeniedError(
             f"{id_} is gone, and an empty file system would hide the loss. Restore a backup and "
-            "name it in existing_id, or unmount the entry and mount it afresh.",
+            "name it in existing_id, or unmount the entry and mount it afresh. If it cannot be "
+            "unmounted, apply a spec that mounts an entry with a new name in its place.",
             reason=Reason.STORAGE_LOST,
         )
     decision = decide(kind, resource, desired, incarnation, observed, ignore)

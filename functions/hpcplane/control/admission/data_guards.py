@@ -93,10 +93,9 @@ def _closes_way_out(proposal: Proposal, lost: set[str]) -> bool:
         return "network.endpoints.proxy" in ready  # The gateway reaches all that the others did.
     table = proposal.inventory.current("network.route_table")
     door = proposal.inventory.current("network.internet_gateway")
-    if table and door and proposal.cluster.spec.network.internet == "public":
-        # An undo. Until it gives the subnets public addresses again, this route is of no use.
-        if door.id in (route["target"] for route in table.applied.get("routes", ())):
-            return False
+    targets = [route["target"] for route in table.applied.get("routes", ())] if table else []
+    if door and door.id in targets and proposal.cluster.spec.network.internet == "public":
+        return False  # An undo. That route is of no use until it restores the public addresses.
     routed = table and any(each.get("routes") for each in (table.applied, *table.attempted))
     return (
         any(address.startswith("network.endpoints.") for address in ready)

@@ -307,7 +307,9 @@ class Moves:
                 about = {"cluster": cluster.name, "running_jobs": "end"}
                 if attempt:
                     self._let_go(cluster, about)
-                self._await(watch.deliver({"action": "delete_cluster", **about}))
+                self._await(key := watch.deliver({"action": "delete_cluster", **about}))
+                if attempt >= len(CLUSTERS):
+                    self._retain_for_a_broken_user(cluster, about, watch.operation(key).error)
             listed = {r.id for cluster in watch.clusters.values() for r in cluster.resources}
             for thing in list(watch.things.values()):
                 # What was left because it had lost our tags can stand in a delete's way.
@@ -321,6 +323,14 @@ class Moves:
         watch.pass_time(4 * 86_400, sweep_every=12 * 3600)
         watch.look()
         watch.tell("emptied")
+
+    def _retain_for_a_broken_user(self, cluster, about, error):
+        """As the error says. A cluster that lost a part by hand may be unable to unmount."""
+        broken = any(thing.deleted_by_hand for thing in self.watch.past)
+        if broken and error and error.reason == "STORAGE_IN_USE":
+            spec = as_written(cluster)
+            spec["storage"][error.path.split(".")[2]]["retain"] = True
+            self._await(self.watch.deliver({"action": "apply_cluster", **about, "spec": spec}))
 
     def _let_go(self, cluster, about):
         spec = as_written(cluster)

@@ -14,6 +14,7 @@ from hpcplane.deploy.doctor import old_defaults
 from hpcplane.engine.faults import DeniedError
 from hpcplane.model.errors import Reason
 from hpcplane.providers.aws.batch.compute_environment import ComputeEnvironment
+from hpcplane.sandbox.cloud.google.api import state_of
 from hpcplane.store.store import Store
 from hpcplane.store.table import Write
 from hpcplane.store.views import list_old_defaults
@@ -30,6 +31,24 @@ FALLBACK = {"type": "spot", "on_demand_fallback": True}
 WEB = {"name": "web", "port": 8443, "source_cidrs": ["192.0.2.0/24"]}
 
 
+def _startup_scripts(plane):
+    records = plane.store.records("lab", plane.store.cluster("lab").uid).items()
+    nodes = {a: r.current.applied.get("login", r.current.applied) for a, r in records if r.current}
+    return {
+        address: each["startup_script"]
+        for address, each in nodes.items()
+        if "startup_script" in (each or ())
+    }
+
+
+def _put_back_startup_scripts(plane, made):
+    """Google shows them, so its cluster must have those that the release wrote."""
+    for address, script in _startup_scripts(plane).items():
+        (cluster,) = state_of(plane.cloud).all("google_cluster")
+        text = json.dumps(cluster.data).replace(json.dumps(made[address]), json.dumps(script))
+        cluster.data = json.loads(text)
+
+
 def released(name, *, touched=True):
     """The cloud's ids are the same in every run, so the release's rows fit a cloud made now."""
     rows, plane = read(Path(__file__).parent / f"released/{name}.json"), Plane(time_scale=0)
@@ -39,9 +58,11 @@ def released(name, *, touched=True):
         patch("hpcplane.providers.aws.batch.queue_choices.QueueChoices._refuse_fallback"),
     ):
         plane.apply("lab", spec | {"expiry": None})
+    made = _startup_scripts(plane)
     plane.table = MemoryTable()
     plane.store = Store(plane.table)
     plane.table.commit([Write(row.key, None, row) for row in rows])
+    _put_back_startup_scripts(plane, made)
     if not touched:
         return plane
 
